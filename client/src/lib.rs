@@ -1,0 +1,1 @@
+//! One request to an LLM endpoint: its body, its connection and its reply.

@@ -1,0 +1,22 @@
+//! The plan, money, histograms and SLO rules: pure, with no I/O.
+
+mod histogram;
+pub mod judge;
+mod money;
+pub mod plan;
+mod prompt;
+mod reply;
+mod results;
+mod run;
+mod secret;
+mod status;
+mod step;
+mod tally;
+mod units;
+
+pub use enum_map::Enum;
+
+pub use self::{
+    histogram::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*, step::*,
+    tally::*, units::*,
+};

@@ -1,0 +1,144 @@
+//! A profile after checking: every default filled in, every unit a type, and no secret inside.
+//!
+//! Journals store a plan as JSON, so a new field needs a serde default.
+
+mod endpoint;
+mod load;
+mod request;
+mod slo;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{endpoint::*, load::*, request::*, slo::*};
+use crate::{Credential, Micros, Money, Price, Share};
+
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub seed: u64,
+    pub labels: BTreeMap<String, String>,
+    pub endpoints: Vec<Endpoint>,
+    pub load: Load,
+    pub requests: Vec<RequestType>,
+    /// The limits on each endpoint's whole load. Each request type holds its own.
+    pub totals_slo: TotalsSlo,
+    pub baseline: bool,
+    pub max_spend: Option<Money>,
+    pub stop_rules: StopRules,
+    pub cache: Cache,
+    /// Measure the very first requests: no probe and no baseline.
+    pub cold_start: bool,
+    pub tokenizer: Option<TokenizerSource>,
+    /// Keep every text event's time in the request records.
+    pub event_times: bool,
+    pub telemetry: Telemetry,
+}
+
+impl Plan {
+    pub fn has_slo(&self) -> bool {
+        self.totals_slo != TotalsSlo::default()
+            || self.requests.iter().any(|request| request.slo != Slo::default())
+    }
+
+    /// The price of one type of request, sent from `region`.
+    pub fn price(&self, endpoint: usize, region: &str, request_type: usize) -> Option<&Price> {
+        let of_endpoint = self.endpoints[endpoint].target(region).price.as_ref();
+        self.requests[request_type].price.as_ref().or(of_endpoint)
+    }
+
+    pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
+        let targets = self.endpoints.iter().flat_map(Endpoint::targets);
+        let of_requests = self.requests.iter().flat_map(|request| &request.credentials);
+        targets
+            .flat_map(|target| &target.credentials)
+            .chain(of_requests)
+            .chain(&self.telemetry.credentials)
+    }
+}
+
+/// What a server's prefix cache gets to reuse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cache {
+    /// Every prompt is unique, across requests, regions, steps and runs.
+    #[default]
+    Cold,
+    /// The first `tokens` of each prompt are one of `groups` prefixes.
+    SharedPrefix { tokens: u32, groups: u32 },
+    /// The same seed sends the same prompts, and the user's own go out unchanged.
+    Repeat,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenizerSource {
+    HuggingFace(String),
+    File(PathBuf),
+    /// A vocabulary such as `o200k_base`.
+    OpenAi(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StopRules {
+    /// Stop when an endpoint's error rate over `error_window` is above this.
+    pub error_rate: Option<Share>,
+    pub error_window: Micros,
+    /// Stop when an SLO is missed throughout a period this long.
+    pub slo_missed_for: Option<Micros>,
+    pub on_spent_quota: bool,
+    /// Stop when a key is rejected for this long.
+    pub rejected_key_grace: Option<Micros>,
+    /// Stop when no worker has been alive for this long.
+    pub no_workers_grace: Micros,
+}
+
+impl Default for StopRules {
+    fn default() -> Self {
+        Self {
+            error_rate: None,
+            error_window: Micros::from_secs(30),
+            slo_missed_for: None,
+            on_spent_quota: true,
+            rejected_key_grace: Some(Micros::from_secs(60)),
+            no_workers_grace: Micros::from_secs(300),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Telemetry {
+    /// Whether requests are traced. The command line sets it once it has found a collector.
+    pub tracing: bool,
+    pub otlp_endpoint: Option<String>,
+    /// `grpc` or `http/protobuf`.
+    pub otlp_protocol: Option<String>,
+    /// Headers for the collector.
+    pub credentials: Vec<Credential>,
+    /// The most request spans a second, over the whole cluster.
+    pub spans_per_s: u32,
+    /// Put prompts and replies in spans.
+    pub content: bool,
+    /// Where to serve Prometheus metrics.
+    pub prometheus_listen: Option<String>,
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self {
+            tracing: false,
+            otlp_endpoint: None,
+            otlp_protocol: None,
+            credentials: Vec::new(),
+            spans_per_s: 20,
+            content: false,
+            prometheus_listen: None,
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! What one exchange with an endpoint showed.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use crate::Micros;
+
+/// Tokens as billed. `input` includes the cache counts, and `output` includes `reasoning`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub input: u64,
+    pub cached: u64,
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour.
+    pub long_cache_write: u64,
+    pub output: u64,
+    pub reasoning: u64,
+}
+
+/// Why a request failed. The names are public: reports and journals hold them.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ErrorKind {
+    /// No connection: the name did not resolve, or the address refused or did not answer.
+    Connect,
+    Tls,
+    /// The connection ended before any of the reply.
+    Reset,
+    /// The total, first-token or idle timeout.
+    Timeout,
+    /// 401 or 403.
+    Auth,
+    NotFound,
+    /// 429.
+    RateLimited,
+    /// The account has no credit left, so waiting will not help.
+    Quota,
+    /// Any other 4xx.
+    BadRequest,
+    /// 5xx.
+    ServerError,
+    Redirect,
+    /// An error inside a 200.
+    ErrorInStream,
+    /// The reply stopped without a proper end.
+    CutStream,
+    /// A proper end, with neither text nor tokens.
+    EmptyReply,
+    /// Not the API's format, such as a page of HTML.
+    Malformed,
+    /// A line, event or body past the size limit.
+    TooLarge,
+    /// The server generated past the output limit, and we cut the stream.
+    Overrun,
+}
+
+impl ErrorKind {
+    /// Whether the same request would fail again, however light the load.
+    pub fn is_permanent(self) -> bool {
+        use ErrorKind::*;
+        matches!(self, Connect | Tls | Auth | NotFound | Quota | BadRequest | Redirect | Malformed)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    /// The server's own words where it gave any: one line, short, with secrets removed.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// The model stopped by itself, or called a tool.
+    #[default]
+    Stopped,
+    /// It reached the output limit.
+    Truncated,
+    Filtered,
+    /// We hung up on purpose.
+    Cancelled,
+    Failed(Failure),
+}
+
+/// Times that the server reports for itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ServerTimes {
+    pub queue: Option<Micros>,
+    pub prefill: Option<Micros>,
+    pub decode: Option<Micros>,
+    /// Only where it covers the whole reply.
+    pub total: Option<Micros>,
+}
+
+/// Every time here counts from the start of sending.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub ending: Ending,
+    pub status: Option<u16>,
+    /// The server's own word for why it stopped.
+    pub finish_reason: Option<String>,
+    pub streamed: bool,
+    /// When each event with generated text arrived. An unstreamed reply with text has one.
+    pub text_times: Vec<Micros>,
+    /// The first text that was not reasoning.
+    pub first_answer: Option<Micros>,
+    pub end: Micros,
+    /// DNS, TCP and TLS, if this request opened a connection.
+    pub connect: Option<Micros>,
+    /// A kept-alive connection turned out to be closed, so sending once more is fair.
+    pub stale_connection: bool,
+    pub usage: Option<Usage>,
+    pub server_times: ServerTimes,
+    /// The value of the endpoint's backend header.
+    pub backend: Option<String>,
+    /// The lowest share of any rate limit that the headers say is left, from 0 to 1.
+    pub rate_limit_left: Option<f64>,
+    /// The answer, when the caller asked to keep text.
+    pub answer: String,
+    /// Reasoning and tool-call text, likewise.
+    pub other_text: String,
+}
+
+impl Reply {
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.ending {
+            Ending::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// Whether the endpoint cannot have billed this request.
+    pub fn is_free(&self) -> bool {
+        use ErrorKind::*;
+        let never_sent =
+            self.failure().is_some_and(|failure| matches!(failure.kind, Connect | Tls));
+        never_sent || matches!(self.status, Some(401 | 403 | 404 | 429))
+    }
+}

@@ -1,0 +1,95 @@
+//! Results as workers report them, and as they are merged.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Lane, Micros, Span, Tally};
+
+/// The finest group that a verdict needs. Each part is a position in one of the run's lists.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Cell {
+    pub step: u32,
+    pub stage: u32,
+    pub lane: Lane,
+    pub request_type: u32,
+}
+
+/// The requests of one cell that ended in one second.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PieceKey {
+    /// Whole seconds of run time.
+    pub second: u64,
+    pub cell: Cell,
+    /// The turn of its session, from 0.
+    pub turn: u32,
+    pub backend: Option<String>,
+}
+
+/// A tally, and when its requests ran.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub tally: Tally,
+    /// From the first send to the last reply, in run time.
+    pub active: Option<Span>,
+}
+
+impl Totals {
+    pub fn cover(&mut self, span: Span) {
+        let known = self.active.unwrap_or(span);
+        self.active =
+            Some(Span { from: known.from.min(span.from), until: known.until.max(span.until) });
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.tally.merge(&other.tally);
+        if let Some(span) = other.active {
+            self.cover(span);
+        }
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Totals> for Totals {
+    fn sum<I: Iterator<Item = &'a Totals>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total.merge(part));
+        total
+    }
+}
+
+/// What went on during an interval, whenever its requests ended. Only load steps have any.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flow {
+    /// Requests that fell due, skipped ones included.
+    pub due: u64,
+    pub sent: u64,
+    /// Output tokens of successes, by when they arrived.
+    pub output_tokens: u64,
+    /// Those of them that are counted as steady.
+    pub steady_tokens: u64,
+    /// Time in flight; over the interval's length, the mean concurrency.
+    pub busy: Micros,
+}
+
+impl Flow {
+    pub fn merge(&mut self, other: &Self) {
+        self.due = self.due.saturating_add(other.due);
+        self.sent = self.sent.saturating_add(other.sent);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.steady_tokens = self.steady_tokens.saturating_add(other.steady_tokens);
+        self.busy += other.busy;
+    }
+}
+
+/// What one frame reports.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Results {
+    pub pieces: BTreeMap<PieceKey, Totals>,
+    /// By whole second of run time.
+    pub flows: BTreeMap<(u64, Lane), Flow>,
+}
+
+/// A whole run's totals by cell.
+pub type Cells = BTreeMap<Cell, Totals>;

@@ -1,0 +1,277 @@
+//! What a run is, and what has happened in it. Journals store these as JSON, so a new field
+//! needs a serde default. Every instant is in run time.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{LimitField, Plan};
+use crate::{Cell, Lane, Micros, Money, Span, Step, StepClock};
+
+/// Fixed when the run is created.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSpec {
+    /// Random: it names the run, and makes its prompts differ from every other run's.
+    pub id: u64,
+    /// Run time 0, since the Unix epoch.
+    pub started: Micros,
+    pub version: String,
+    pub plan: Plan,
+    pub study: Option<Study>,
+    /// Where remote workers join; `None` for a run on local workers.
+    pub listen: Option<String>,
+    /// The workers to wait for, each with its region if one was named.
+    pub expected_workers: Vec<(Option<String>, u32)>,
+    pub profile_path: Option<PathBuf>,
+}
+
+impl RunSpec {
+    pub fn name(&self) -> String {
+        format!("{:016x}", self.id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Study {
+    Sweep {
+        axis: Axis,
+        levels: Vec<f64>,
+    },
+    /// `precision` is the bracket's width as a fraction of its lower end.
+    Search {
+        axis: Axis,
+        precision: f64,
+        max_steps: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Axis {
+    Rate,
+    Concurrency,
+    InputTokens,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunLog {
+    /// The run time of the latest commit.
+    pub now: Micros,
+    /// Fixed when the first step starts.
+    pub regions: Vec<String>,
+    /// The plan's cap, unless it has been raised since.
+    pub cap: Option<Money>,
+    pub calibrations: Vec<Calibration>,
+    pub steps: Vec<StepLog>,
+    /// Times without the full load, through a fault of our own.
+    pub outages: Vec<Span>,
+    /// What hourly prices have cost so far.
+    pub time_cost: Money,
+    /// Set as soon as the run is to end; it may still be draining.
+    pub stop: Option<Stop>,
+    pub ended: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepLog {
+    pub step: Step,
+    pub clock: StepClock,
+    /// How far each source of requests has been dealt out.
+    pub feeds: Vec<FeedProgress>,
+    /// When its last request had ended.
+    pub ended: Option<Micros>,
+    /// A search's finding for this step.
+    #[serde(default)]
+    pub trial: Option<Trial>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FeedProgress {
+    pub next_index: u64,
+    /// Requests that count toward the shape's `requests`.
+    pub counted: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trial {
+    pub passed: bool,
+    /// What failed, in words.
+    pub reason: String,
+}
+
+/// What the probe learned about one lane.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    pub lane: Lane,
+    /// Prompt tokens that the server adds, such as its chat template.
+    pub overhead_tokens: u32,
+    /// The server's tokens for each word of a synthetic prompt.
+    pub tokens_per_word: f64,
+    /// The field that the probe moved to, if the usual one failed.
+    pub limit_field: Option<LimitField>,
+}
+
+impl Calibration {
+    /// Before any probe: room for a generous chat template.
+    pub fn assumed(lane: Lane) -> Self {
+        Self { lane, overhead_tokens: 256, tokens_per_word: 1.0, limit_field: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub reason: StopReason,
+    /// A sentence for the user; empty where the reason says it all.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum StopReason {
+    /// Also a load with no length of its own that has used its budget.
+    Completed,
+    SpendCap,
+    /// One user alone misses an SLO.
+    Baseline,
+    /// A signal, or the `stop` command.
+    Interrupted,
+    /// The endpoint does not answer as it must.
+    Probe,
+    /// A server billed past the worst case.
+    Overrun,
+    ErrorRate,
+    SloMissed,
+    Quota,
+    KeyRejected,
+    NoWorkers,
+    /// A trace or dataset could not be read further, or a worker could not prepare.
+    Setup,
+}
+
+/// One life of one worker process. A restart is a new member under the same name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemberLog {
+    /// Its position among the run's members.
+    pub id: u32,
+    pub incarnation: u64,
+    pub name: String,
+    pub region: String,
+    pub cores: u32,
+    pub presence: Presence,
+    /// Its frames up to this number are in the journal.
+    pub frame_mark: u64,
+    pub lease_mark: u64,
+    /// By then its latest lease has surely run out.
+    pub lease_end: Micros,
+    pub account: Account,
+    /// Requests that it held, queued or in flight, at its latest frame.
+    pub holding: Vec<(Cell, u64)>,
+    /// Requests dealt to it since, by the number of the lease that carried them.
+    pub unconfirmed: Vec<(u64, Cell, u64)>,
+    pub health: Health,
+}
+
+impl MemberLog {
+    /// The requests dealt to it that have no outcome yet.
+    pub fn open_requests(&self) -> impl Iterator<Item = (Cell, u64)> + '_ {
+        self.holding
+            .iter()
+            .copied()
+            .chain(self.unconfirmed.iter().map(|&(_, cell, count)| (cell, count)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Presence {
+    #[default]
+    Live,
+    /// Asked to stop, and draining.
+    Leaving,
+    Left,
+    Lost,
+}
+
+/// A member's money, as running totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub granted: Money,
+    pub returned: Money,
+    pub spent: Money,
+}
+
+impl Account {
+    /// The most that the member can have spent.
+    pub fn committed(&self) -> Money {
+        (self.granted - self.returned).max(self.spent)
+    }
+
+    /// What it may have spent without telling us yet.
+    pub fn unreported(&self) -> Money {
+        self.committed() - self.spent
+    }
+}
+
+/// How a worker itself fared. Totals add up, and peaks keep the highest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Health {
+    /// The time watched while it had load.
+    pub watched: Micros,
+    pub cpu: Micros,
+    /// The part of `watched` in which a core was over 90% busy.
+    pub saturated: Micros,
+    /// The most cores in use over a second.
+    pub peak_cores: f64,
+    // How late its event loops woke for a timer.
+    pub loop_delay_samples: u64,
+    pub loop_delay_total: Micros,
+    pub loop_delay_peak: Micros,
+    pub open_files_peak: u64,
+    pub open_files_limit: u64,
+    /// The machine's TCP sockets, closing ones included.
+    pub local_ports_peak: u64,
+    pub local_ports_limit: u64,
+}
+
+impl Health {
+    pub fn merge(&mut self, other: &Self) {
+        self.watched += other.watched;
+        self.cpu += other.cpu;
+        self.saturated += other.saturated;
+        self.peak_cores = self.peak_cores.max(other.peak_cores);
+        self.loop_delay_samples = self.loop_delay_samples.saturating_add(other.loop_delay_samples);
+        self.loop_delay_total += other.loop_delay_total;
+        self.loop_delay_peak = self.loop_delay_peak.max(other.loop_delay_peak);
+        self.open_files_peak = self.open_files_peak.max(other.open_files_peak);
+        self.open_files_limit = self.open_files_limit.max(other.open_files_limit);
+        self.local_ports_peak = self.local_ports_peak.max(other.local_ports_peak);
+        self.local_ports_limit = self.local_ports_limit.max(other.local_ports_limit);
+    }
+}
+
+/// Something to show on the timeline, such as a lost worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: Micros,
+    pub text: String,
+}
+
+/// One reading of a replica's own metrics page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServerSample {
+    pub at: Micros,
+    pub endpoint: u32,
+    /// Its position in the endpoint's `metrics_urls`.
+    pub replica: u32,
+    pub queued: Option<f64>,
+    pub running: Option<f64>,
+    pub kv_cache_use: Option<f64>,
+}

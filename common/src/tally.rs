@@ -1,0 +1,231 @@
+//! The counts and histograms of a set of requests. Tallies only ever add.
+
+use std::collections::BTreeMap;
+
+use enum_map::{Enum, EnumMap};
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorKind, Histogram, Money};
+
+/// Journals store these by position: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
+pub enum Count {
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// Arrivals that met the limit on requests in flight.
+    SkippedAtLimit,
+    /// Arrivals that we could not send through a fault of our own.
+    SkippedInOutage,
+    /// Requests that a lost worker may have sent.
+    Unknown,
+    /// Successes left out of the histograms, since their worker froze while they ran.
+    Untimed,
+    /// Successes that met every latency limit and check.
+    Good,
+    /// Those that also met the limits counting from when they were due.
+    GoodFromDue,
+
+    // Tokens of successes.
+    InputTokens,
+    OutputTokens,
+    CachedTokens,
+    CacheWriteTokens,
+    ReasoningTokens,
+    // Tokens of failed and cancelled requests.
+    WastedInputTokens,
+    WastedOutputTokens,
+    // For successes with synthetic prompts: what was asked for, and the output that came.
+    AskedInputTokens,
+    AskedOutputTokens,
+    SyntheticOutputTokens,
+    // For streamed successes with text.
+    TextEvents,
+    StreamedTokens,
+    /// Output tokens that arrived in this stage under its full load, whenever their request was due.
+    SteadyTokens,
+    /// The time that sent requests were in flight, whatever their outcome.
+    BusyMicros,
+    /// What tokens cost. An hourly price is not in here.
+    CostPicodollars,
+    /// Requests charged their worst case, because the server reported no usage.
+    ChargedInFull,
+
+    // Successes, by how their tokens were counted.
+    CountedByUsage,
+    CountedByTokenizer,
+    CountedByEvents,
+
+    // Successes, by what the reply was like.
+    Truncated,
+    Filtered,
+    /// Under half the length that a synthetic prompt asked for.
+    Short,
+    NoText,
+    /// The server counted far fewer prompt tokens than we sent.
+    PromptCut,
+    CheckFailed,
+
+    /// Sent a second time, because a kept-alive connection had closed.
+    Resent,
+    /// Replies whose headers said that under a tenth of a rate limit was left.
+    NearRateLimit,
+    /// Output tokens billed past the limit.
+    OverrunTokens,
+    /// What requests cost beyond the worst case reserved for them.
+    OverrunPicodollars,
+}
+
+/// Journals store these by position: add new ones at the end.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enum, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Metric {
+    Ttft,
+    FirstAnswer,
+    Itl,
+    Tpot,
+    E2e,
+    /// Of every request sent. All the others are of successes only.
+    SendLag,
+    // Open loop only, counted from when the request was due.
+    TtftFromDue,
+    FirstAnswerFromDue,
+    E2eFromDue,
+    /// DNS, TCP and TLS, for requests that opened a connection.
+    Connect,
+    /// A bare TCP handshake with the endpoint, taken with the probe.
+    RoundTrip,
+    ServerQueue,
+    ServerPrefill,
+    ServerDecode,
+    /// E2E less the time that the server accounts for.
+    OutsideServer,
+}
+
+impl Metric {
+    /// The same latency, counted from when the request was due.
+    pub fn counted_from_due(self) -> Option<Self> {
+        match self {
+            Self::Ttft => Some(Self::TtftFromDue),
+            Self::FirstAnswer => Some(Self::FirstAnswerFromDue),
+            Self::E2e => Some(Self::E2eFromDue),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Errors {
+    pub count: u64,
+    /// The first few different messages, each with its count.
+    pub messages: BTreeMap<String, u64>,
+}
+
+impl Errors {
+    const MOST_MESSAGES: usize = 3;
+
+    pub fn note(&mut self, message: &str, count: u64) {
+        if let Some(seen) = self.messages.get_mut(message) {
+            *seen += count;
+        } else if self.messages.len() < Self::MOST_MESSAGES {
+            self.messages.insert(message.to_owned(), count);
+        }
+    }
+
+    pub fn commonest_message(&self) -> Option<&str> {
+        self.messages.iter().max_by_key(|(_, count)| **count).map(|(message, _)| message.as_str())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub counts: EnumMap<Count, u64>,
+    pub latencies: EnumMap<Metric, Histogram>,
+    pub errors: BTreeMap<ErrorKind, Errors>,
+}
+
+impl Tally {
+    pub fn add(&mut self, count: Count, amount: u64) {
+        self.counts[count] = self.counts[count].saturating_add(amount);
+    }
+
+    pub fn add_failure(&mut self, kind: ErrorKind, message: &str) {
+        self.add(Count::Failed, 1);
+        let errors = self.errors.entry(kind).or_default();
+        errors.count += 1;
+        errors.note(message, 1);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (count, &amount) in &other.counts {
+            self.add(count, amount);
+        }
+        for (metric, histogram) in &other.latencies {
+            self.latencies[metric].merge(histogram);
+        }
+        for (&kind, theirs) in &other.errors {
+            let ours = self.errors.entry(kind).or_default();
+            ours.count += theirs.count;
+            theirs.messages.iter().for_each(|(message, &count)| ours.note(message, count));
+        }
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.counts[Count::SkippedAtLimit] + self.counts[Count::SkippedInOutage]
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.counts[Count::Succeeded] + self.counts[Count::Failed] + self.counts[Count::Cancelled]
+    }
+
+    pub fn scheduled(&self) -> u64 {
+        self.sent() + self.skipped() + self.counts[Count::Unknown]
+    }
+
+    pub fn errors_of(&self, kind: ErrorKind) -> u64 {
+        self.errors.get(&kind).map_or(0, |errors| errors.count)
+    }
+
+    pub fn commonest_error(&self) -> Option<(ErrorKind, &Errors)> {
+        self.errors
+            .iter()
+            .max_by_key(|(_, errors)| errors.count)
+            .map(|(&kind, errors)| (kind, errors))
+    }
+
+    pub fn error_rate(&self) -> Option<f64> {
+        ratio(
+            self.counts[Count::Failed],
+            self.counts[Count::Succeeded] + self.counts[Count::Failed],
+        )
+    }
+
+    pub fn goodput(&self) -> Option<f64> {
+        ratio(self.counts[Count::Good], self.scheduled() - self.counts[Count::Cancelled])
+    }
+
+    /// One user's speed: 1 ÷ the mean TPOT.
+    pub fn per_user_tokens_per_s(&self) -> Option<f64> {
+        self.latencies[Metric::Tpot].mean_ms().filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms)
+    }
+
+    pub fn token_cost(&self) -> Money {
+        Money(self.counts[Count::CostPicodollars])
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Tally> for Tally {
+    fn sum<I: Iterator<Item = &'a Tally>>(tallies: I) -> Self {
+        let mut total = Self::default();
+        tallies.for_each(|tally| total.merge(tally));
+        total
+    }
+}
+
+/// `None` when `whole` is zero.
+pub fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}

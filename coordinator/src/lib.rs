@@ -1,0 +1,1 @@
+//! Splits a run over workers, holds its budget and merges its results.

@@ -1,0 +1,64 @@
+//! What comes out of a journal.
+
+use std::collections::BTreeMap;
+
+use common::{Cells, Event, Flow, Lane, MemberLog, RunLog, RunSpec, ServerSample, Span, Tally, Totals};
+
+/// All that a coordinator needs to carry a run on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RunState {
+    pub spec: RunSpec,
+    pub log: RunLog,
+    /// In the order of their ids.
+    pub members: Vec<MemberLog>,
+    /// Reported outcomes only. Requests that members still hold are in `members`.
+    pub cells: Cells,
+    pub records_kept: u64,
+}
+
+/// One consistent view of a run, but for its request records.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contents {
+    pub state: RunState,
+    /// The measured requests again, split in other ways.
+    pub slices: BTreeMap<SliceKey, Totals>,
+    /// Load steps, warm-up included, in order of time and then lane. Intervals widen with age; those
+    /// of one time are the same for every lane, and a lane in which nothing happened has none.
+    pub timeline: Vec<Interval>,
+    pub events: Vec<Event>,
+    pub server_samples: Vec<ServerSample>,
+    /// The slowest measured successes of each endpoint, slowest first.
+    pub slowest: Vec<WorkerRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SliceKey {
+    pub slice: Slice,
+    pub step: u32,
+    pub lane: Lane,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slice {
+    /// By name, so a restarted worker carries on its row.
+    Worker(String),
+    Backend(String),
+    /// From 0.
+    Turn(u32),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Interval {
+    /// In run time.
+    pub span: Span,
+    pub lane: Lane,
+    /// The requests that ended in it.
+    pub tally: Tally,
+    pub flow: Flow,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkerRecord {
+    pub worker: String,
+    pub record: proto::Record,
+}

@@ -1,0 +1,1 @@
+//! A profile file, checked and resolved into a plan.

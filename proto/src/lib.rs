@@ -1,0 +1,36 @@
+//! The cluster's messages and its shared key.
+
+mod convert;
+mod key;
+
+use common::{Calibration, Micros, Step, StepClock};
+pub use prost::Message;
+use serde::{Deserialize, Serialize};
+
+pub use self::convert::Malformed;
+pub use self::generated::*;
+pub use self::key::{ClusterKey, KeyError};
+
+// Messages move from hand to hand once, so boxing the large variants would gain nothing.
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    tonic::include_proto!("tokenstorm");
+}
+
+/// Raised whenever the two ends could misread each other.
+pub const PROTOCOL: u32 = 1;
+/// How long a lease lasts, from the frame that it answers.
+pub const LEASE: Micros = Micros::from_secs(3);
+pub const LARGEST_FRAME_BYTES: usize = 32 << 20;
+/// Room for a tokenizer, or for a lease of very long prompts.
+pub const LARGEST_ORDER_BYTES: usize = 256 << 20;
+
+/// What a lease's `orders_json` holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub step: Step,
+    pub clock: StepClock,
+    /// The worker's own region.
+    pub region: u32,
+    pub calibrations: Vec<Calibration>,
+}

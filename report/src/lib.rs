@@ -1,0 +1,1 @@
+//! A journal as a terminal report, JSON, CSV and HTML.

@@ -1,0 +1,1 @@
+//! A run's spans and metrics, for OpenTelemetry and Prometheus.

@@ -1,0 +1,1 @@
+//! Sends its share of a run's load and reports what it measured.

@@ -1,0 +1,1 @@
+//! What is sent and when: schedules, traces, datasets, prompts and tokenizers.
