@@ -16,9 +16,9 @@ pub struct Commit {
 /// A frame that was checked and is no duplicate.
 #[derive(Clone, Debug)]
 pub struct AcceptedFrame {
-    /// The name of its worker.
+    /// The name of its worker; empty for the requests that the coordinator itself skipped.
     pub worker: String,
     pub frame: proto::Frame,
-    /// `frame.results`, decoded.
+    /// `frame.results`, decoded. The coordinator may leave `frame.results` out of its own frames.
     pub results: Results,
 }

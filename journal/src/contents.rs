@@ -2,7 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use common::{Cells, Event, Flow, Lane, MemberLog, RunLog, RunSpec, ServerSample, Span, Tally, Totals};
+use common::{
+    Cells, Event, Flow, Lane, MemberLog, RunLog, RunSpec, ServerSample, Span, Tally, Totals,
+};
+use serde::{Deserialize, Serialize};
+
+/// The name under which an endpoint's backends past the first hundred are pooled.
+pub const OTHER_BACKENDS: &str = "(others)";
 
 /// All that a coordinator needs to carry a run on.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,14 +37,15 @@ pub struct Contents {
     pub slowest: Vec<WorkerRecord>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SliceKey {
     pub slice: Slice,
     pub step: u32,
     pub lane: Lane,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Slice {
     /// By name, so a restarted worker carries on its row.
     Worker(String),
