@@ -1,0 +1,69 @@
+//! Reading a request's fields.
+
+use hyper::http::request::Parts;
+use serde_json::Value;
+
+use crate::Settings;
+use crate::prompts::Prompt;
+use crate::refusal::Refusal;
+
+/// A request as it came.
+pub struct Call<'a> {
+    pub head: &'a Parts,
+    pub body: &'a Value,
+    pub settings: &'a Settings,
+}
+
+/// What a request asks for, in any API.
+pub struct Ask {
+    pub model: String,
+    pub prompt: Prompt,
+    /// Whether a chat template applies, which also lets the model reason.
+    pub templated: bool,
+    pub limit: Option<u64>,
+    pub choices: u64,
+    pub streamed: bool,
+    pub wants_usage: bool,
+    pub ignore_eos: bool,
+    pub tool: Option<String>,
+}
+
+pub fn missing(field: &str) -> Refusal {
+    Refusal::Invalid(format!("`{field}` is required."))
+}
+
+impl Call<'_> {
+    /// The usual reading of a request whose prompt is in `field`, after an optional `system` one.
+    pub fn ask(&self, model: &str, system: Option<&str>, field: &str) -> Result<Ask, Refusal> {
+        let prompt = self.body.get(field).ok_or_else(|| missing(field))?;
+        let system = system.map_or(&Value::Null, |system| &self.body[system]);
+        Ok(Ask {
+            model: model.into(),
+            prompt: Prompt::of(&[system, prompt]),
+            templated: true,
+            limit: None,
+            choices: 1,
+            streamed: self.body["stream"] == true,
+            wants_usage: true,
+            ignore_eos: self.body["ignore_eos"] == true,
+            tool: None,
+        })
+    }
+
+    pub fn model(&self) -> Result<&str, Refusal> {
+        self.body["model"].as_str().ok_or_else(|| missing("model"))
+    }
+
+    /// The positive whole number at a JSON pointer, if anything is there.
+    pub fn count(&self, pointer: &str) -> Result<Option<u64>, Refusal> {
+        let invalid = || Refusal::Invalid(format!("`{}` must be 1 or more.", &pointer[1..]));
+        let given = self.body.pointer(pointer).filter(|value| !value.is_null());
+        given.map(|value| value.as_u64().filter(|count| *count > 0).ok_or_else(invalid)).transpose()
+    }
+
+    /// The name of the tool to call, at a JSON pointer.
+    pub fn tool(&self, pointer: &str) -> Option<String> {
+        let name = self.body.pointer(pointer)?.as_str()?;
+        (self.body["tool_choice"] != "none").then(|| name.into())
+    }
+}

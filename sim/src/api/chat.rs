@@ -1,0 +1,140 @@
+//! OpenAI chat completions, and Azure's variant.
+
+use serde_json::{Value, json};
+
+use super::call::missing;
+use super::{Api, Ask, Call, Wire, openai};
+use crate::LimitField;
+use crate::refusal::Refusal;
+use crate::reply::{Delta, Part, Reply};
+
+const FIELDS: &str = "audio frequency_penalty function_call functions logit_bias logprobs \
+    max_completion_tokens max_tokens messages metadata modalities model n parallel_tool_calls \
+    prediction presence_penalty prompt_cache_key prompt_cache_retention reasoning_effort \
+    response_format safety_identifier seed service_tier stop store stream stream_options \
+    temperature tool_choice tools top_logprobs top_p user verbosity web_search_options";
+const STREAM_OPTIONS: &str = "include_usage include_obfuscation";
+
+pub struct Chat {
+    pub azure: bool,
+}
+
+/// The deployment named in an Azure path.
+pub fn deployment(path: &str) -> Option<&str> {
+    path.strip_prefix("/openai/deployments/")?.strip_suffix("/chat/completions")
+}
+
+impl Api for Chat {
+    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
+        if call.settings.strict {
+            check_schema(call.body)?;
+        }
+        let versioned = call.head.uri.query().is_some_and(|query| query.contains("api-version="));
+        let model = match deployment(call.head.uri.path()) {
+            Some(_) if !versioned => return Err(missing("api-version")),
+            Some(name) => name,
+            None => call.model()?,
+        };
+        let ask = call.ask(model, None, "messages")?;
+        let (limit, tool) = (output_limit(call)?, call.tool("/tools/0/function/name"));
+        openai::with_options(call, Ask { limit, tool, ..ask })
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let mut message = json!({"role": "assistant", "content": null});
+        for part in reply.parts() {
+            let text = reply.text(part);
+            match part {
+                Part::Reasoning => message["reasoning_content"] = text.into(),
+                Part::Answer => message["content"] = text.into(),
+                Part::ToolCall => message["tool_calls"] = tool_calls(reply, &text),
+            }
+        }
+        let envelope = openai::envelope(reply, "chatcmpl", "chat.completion");
+        openai::whole(reply, envelope, json!({"message": message}))
+    }
+
+    fn open(&self, wire: &mut Wire, reply: &Reply) {
+        if self.azure {
+            wire.event(json!({
+                "id": "", "object": "", "created": 0, "model": "", "choices": [],
+                "prompt_filter_results": [{"prompt_index": 0, "content_filter_results": {}}],
+            }));
+        }
+        wire.set_envelope(openai::envelope(reply, "chatcmpl", "chat.completion.chunk"));
+        openai::chunks(wire, reply, format_args!(r#""delta":{{"role":"assistant","content":""}}"#));
+    }
+
+    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+        let mut send = |field: &str, value: &str| {
+            openai::chunks(wire, reply, format_args!(r#""delta":{{"{field}":{value}}}"#));
+        };
+        match delta.part {
+            Part::Reasoning => send("reasoning_content", delta.quoted),
+            Part::Answer => send("content", delta.quoted),
+            Part::ToolCall => {
+                if delta.opens_part {
+                    send("tool_calls", &tool_calls(reply, "").to_string());
+                }
+                let text = delta.quoted;
+                send(
+                    "tool_calls",
+                    &format!(r#"[{{"index":0,"function":{{"arguments":{text}}}}}]"#),
+                );
+            }
+        }
+    }
+
+    fn close(&self, wire: &mut Wire, reply: &Reply) {
+        openai::close(wire, reply, json!({"delta": {}}));
+    }
+
+    fn fail(&self, wire: &mut Wire, refusal: &Refusal) {
+        openai::fail(wire, refusal);
+    }
+
+    fn key_header(&self) -> Option<&'static str> {
+        self.azure.then_some("api-key")
+    }
+}
+
+fn tool_calls(reply: &Reply, arguments: &str) -> Value {
+    json!([{
+        "index": 0,
+        "id": format!("call_{}", reply.number),
+        "type": "function",
+        "function": {"name": reply.tool, "arguments": arguments},
+    }])
+}
+
+fn output_limit(call: &Call) -> Result<Option<u64>, Refusal> {
+    let (old, new) = ("max_tokens", "max_completion_tokens");
+    let limit = |field: &str| call.count(&format!("/{field}"));
+    let (honoured, other) = match call.settings.limit_field {
+        LimitField::Either => return Ok(limit(new)?.or(limit(old)?)),
+        LimitField::MaxTokens => (old, new),
+        LimitField::MaxCompletionTokens => (new, old),
+    };
+    if call.settings.reject_other_limit && limit(other)?.is_some() {
+        return Err(Refusal::Invalid(format!(
+            "Unsupported parameter: '{other}' is not supported with this model. \
+             Use '{honoured}' instead."
+        )));
+    }
+    limit(honoured)
+}
+
+fn check_schema(body: &Value) -> Result<(), Refusal> {
+    for (object, known) in [(body, FIELDS), (&body["stream_options"], STREAM_OPTIONS)] {
+        let mut fields = object.as_object().into_iter().flat_map(|object| object.keys());
+        if let Some(field) = fields.find(|field| !known.split(' ').any(|name| name == *field)) {
+            return Err(Refusal::Invalid(format!(
+                "Unrecognized request argument supplied: {field}"
+            )));
+        }
+    }
+    if !body["stream_options"].is_null() && body["stream"] != true {
+        return Err(Refusal::Invalid("`stream_options` is only allowed with `stream`.".into()));
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Gemini's generateContent.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::wire::{members, merged};
+use super::{Api, Ask, Call, Framing, Headers, Wire};
+use crate::limits::Allowance;
+use crate::refusal::Refusal;
+use crate::reply::{Delta, Finish, Part, Reply};
+
+pub struct Gemini;
+
+/// The model that a path names, and whether it asks for a stream.
+pub fn target(path: &str) -> Option<(&str, bool)> {
+    match path.strip_prefix("/v1beta/models/")?.rsplit_once(':')? {
+        (model, "generateContent") => Some((model, false)),
+        (model, "streamGenerateContent") => Some((model, true)),
+        _ => None,
+    }
+}
+
+impl Api for Gemini {
+    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
+        let (model, streamed) = target(call.head.uri.path()).unwrap_or_default();
+        if streamed && !call.head.uri.query().is_some_and(|query| query.contains("alt=sse")) {
+            return Err(Refusal::Invalid("Only SSE streams are served: add ?alt=sse.".into()));
+        }
+        Ok(Ask {
+            streamed,
+            limit: call.count("/generationConfig/maxOutputTokens")?,
+            tool: call.tool("/tools/0/functionDeclarations/0/name"),
+            ..call.ask(model, Some("systemInstruction"), "contents")?
+        })
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        merged(envelope(reply), ending(reply, reply.parts().map(|p| part(reply, p)).collect()))
+    }
+
+    fn open(&self, wire: &mut Wire, reply: &Reply) {
+        wire.set_envelope(envelope(reply));
+    }
+
+    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+        let mut send = |part: std::fmt::Arguments| {
+            wire.enveloped(format_args!(
+                r#""candidates":[{{"content":{{"parts":[{part}],"role":"model"}},"index":0}}]"#
+            ));
+        };
+        match delta.part {
+            Part::Reasoning => send(format_args!(r#"{{"text":{},"thought":true}}"#, delta.quoted)),
+            Part::Answer => send(format_args!(r#"{{"text":{}}}"#, delta.quoted)),
+            Part::ToolCall if delta.closes_part => {
+                send(format_args!("{}", part(reply, delta.part)))
+            }
+            Part::ToolCall => {}
+        }
+    }
+
+    fn close(&self, wire: &mut Wire, reply: &Reply) {
+        wire.enveloped(members(ending(reply, json!([{"text": ""}]))));
+    }
+
+    fn framing(&self) -> Framing {
+        Framing::SseWithCrlf
+    }
+
+    fn key_header(&self) -> Option<&'static str> {
+        Some("x-goog-api-key")
+    }
+
+    fn error(&self, refusal: &Refusal) -> Value {
+        let quota = |id: &str| {
+            let kind = "type.googleapis.com/google.rpc.QuotaFailure";
+            json!({"@type": kind, "violations": [{"quotaId": id}]})
+        };
+        let (status, details) = match refusal {
+            Refusal::Invalid(_) | Refusal::ContextExceeded { .. } => ("INVALID_ARGUMENT", vec![]),
+            Refusal::Unauthorized => ("UNAUTHENTICATED", vec![]),
+            Refusal::UnknownModel(_) => ("NOT_FOUND", vec![]),
+            Refusal::RateLimited(wait) => {
+                let retry = json!({
+                    "@type": "type.googleapis.com/google.rpc.RetryInfo",
+                    "retryDelay": format!("{}s", wait.as_secs_f64()),
+                });
+                ("RESOURCE_EXHAUSTED", vec![quota("GenerateRequestsPerMinutePerProject"), retry])
+            }
+            Refusal::QuotaSpent => {
+                ("RESOURCE_EXHAUSTED", vec![quota("GenerateRequestsPerDayPerProject")])
+            }
+            Refusal::Internal => ("INTERNAL", vec![]),
+            Refusal::Overloaded => ("UNAVAILABLE", vec![]),
+        };
+        let (code, message) = (self.status(refusal).as_u16(), refusal.to_string());
+        json!({"error": {"code": code, "message": message, "status": status, "details": details}})
+    }
+
+    fn limit_headers(&self, _: Allowance, _: Duration) -> Headers {
+        Headers::new()
+    }
+
+    fn retry_headers(&self, _: Duration) -> Headers {
+        Headers::new()
+    }
+
+    fn time_header(&self, spent: Duration) -> (String, String) {
+        ("server-timing".into(), format!("gfet4t7; dur={}", spent.as_millis()))
+    }
+}
+
+fn envelope(reply: &Reply) -> Value {
+    json!({"modelVersion": reply.model, "responseId": reply.number.to_string()})
+}
+
+fn part(reply: &Reply, part: Part) -> Value {
+    match part {
+        Part::Reasoning => json!({"text": reply.text(part), "thought": true}),
+        Part::Answer => json!({"text": reply.text(part)}),
+        Part::ToolCall => {
+            json!({"functionCall": {"name": reply.tool, "args": reply.tool_arguments()}})
+        }
+    }
+}
+
+fn ending(reply: &Reply, parts: Value) -> Value {
+    let reason = match reply.finish {
+        Finish::Stop | Finish::ToolCall => "STOP",
+        Finish::Length => "MAX_TOKENS",
+        Finish::Filtered => "SAFETY",
+    };
+    let content = json!({"parts": parts, "role": "model"});
+    let mut ending =
+        json!({"candidates": [{"content": content, "finishReason": reason, "index": 0}]});
+    // Thoughts are counted apart from candidates, and zeros are left out.
+    let counts = [
+        ("promptTokenCount", reply.prompt_tokens),
+        ("cachedContentTokenCount", reply.cached_tokens),
+        ("candidatesTokenCount", reply.tokens - reply.reasoning_tokens),
+        ("thoughtsTokenCount", reply.reasoning_tokens),
+        ("totalTokenCount", reply.total_tokens()),
+    ];
+    if reply.has_usage {
+        ending["usageMetadata"] = counts.into_iter().filter(|(_, count)| *count > 0).collect();
+    }
+    ending
+}

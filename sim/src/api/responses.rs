@@ -1,0 +1,117 @@
+//! OpenAI Responses.
+
+use serde_json::{Value, json};
+
+use super::wire::members;
+use super::{Api, Ask, Call, Wire};
+use crate::refusal::Refusal;
+use crate::reply::{Delta, Finish, Part, Reply};
+
+const LOWEST_LIMIT: u64 = 16;
+
+pub struct Responses;
+
+impl Api for Responses {
+    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
+        let limit = call.count("/max_output_tokens")?;
+        if limit.is_some_and(|limit| limit < LOWEST_LIMIT) {
+            let problem = format!("`max_output_tokens` must be {LOWEST_LIMIT} or more.");
+            return Err(Refusal::Invalid(problem));
+        }
+        let ask = call.ask(call.model()?, Some("instructions"), "input")?;
+        Ok(Ask { limit, tool: call.tool("/tools/0/name"), ..ask })
+    }
+
+    fn whole(&self, reply: &Reply) -> Value {
+        let shortfall = shortfall(reply);
+        let mut response = response(reply, shortfall.map_or("completed", |_| "incomplete"));
+        response["incomplete_details"] = shortfall.map(|reason| json!({"reason": reason})).into();
+        response["output"] =
+            reply.parts().map(|part| item(reply, part, &reply.text(part))).collect();
+        if reply.has_usage {
+            response["usage"] = json!({
+                "input_tokens": reply.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": reply.cached_tokens},
+                "output_tokens": reply.tokens,
+                "output_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
+                "total_tokens": reply.total_tokens(),
+            });
+        }
+        response
+    }
+
+    fn open(&self, wire: &mut Wire, reply: &Reply) {
+        for name in ["response.created", "response.in_progress"] {
+            wire.typed(name, format_args!(r#""response":{}"#, response(reply, "in_progress")));
+        }
+    }
+
+    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+        let (part, text) = (delta.part, delta.quoted);
+        let (number, index) = (reply.number, reply.index_of(part));
+        let item =
+            |text: &str| members(json!({"output_index": index, "item": item(reply, part, text)}));
+        if delta.opens_part {
+            wire.typed("response.output_item.added", item(""));
+        }
+        let name = match part {
+            Part::Reasoning => "response.reasoning_text.delta",
+            Part::Answer => "response.output_text.delta",
+            Part::ToolCall => "response.function_call_arguments.delta",
+        };
+        let place = format_args!(r#""item_id":"item_{number}_{index}","output_index":{index}"#);
+        wire.typed(name, format_args!(r#"{place},"content_index":0,"delta":{text}"#));
+        if delta.closes_part {
+            wire.typed("response.output_item.done", item(&reply.text(part)));
+        }
+    }
+
+    fn close(&self, wire: &mut Wire, reply: &Reply) {
+        let name = shortfall(reply).map_or("response.completed", |_| "response.incomplete");
+        wire.typed(name, format_args!(r#""response":{}"#, self.whole(reply)));
+    }
+
+    fn fail(&self, wire: &mut Wire, refusal: &Refusal) {
+        let error = json!({"code": "server_error", "message": refusal.to_string(), "param": null});
+        wire.typed("error", members(error));
+    }
+}
+
+fn shortfall(reply: &Reply) -> Option<&'static str> {
+    match reply.finish {
+        Finish::Stop | Finish::ToolCall => None,
+        Finish::Length => Some("max_output_tokens"),
+        Finish::Filtered => Some("content_filter"),
+    }
+}
+
+fn response(reply: &Reply, status: &str) -> Value {
+    json!({
+        "id": format!("resp_{}", reply.number),
+        "object": "response",
+        "created_at": reply.created_seconds(),
+        "status": status,
+        "error": null,
+        "model": reply.model,
+        "output": [],
+        "usage": null,
+    })
+}
+
+fn item(reply: &Reply, part: Part, text: &str) -> Value {
+    let id = format!("item_{}_{}", reply.number, reply.index_of(part));
+    match part {
+        Part::Reasoning => json!({
+            "id": id, "type": "reasoning", "summary": [],
+            "content": [{"type": "reasoning_text", "text": text}],
+        }),
+        Part::Answer => json!({
+            "id": id, "type": "message", "role": "assistant",
+            "content": [{"type": "output_text", "text": text, "annotations": []}],
+        }),
+        Part::ToolCall => json!({
+            "id": id, "type": "function_call", "call_id": format!("call_{}", reply.number),
+            "name": reply.tool, "arguments": text,
+        }),
+    }
+}
