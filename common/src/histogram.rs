@@ -13,7 +13,7 @@ const SUB_BUCKET_BITS: u32 = 11;
 const BUCKETS_PER_DOUBLING: u64 = 1 << (SUB_BUCKET_BITS - 1);
 /// About 13 days, which is longer than any timeout.
 const LARGEST_VALUE: u64 = (1 << 40) - 1;
-const V2_COOKIE: u32 = 0x1c84_9313;
+const V2_COOKIE: u64 = 0x1c84_9313;
 const V2_HEADER_BYTES: usize = 40;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -149,7 +149,7 @@ impl Histogram {
         let field = |from: usize, until: usize| {
             header[from..until].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
         };
-        if field(0, 4) != V2_COOKIE.into() || field(4, 8) != payload.len() as u64 {
+        if field(0, 4) != V2_COOKIE || field(4, 8) != payload.len() as u64 {
             return Err(MalformedHistogram("not V2, or cut short"));
         }
         if (field(8, 12), field(12, 16), field(16, 24)) != (0, SIGNIFICANT_DIGITS.into(), 1) {

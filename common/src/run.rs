@@ -73,6 +73,8 @@ pub struct RunLog {
     pub time_cost: Money,
     /// Set as soon as the run is to end; it may still be draining.
     pub stop: Option<Stop>,
+    /// The machine ended it, not the user, so a supervisor's restart carries it on.
+    pub suspended: bool,
     pub ended: bool,
 }
 
@@ -133,8 +135,8 @@ pub struct Stop {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum StopReason {
-    /// Also a load with no length of its own that has used its budget.
     Completed,
+    /// For a load with no length of its own, this is its proper end.
     SpendCap,
     /// One user alone misses an SLO.
     Baseline,

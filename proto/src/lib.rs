@@ -1,6 +1,7 @@
 //! The cluster's messages and its shared key.
 
 mod convert;
+mod dial;
 mod key;
 
 use common::{Calibration, Micros, Step, StepClock};
@@ -8,6 +9,7 @@ pub use prost::Message;
 use serde::{Deserialize, Serialize};
 
 pub use self::convert::Malformed;
+pub use self::dial::{DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
 pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
 
@@ -33,4 +35,10 @@ pub struct Orders {
     /// The worker's own region.
     pub region: u32,
     pub calibrations: Vec<Calibration>,
+}
+
+/// The stage that a request counts in if its worker is lost. A closed loop's request has no due
+/// time, so it takes the latest stage that the worker's lease could reach.
+pub fn stage_if_lost(step: &Step, due_us: Option<u64>, offset_now: Micros) -> u32 {
+    step.shape.stage_at(due_us.map_or(offset_now + LEASE, Micros)) as u32
 }
