@@ -120,7 +120,8 @@ impl Generation {
         let first_due = self.due;
         let fault_at = match self.fault {
             Some(Fault::ErrorBeforeText | Fault::StallBeforeText | Fault::DripKeepalives) => 0,
-            _ => self.reply.tokens.min(self.engine.settings.fault_after.into()),
+            None | Some(Fault::IgnoreLimit | Fault::NoUsage | Fault::NoText) => self.reply.tokens,
+            Some(_) => self.reply.tokens.min(self.engine.settings.fault_after.into()),
         };
         self.make_tokens(fault_at).await;
         match self.fault {
@@ -152,14 +153,10 @@ impl Generation {
     }
 
     async fn make_tokens(&mut self, until: u64) {
-        // Only a fault may split an event in two.
-        let splits_event = self.fault.is_some();
         while self.made < until {
             let size = if self.made == 0 { 1 } else { self.engine.settings.tokens_per_event.get() };
             let part_end = self.reply.span(self.reply.part_at(self.made)).end;
-            let end =
-                (self.made + u64::from(size)).min(if splits_event { until } else { part_end });
-            let tokens = self.made..end.min(part_end);
+            let tokens = self.made..(self.made + u64::from(size)).min(until).min(part_end);
             if self.made > 0 {
                 let gap = self.token_gap() * (tokens.end - tokens.start) as u32;
                 if !gap.is_zero() {

@@ -27,6 +27,7 @@ pub fn self_made(address: IpAddr) -> Result<(TlsAcceptor, String), Error> {
     let key = KeyPair::generate()?;
     let certificate = server.signed_by(&key, &Issuer::new(authority, authority_key))?;
 
+    #[expect(deprecated, reason = "a simulator needs no post-quantum key exchange")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
     let mut config = ServerConfig::builder_with_provider(provider)
