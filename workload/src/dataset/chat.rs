@@ -1,0 +1,57 @@
+//! Recorded conversations, as turns.
+
+use proto::conversation::Entry;
+use proto::conversation::entry::Role;
+use proto::turn::Input;
+use proto::{Conversation, Turn};
+use serde_json::Value;
+
+use crate::schedule::turn_of;
+
+pub fn entry(role: Role, text: String) -> Entry {
+    Entry { role: role.into(), text }
+}
+
+/// A message in OpenAI's or ShareGPT's spelling; `None` if it is not plain text in a usual role.
+pub fn entry_of(message: &Value) -> Option<Entry> {
+    let field = |names: &[&str]| names.iter().find_map(|name| message.get(name)?.as_str());
+    let role = match &*field(&["role", "from"])?.to_ascii_lowercase() {
+        "user" | "human" => Role::User,
+        "system" | "developer" => Role::System,
+        "assistant" | "gpt" | "chatgpt" | "bing" | "bard" | "model" | "bot" => Role::Assistant,
+        _ => return None,
+    };
+    let calls_tools = message.get("tool_calls").is_some_and(|calls| !calls.is_null());
+    (!calls_tools).then_some(entry(role, field(&["content", "value", "text"])?.into()))
+}
+
+/// One request that carries the whole conversation.
+pub fn as_one_turn(mut entries: Vec<Entry>) -> Turn {
+    match &mut entries[..] {
+        [only] => turn_of(Input::Text(std::mem::take(&mut only.text))),
+        _ => turn_of(Input::Conversation(Conversation { entries })),
+    }
+}
+
+/// A turn for each user message. The server's replies take the place of the recorded ones, which
+/// become the expected answers.
+pub fn as_session(entries: impl IntoIterator<Item = Entry>) -> Vec<Turn> {
+    let (mut turns, mut pending) = (Vec::<Turn>::new(), Vec::new());
+    for entry in entries.into_iter().filter(|entry| !entry.text.trim().is_empty()) {
+        match (entry.role(), turns.last_mut()) {
+            (Role::Assistant, Some(turn)) => turn.expected = Some(entry.text),
+            (Role::Assistant, None) => {}
+            (Role::System, _) => pending.push(entry),
+            (Role::User, _) => {
+                pending.push(entry);
+                turns.push(as_one_turn(std::mem::take(&mut pending)));
+            }
+        }
+    }
+    turns
+}
+
+pub fn of_prompts(system: &str, prompts: impl IntoIterator<Item = String>) -> Vec<Turn> {
+    let prompts = prompts.into_iter().map(|prompt| entry(Role::User, prompt));
+    as_session([entry(Role::System, system.into())].into_iter().chain(prompts))
+}

@@ -1,0 +1,28 @@
+//! Why a workload cannot be used.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    #[error("{}, line {line}: {cause}", path.display())]
+    Row { path: PathBuf, line: u64, cause: String },
+    #[error("cannot load the tokenizer {name}: {cause}")]
+    Tokenizer { name: String, cause: String },
+    #[error("cannot use a temporary file: {0}; set TMPDIR to a directory with room")]
+    Spool(io::Error),
+}
+
+/// Text from a user's file, made short and safe for a terminal.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+pub(crate) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    names.into_iter().take(20).map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,167 @@
+//! Which column of a trace holds what.
+
+use common::plan::TraceColumns;
+
+use super::time::unit_in_name;
+use crate::error::{quoted, quoted_list};
+use crate::files::{find_column, same_name};
+
+const TIME: &[&str] = &[
+    "due_ms",
+    "timestamp",
+    "time",
+    "datetime",
+    "date_time",
+    "arrival_time",
+    "arrived_at",
+    "start_time",
+    "created_at",
+    "created",
+    "ts",
+    "date",
+];
+const INPUT: &[&str] = &[
+    "input_tokens",
+    "ContextTokens",
+    "input_length",
+    "Request tokens",
+    "prompt_tokens",
+    "prompt_length",
+    "prompt_len",
+    "input_len",
+    "num_prefill_tokens",
+    "tokens_in",
+    "isl",
+];
+const OUTPUT: &[&str] = &[
+    "output_tokens",
+    "GeneratedTokens",
+    "output_length",
+    "Response tokens",
+    "completion_tokens",
+    "output_len",
+    "num_decode_tokens",
+    "tokens_out",
+    "osl",
+    "max_tokens",
+];
+
+/// One thing for each column that a trace may have.
+#[derive(Clone, Copy)]
+pub struct Fields<T> {
+    pub time: T,
+    pub input: T,
+    pub output: T,
+    pub request: T,
+    pub blocks: T,
+    // The rest are read only from a run's own `requests.jsonl`.
+    pub asked_input: T,
+    pub asked_output: T,
+    pub phase: T,
+    pub endpoint: T,
+    pub weight: T,
+}
+
+impl<T> Fields<T> {
+    pub fn from_array(fields: [T; 10]) -> Self {
+        let [
+            time,
+            input,
+            output,
+            request,
+            blocks,
+            asked_input,
+            asked_output,
+            phase,
+            endpoint,
+            weight,
+        ] = fields;
+        Self {
+            time,
+            input,
+            output,
+            request,
+            blocks,
+            asked_input,
+            asked_output,
+            phase,
+            endpoint,
+            weight,
+        }
+    }
+
+    pub fn into_array(self) -> [T; 10] {
+        let Self {
+            time,
+            input,
+            output,
+            request,
+            blocks,
+            asked_input,
+            asked_output,
+            phase,
+            endpoint,
+            weight,
+        } = self;
+        [time, input, output, request, blocks, asked_input, asked_output, phase, endpoint, weight]
+    }
+}
+
+pub type Columns = Fields<Option<usize>>;
+
+fn time_column(header: &[String], named: &TraceColumns) -> Option<usize> {
+    if let Some(name) = &named.time {
+        return find_column(header, &[name]);
+    }
+    let with_unit = |column: &String| {
+        let name = column.trim_end_matches(|letter: char| !letter.is_alphanumeric());
+        let stem = name.trim_end_matches(char::is_alphanumeric);
+        unit_in_name(column).is_some() && TIME.iter().any(|name| same_name(stem, name))
+    };
+    find_column(header, TIME).or_else(|| header.iter().position(with_unit))
+}
+
+pub fn is_header(names: &[String], named: &TraceColumns) -> bool {
+    time_column(names, named).is_some()
+}
+
+impl Columns {
+    pub fn find(header: &[String], named: &TraceColumns) -> Result<Self, String> {
+        let missing = |what: &str| format!("{what}; its columns are {}", quoted_list(header));
+        let column = |name: &Option<String>, usual: &[&str]| match name {
+            None => Ok(find_column(header, usual)),
+            Some(name) => find_column(header, &[name])
+                .map(Some)
+                .ok_or_else(|| missing(&format!("it has no column {}", quoted(name)))),
+        };
+        let time = column(&named.time, &[])?.or_else(|| time_column(header, named));
+        if time.is_none() {
+            return Err(missing("name the column with each request's time in the profile"));
+        }
+        let is_ours = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
+        let ours = |name| find_column(header, &[name]).filter(|_| is_ours);
+        Ok(Self {
+            time,
+            input: column(&named.input_tokens, INPUT)?,
+            output: column(&named.output_tokens, OUTPUT)?,
+            request: column(&named.request, &[])?.or(ours("request")),
+            blocks: find_column(header, &["hash_ids"]),
+            asked_input: ours("asked_input_tokens").filter(|_| named.input_tokens.is_none()),
+            asked_output: ours("asked_output_tokens").filter(|_| named.output_tokens.is_none()),
+            phase: ours("phase"),
+            endpoint: ours("endpoint"),
+            weight: ours("weight"),
+        })
+    }
+
+    /// Microseconds in 1 of the time column, where its name or a well-known format says.
+    pub fn time_unit_us(&self, header: &[String]) -> Option<f64> {
+        let is =
+            |column: Option<usize>, name| column.is_some_and(|at| same_name(&header[at], name));
+        let is_mooncake = is(self.time, "timestamp") && is(self.input, "input_length");
+        let is_burstgpt = is(self.time, "timestamp") && is(self.input, "Request tokens");
+        unit_in_name(&header[self.time?])
+            .or(is_mooncake.then_some(1e3))
+            .or(is_burstgpt.then_some(1e6))
+    }
+}
