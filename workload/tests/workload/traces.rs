@@ -1,0 +1,202 @@
+use common::Span;
+use common::plan::{Trace, TraceColumns};
+
+use super::*;
+
+struct Replayed {
+    _directory: tempfile::TempDir,
+    plan: Plan,
+}
+
+fn replay_with(content: impl AsRef<[u8]>, adjust: impl FnOnce(&mut Trace)) -> Replayed {
+    let (_directory, path) = saved("trace", content);
+    let window = Span { from: Micros::ZERO, until: Micros::NEVER };
+    let mut trace = Trace { path, speed: 1.0, window, columns: TraceColumns::default() };
+    adjust(&mut trace);
+    let mut plan = plan(vec![request(1.0, 11, 12), request(1.0, 21, 22)]);
+    plan.load.shape.pacing = Pacing::Trace { trace, max_in_flight: None };
+    Replayed { _directory, plan }
+}
+
+fn replay(content: impl AsRef<[u8]>) -> Replayed {
+    replay_with(content, |_| {})
+}
+
+impl Replayed {
+    /// Each job's due time in milliseconds, input tokens and output tokens.
+    fn rows(&self) -> Vec<(u64, u32, u32)> {
+        let row = |job: &Job| {
+            (job.due_us() / 1000, synthetic(&job.turns[0]).tokens, job.turns[0].output_tokens)
+        };
+        jobs(&self.plan, 99).iter().map(row).collect()
+    }
+
+    fn notes(&self) -> String {
+        open(&self.plan).notes().join("\n")
+    }
+}
+
+const ROWS: [(u64, u32, u32); 3] = [(0, 100, 10), (1500, 2500, 20), (4000, 300, 30)];
+const AZURE: &str = "TIMESTAMP,ContextTokens,GeneratedTokens
+2023-11-16 18:15:46.5000000,100,10
+2023-11-16 18:15:48,2500,20
+2023-11-16 18:15:50.5000000,300,30";
+
+#[test]
+fn every_spelling_of_a_trace_gives_the_same_jobs() {
+    let spellings = [
+        AZURE.into(),
+        format!("\u{feff}{}\r\n\r\n", AZURE.replace('\n', "\r\n")),
+        AZURE.replace('\n', "\r"),
+        AZURE.replace(',', "\t").to_lowercase(),
+        format!("Monday's traffic\n,,\n{}\n,,\n", AZURE.replace(",2500", ",\"2,500\"")),
+        AZURE.replace(',', ";").replace("2023-11-16", "16.11.2023").replace("2500", "2.500"),
+        AZURE.replace("2023-11-16", "11/16/23"),
+        AZURE.replace("2023-11-16", "16 Nov 2023"),
+        AZURE.replace("2023-11-16 18:15:48", "2023-11-16T20:15:48+02:00"),
+        "Time (s);Prompt Tokens;Completion Tokens\n7,5;2500;20\n10;300;30\n6,0;100,0;10".into(),
+        "ts,tokens_in,tokens_out\n1700000000000,100,10\n1700000001500,2500,20\n1700000004000,300,30".into(),
+        r#"[{"timestamp": 0, "input_length": 100, "output_length": 10},
+            {"timestamp": "1500", "input_length": 2500.0,
+             "output_length": 20}, {"output_length": 30, "input_length": 300, "timestamp": 4e3}]"#.into(),
+    ];
+    for spelling in spellings {
+        assert_eq!(replay(&spelling).rows(), ROWS, "{spelling}");
+    }
+    let utf16 =
+        format!("\u{feff}{AZURE}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    assert_eq!(replay(utf16).rows(), ROWS);
+}
+
+#[test]
+fn a_doubtful_trace_is_refused_with_its_line() {
+    let cases = [
+        (
+            AZURE.replace("2023-11-16", "01/02/2024"),
+            "line 2: \"01/02/2024 18:15:46.5000000\" could have",
+        ),
+        (
+            AZURE.replace('\n', "\r\n\r\n").replace("2500", "many"),
+            "line 5: \"many\" is not a whole",
+        ),
+        (AZURE.replace("2500", "2,500"), "line 3: the row has 4 cells"),
+        (AZURE.replace("2500", "2.5"), "line 3: \"2.5\" is not a whole"),
+        (AZURE.replace("2500", "-4"), "line 3: \"-4\" is not a whole"),
+        (AZURE.replace("2500", "99999999999"), "line 3: \"99999999999\" is over the limit"),
+        (AZURE.replace("2500", "\"2500"), "line 3: a quote is opened"),
+        (AZURE.replace("TIMESTAMP", "when"), "its columns are \"when\", \"ContextTokens\""),
+        ("time,input_tokens\n5,5".into(), "line 2: the time \"5\" has no unit"),
+        (
+            "time_s;input_tokens\n1.500;5".into(),
+            "line 2: \"1.500\" could be a fraction or thousands",
+        ),
+        (
+            "{\"time_s\": 1}\n\n{\"time_s\": 2".into(),
+            "line 3: the row that starts here is not JSON",
+        ),
+        ("time_s,input_tokens\n".into(), "no row to send"),
+        (" \n".into(), "the file is empty"),
+    ];
+    for (content, cause) in cases {
+        assert_says(&refusal(&replay(content).plan), cause);
+    }
+}
+
+#[test]
+fn speed_window_and_duration_choose_and_time_the_rows() {
+    let window = Span { from: Micros::SECOND, until: Micros::from_secs(4) };
+    assert_eq!(replay_with(AZURE, |trace| trace.window = window).rows(), [(500, 2500, 20)]);
+    let late = replay_with(AZURE, |trace| trace.window.from = Micros::from_secs(5));
+    assert_says(&refusal(&late.plan), "no row is in the window");
+
+    let mut fast = replay_with(AZURE, |trace| trace.speed = 10.0);
+    assert_eq!(fast.rows(), [(0, 100, 10), (150, 2500, 20), (400, 300, 30)]);
+    fast.plan.load.shape.stages[0].duration = Some(Micros::from_millis(400));
+    assert_eq!(fast.rows().len(), 2);
+}
+
+#[test]
+fn failed_rows_are_left_out_and_said_to_be() {
+    let burst = replay(
+        "Timestamp,Model,Request tokens,Response tokens\n5,a,9,1\n6,a,9,0\n7,a,9,0\n8,a,7,2",
+    );
+    assert_eq!(burst.rows(), [(0, 9, 1), (3000, 7, 2)]);
+    assert_says(&burst.notes(), "are left out (2 rows, the first on line 3)");
+}
+
+#[test]
+fn hash_ids_become_shared_blocks() {
+    let mooncake = replay(
+        r#"{"timestamp": 9, "input_length": 600, "output_length": 5, "hash_ids": [0, 7]}
+           {"timestamp": 3, "input_length": 1100, "output_length": 5, "hash_ids": [0, 1, 2]}"#,
+    );
+    let blocks: Vec<_> =
+        jobs(&mooncake.plan, 9).iter().map(|job| synthetic(&job.turns[0]).clone()).collect();
+    let expected =
+        |tokens, ids: &[u64]| Synthetic { tokens, shared_blocks: ids.into(), block_tokens: 512 };
+    assert_eq!(blocks, [expected(1100, &[0, 1, 2]), expected(600, &[0, 7])]);
+}
+
+#[test]
+fn named_columns_give_times_lengths_and_types() {
+    let name = |name: &str| Some(name.to_owned());
+    let log = replay_with("at,kind,a\n01/02/2024 10:00,in21,5\n02/02/2024 10:00,in11,6", |trace| {
+        trace.columns = TraceColumns {
+            time: name("at"),
+            time_format: name("%d/%m/%Y %H:%M"),
+            input_tokens: name("a"),
+            request: name("kind"),
+            ..TraceColumns::default()
+        };
+    });
+    assert_eq!(log.rows(), [(0, 5, 22), (86_400_000, 6, 12)]);
+    assert_says(&log.notes(), "no column is known to hold output_tokens");
+    let resumed =
+        open(&log.plan).jobs(&load_step(&log.plan), 1).map(Result::unwrap).collect::<Vec<_>>();
+    assert_eq!(resumed, jobs(&log.plan, 9)[1..]);
+
+    let baseline =
+        jobs_of(&log.plan, &Step { purpose: Purpose::Baseline, ..load_step(&log.plan) }, 99);
+    let lengths: Vec<_> = baseline.iter().map(|job| synthetic(&job.turns[0]).tokens).collect();
+    assert_eq!(lengths, [6, 5].repeat(5));
+}
+
+#[test]
+fn a_run_s_own_records_replay() {
+    let record =
+        |due_ms: f64, phase, endpoint, asked: Option<u32>, counted: Option<u32>, weight| {
+            let record = serde_json::json!({
+                "due_ms": due_ms, "phase": phase, "request": "in21", "endpoint": endpoint,
+                "asked_input_tokens": asked, "input_tokens": counted, "asked_output_tokens": 50,
+                "output_tokens": 0, "weight": weight,
+            });
+            format!("{record}\n")
+        };
+    let records = replay(
+        [
+            record(1.0, "probe", "a", Some(1), None, 1),
+            record(900.5, "measured", "a", None, Some(44), 2),
+            record(900.5, "measured", "b", None, Some(44), 1),
+            record(700.5, "warmup", "a", Some(30), Some(44), 1),
+            record(950.5, "measured", "a", None, Some(0), 1),
+        ]
+        .concat(),
+    );
+    assert_eq!(records.rows(), [(0, 30, 50), (200, 44, 50), (250, 21, 50)]);
+    for note in ["probe and baseline", "first endpoint", "a sample"] {
+        assert_says(&records.notes(), note);
+    }
+}
+
+#[test]
+fn the_estimate_walks_the_trace() {
+    let mut azure = replay(AZURE);
+    azure.plan.cold_start = true;
+    let total = |plan: &Plan| {
+        let total = open(plan).estimate(&[], std::slice::from_ref(&plan.load.shape)).total;
+        [total.requests, total.input_tokens, total.output_tokens].map(Option::unwrap)
+    };
+    assert_eq!(total(&azure.plan), [3, 2900, 60]);
+    azure.plan.load.shape.requests = Some(2);
+    assert_eq!(total(&azure.plan), [2, 2600, 30]);
+}
