@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use crate::schedule::turn_of;
 
-pub fn entry(role: Role, text: String) -> Entry {
+fn entry(role: Role, text: String) -> Entry {
     Entry { role: role.into(), text }
 }
 
 /// A message in OpenAI's or ShareGPT's spelling; `None` if it is not plain text in a usual role.
 pub fn entry_of(message: &Value) -> Option<Entry> {
     let field = |names: &[&str]| names.iter().find_map(|name| message.get(name)?.as_str());
-    let role = match &*field(&["role", "from"])?.to_ascii_lowercase() {
+    let role = match &*field(&["role", "from"])?.trim().to_ascii_lowercase() {
         "user" | "human" => Role::User,
         "system" | "developer" => Role::System,
         "assistant" | "gpt" | "chatgpt" | "bing" | "bard" | "model" | "bot" => Role::Assistant,
@@ -26,7 +26,7 @@ pub fn entry_of(message: &Value) -> Option<Entry> {
 }
 
 /// One request that carries the whole conversation.
-pub fn as_one_turn(mut entries: Vec<Entry>) -> Turn {
+fn as_one_turn(mut entries: Vec<Entry>) -> Turn {
     match &mut entries[..] {
         [only] => turn_of(Input::Text(std::mem::take(&mut only.text))),
         _ => turn_of(Input::Conversation(Conversation { entries })),
@@ -35,7 +35,7 @@ pub fn as_one_turn(mut entries: Vec<Entry>) -> Turn {
 
 /// A turn for each user message. The server's replies take the place of the recorded ones, which
 /// become the expected answers.
-pub fn as_session(entries: impl IntoIterator<Item = Entry>) -> Vec<Turn> {
+fn as_session(entries: impl IntoIterator<Item = Entry>) -> Vec<Turn> {
     let (mut turns, mut pending) = (Vec::<Turn>::new(), Vec::new());
     for entry in entries.into_iter().filter(|entry| !entry.text.trim().is_empty()) {
         match (entry.role(), turns.last_mut()) {
@@ -54,4 +54,21 @@ pub fn as_session(entries: impl IntoIterator<Item = Entry>) -> Vec<Turn> {
 pub fn of_prompts(system: &str, prompts: impl IntoIterator<Item = String>) -> Vec<Turn> {
     let prompts = prompts.into_iter().map(|prompt| entry(Role::User, prompt));
     as_session([entry(Role::System, system.into())].into_iter().chain(prompts))
+}
+
+/// A request's own messages go as they are if they await a reply. Any others are a session.
+pub fn of_entries(system: &str, mut entries: Vec<Entry>, is_request: bool) -> Vec<Turn> {
+    let awaits_reply = entries.last().is_some_and(|last| last.role() == Role::User);
+    if !system.is_empty() {
+        entries.insert(0, entry(Role::System, system.into()));
+    }
+    if is_request && awaits_reply { vec![as_one_turn(entries)] } else { as_session(entries) }
+}
+
+/// A list of messages in a table's cell.
+pub fn of_json(system: &str, json: &str) -> Result<Vec<Turn>, String> {
+    let messages = serde_json::from_str::<Vec<Value>>(json).ok();
+    let entries = messages.and_then(|messages| messages.iter().map(entry_of).collect());
+    let entries = entries.ok_or("the cell is not a JSON list of text messages; use JSONL")?;
+    Ok(of_entries(system, entries, true))
 }

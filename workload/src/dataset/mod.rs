@@ -76,18 +76,21 @@ fn read_table(source: Source, names: &Names, builder: &mut Builder) -> Result<Re
         return Err(origin.error(names.no_prompt(&quoted_list(&Header::guess(&source)))));
     };
     let notation = header.notation();
-    let columns = [&names.prompt[..], row::SYSTEM, row::LIMIT, &names.expected]
-        .map(|names| find_column(&header.names, names));
-    let context = row::context_of(&header.names, columns[0]);
-    let [prompt, system, limit, expected] = columns;
+    let [prompt, system, limit, expected] =
+        [&names.prompt[..], row::SYSTEM, row::LIMIT, &names.expected]
+            .map(|names| find_column(&header.names, names));
+    let context = row::context_of(&header.names, prompt);
+    let holds_chats = find_column(&header.names, row::CHAT) == prompt;
     let table = Delimited { source, header };
     table.each_row([prompt, context, system, limit, expected], |line, cells| {
         let [prompt, context, system, limit, expected] = cells;
-        let turns = notation.tokens(limit).map(|limit| {
-            let turns = chat::of_prompts(system, [row::with_context(prompt, context)]);
-            row::finished(turns, limit, Some(expected.into()))
-        });
-        builder.push(line, turns)
+        let turns = match holds_chats && prompt.starts_with('[') {
+            true => chat::of_json(system, prompt),
+            false => Ok(chat::of_prompts(system, [row::with_context(prompt, context)])),
+        };
+        let finish =
+            |turns| Ok(row::finished(turns, notation.tokens(limit)?, Some(expected.into())));
+        builder.push(line, turns.and_then(finish))
     })
 }
 
@@ -120,7 +123,8 @@ impl<'a> Builder<'a> {
         if !self.request.checks.expected {
             turns.iter_mut().for_each(|turn| turn.expected = None);
         } else if last.expected.is_none() {
-            let cause = "the row has no expected answer to check; fill it in, or name its column";
+            let cause =
+                "the row has no expected answer to check; fill it in, or set expected_column";
             return Err(self.origin.error_at(line, cause));
         }
         let bytes = Job { turns, ..Job::default() }.encode_to_vec();

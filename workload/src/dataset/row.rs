@@ -2,7 +2,6 @@
 
 use common::plan::{self, Api, JsonObject, Plan};
 use proto::Turn;
-use proto::conversation::entry::Role;
 use proto::turn::Input;
 use serde_json::{Value, json};
 
@@ -41,6 +40,7 @@ const EXPECTED: &[&str] = &[
     "output",
     "response",
 ];
+pub const CHAT: &[&str] = &["messages", "conversations", "conversation"];
 pub const SYSTEM: &[&str] = &["system", "system_prompt"];
 pub const LIMIT: &[&str] =
     &["max_completion_tokens", "max_tokens", "max_output_tokens", "output_tokens", "output_length"];
@@ -103,7 +103,7 @@ impl<'a> Names<'a> {
     pub fn no_prompt(&self, found: &str) -> String {
         match self.prompt[..] {
             [named] => format!("there is no {} among {found}", quoted(named)),
-            _ => format!("none of {found} is known to hold a prompt; name the one that does"),
+            _ => format!("none of {found} is known to hold a prompt; set prompt_column"),
         }
     }
 }
@@ -275,21 +275,14 @@ impl<'a> RowReader<'a> {
         if !may_be_body && items.iter().all(Value::is_string) {
             return Some(chat::of_prompts(system, items.iter().map(plain_text)));
         }
-        let mut entries: Vec<_> = items.iter().filter_map(chat::entry_of).collect();
+        let entries: Vec<_> = items.iter().filter_map(chat::entry_of).collect();
         if entries.len() < items.len() {
             if may_be_body || entries.is_empty() {
                 return None;
             }
             remark("messages that are not text from a user, assistant or system are left out");
         }
-        let awaits_reply = entries.last().is_some_and(|last| last.role() == Role::User);
-        if !system.is_empty() {
-            entries.insert(0, chat::entry(Role::System, system.into()));
-        }
-        Some(match may_be_body && awaits_reply {
-            true => vec![chat::as_one_turn(entries)],
-            false => chat::as_session(entries),
-        })
+        Some(chat::of_entries(system, entries, may_be_body))
     }
 
     fn body(&self, mut row: JsonObject) -> Turn {

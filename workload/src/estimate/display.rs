@@ -67,7 +67,7 @@ fn cells(figures: &Figures) -> [String; 5] {
     cells.map(|cell| cell.unwrap_or_else(|| "unknown".into()))
 }
 
-fn short(name: &str) -> String {
+pub fn short(name: &str) -> String {
     name.chars().filter(|letter| !letter.is_control()).take(NAME_WIDTH).collect()
 }
 

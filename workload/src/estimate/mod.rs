@@ -90,10 +90,10 @@ pub(crate) fn of_run<'a>(
     let mut endpoints = Vec::new();
     for (at, endpoint) in plan.endpoints.iter().enumerate() {
         let part = Part::new(plan, &lanes, |lane| lane.endpoint == at);
+        let name = display::short(&endpoint.name);
         if part.is_unpriced {
-            unknowns.push(format!("The cost of {:?} is unknown: it has no price.", endpoint.name));
+            unknowns.push(format!("The cost of {name:?} is unknown: it has no price."));
         } else if part.hourly_usd.is_some() && expected.duration.is_none() {
-            let name = &endpoint.name;
             unknowns.push(format!("The cost of {name:?} is unknown: the load has no set length."));
         }
         let figures = part.figures(&expected, &worst);

@@ -97,7 +97,7 @@ impl<'a> Source<'a> {
         if head.trim_ascii().is_empty() {
             return Err(origin.error("the file is empty"));
         }
-        if head.iter().take(1024).any(|&byte| byte == 0) {
+        if head.iter().take(16).any(|&byte| byte == 0) {
             return Err(origin.error(
                 "this is not UTF-8 text; unpack an archive, and export a spreadsheet or Parquet \
                  file as CSV or JSONL",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
-use reqwest::StatusCode;
+use reqwest::{ClientBuilder, StatusCode};
 
 use super::tokenizer::{LARGEST_BUNDLE_BYTES, Tokenizer};
 
@@ -18,6 +18,7 @@ pub fn tokenizer_json(model: &str) -> Result<Vec<u8>, String> {
         .or_else(|| Some(env::home_dir()?.join(".cache")));
     let hub = Hub {
         url: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
+        client: ClientBuilder::new,
         token: variable("HF_TOKEN"),
         cache: cache_home.map(|home| home.join("tokenstorm/tokenizers")),
     };
@@ -26,6 +27,7 @@ pub fn tokenizer_json(model: &str) -> Result<Vec<u8>, String> {
 
 struct Hub {
     url: String,
+    client: fn() -> ClientBuilder,
     token: Option<String>,
     cache: Option<PathBuf>,
 }
@@ -63,9 +65,9 @@ impl Hub {
 
     async fn download(&self, model: &str) -> Result<Vec<u8>, String> {
         // Fails only if a provider is installed already.
-        #[allow(deprecated, reason = "ring builds with only a C compiler")]
+        #[expect(deprecated, reason = "ring builds with only a C compiler")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE);
+        let client = (self.client)().connect_timeout(PATIENCE).read_timeout(PATIENCE);
         let url = format!("{}/{model}/resolve/main/tokenizer.json", self.url.trim_end_matches('/'));
         let mut request = client.build().map_err(failed)?.get(url);
         if let Some(token) = &self.token {
@@ -111,4 +113,43 @@ fn store(path: &Path, json: &[u8]) -> io::Result<()> {
     file.write_all(json)?;
     file.persist(path)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    const JSON: &str = r#"{"version": "1.0", "added_tokens": [],
+        "model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}}"#;
+
+    #[test]
+    fn only_a_real_tokenizer_is_cached_and_then_the_hub_is_not_needed() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let cache = tempfile::tempdir().unwrap();
+        let hub = Hub {
+            url: format!("http://{}/", listener.local_addr().unwrap()),
+            client: || ClientBuilder::new().no_proxy(),
+            token: Some("secret".into()),
+            cache: Some(cache.path().into()),
+        };
+        let server = thread::spawn(move || {
+            [(401, ""), (200, "<html>"), (200, JSON)].map(|(status, body)| {
+                let (mut stream, _) = listener.accept().unwrap();
+                let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                write!(stream, "HTTP/1.1 {status} \r\nconnection: close\r\n\r\n{body}").unwrap();
+                head
+            })
+        });
+        assert!(hub.tokenizer_json("a/b").unwrap_err().contains("set HF_TOKEN"));
+        assert!(hub.tokenizer_json("a/b").unwrap_err().contains("not a usable"));
+        assert_eq!(hub.tokenizer_json("a/b").unwrap(), JSON.as_bytes());
+        let [.., head] = server.join().unwrap();
+        assert_eq!(head[0], "GET /a/b/resolve/main/tokenizer.json HTTP/1.1");
+        assert!(head.contains(&"authorization: Bearer secret".into()));
+        assert_eq!(hub.tokenizer_json("a/b").unwrap(), JSON.as_bytes());
+    }
 }

@@ -46,6 +46,8 @@ const OUTPUT: &[&str] = &[
     "max_tokens",
 ];
 
+pub const FIELD_COUNT: usize = 11;
+
 /// One thing for each column that a trace may have.
 #[derive(Clone, Copy)]
 pub struct Fields<T> {
@@ -60,10 +62,11 @@ pub struct Fields<T> {
     pub phase: T,
     pub endpoint: T,
     pub weight: T,
+    pub turn: T,
 }
 
 impl<T> Fields<T> {
-    pub fn from_array(fields: [T; 10]) -> Self {
+    pub fn from_array(fields: [T; FIELD_COUNT]) -> Self {
         let [
             time,
             input,
@@ -75,6 +78,7 @@ impl<T> Fields<T> {
             phase,
             endpoint,
             weight,
+            turn,
         ] = fields;
         Self {
             time,
@@ -87,10 +91,11 @@ impl<T> Fields<T> {
             phase,
             endpoint,
             weight,
+            turn,
         }
     }
 
-    pub fn into_array(self) -> [T; 10] {
+    pub fn into_array(self) -> [T; FIELD_COUNT] {
         let Self {
             time,
             input,
@@ -102,27 +107,33 @@ impl<T> Fields<T> {
             phase,
             endpoint,
             weight,
+            turn,
         } = self;
-        [time, input, output, request, blocks, asked_input, asked_output, phase, endpoint, weight]
+        [
+            time,
+            input,
+            output,
+            request,
+            blocks,
+            asked_input,
+            asked_output,
+            phase,
+            endpoint,
+            weight,
+            turn,
+        ]
     }
 }
 
 pub type Columns = Fields<Option<usize>>;
 
-fn time_column(header: &[String], named: &TraceColumns) -> Option<usize> {
-    if let Some(name) = &named.time {
-        return find_column(header, &[name]);
-    }
+fn usual_time_column(header: &[String]) -> Option<usize> {
     let with_unit = |column: &String| {
         let name = column.trim_end_matches(|letter: char| !letter.is_alphanumeric());
         let stem = name.trim_end_matches(char::is_alphanumeric);
         unit_in_name(column).is_some() && TIME.iter().any(|name| same_name(stem, name))
     };
     find_column(header, TIME).or_else(|| header.iter().position(with_unit))
-}
-
-pub fn is_header(names: &[String], named: &TraceColumns) -> bool {
-    time_column(names, named).is_some()
 }
 
 impl Columns {
@@ -134,9 +145,9 @@ impl Columns {
                 .map(Some)
                 .ok_or_else(|| missing(&format!("it has no column {}", quoted(name)))),
         };
-        let time = column(&named.time, &[])?.or_else(|| time_column(header, named));
+        let time = column(&named.time, &[])?.or_else(|| usual_time_column(header));
         if time.is_none() {
-            return Err(missing("name the column with each request's time in the profile"));
+            return Err(missing("set load.columns.time to the column with each request's time"));
         }
         let is_ours = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
         let ours = |name| find_column(header, &[name]).filter(|_| is_ours);
@@ -151,6 +162,7 @@ impl Columns {
             phase: ours("phase"),
             endpoint: ours("endpoint"),
             weight: ours("weight"),
+            turn: ours("turn"),
         })
     }
 

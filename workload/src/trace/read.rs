@@ -2,7 +2,7 @@
 
 use common::plan::{self, Api, Plan};
 
-use super::columns::{Columns, Fields, is_header};
+use super::columns::{Columns, FIELD_COUNT, Fields};
 use super::store::{Sorter, Store};
 use super::time::Clock;
 use super::{BLOCK_TOKENS, Row};
@@ -34,7 +34,7 @@ pub fn read(
             reader.take(line, cells.each_ref().map(|cell| cell.trim()))?;
         }
     } else {
-        let Some(header) = Header::find(&source, |names| is_header(names, &trace.columns)) else {
+        let Some(header) = header(&source, &trace.columns) else {
             let cause = Columns::find(&Header::guess(&source), &trace.columns).err();
             return Err(origin.error(cause.unwrap_or_default()));
         };
@@ -49,6 +49,13 @@ pub fn read(
     }
     notes.extend(reader.remarks.notes(origin));
     Ok((reader.sorter.finish().map_err(Error::Spool)?, reader.earliest_us))
+}
+
+/// A title such as `Date,2024-05-12` also names a time, so a row with lengths too comes first.
+fn header(source: &Source, named: &plan::TraceColumns) -> Option<Header> {
+    let has_lengths = |columns: Columns| columns.input.or(columns.output).is_some();
+    Header::find(source, |names| Columns::find(names, named).is_ok_and(has_lengths))
+        .or_else(|| Header::find(source, |names| Columns::find(names, named).is_ok()))
 }
 
 struct RowReader<'a> {
@@ -87,7 +94,7 @@ impl<'a> RowReader<'a> {
                 quoted_list(header)
             )));
         }
-        if plan.endpoints.iter().any(|endpoint| endpoint.api == Api::OpenaiEmbeddings) {
+        if plan.endpoints.iter().all(|endpoint| endpoint.api == Api::OpenaiEmbeddings) {
             // Embeddings have no output, so none is no sign of failure.
             columns.output = None;
         }
@@ -112,7 +119,7 @@ impl<'a> RowReader<'a> {
         })
     }
 
-    fn take(&mut self, line: u64, cells: [&str; 10]) -> Result<(), Error> {
+    fn take(&mut self, line: u64, cells: [&str; FIELD_COUNT]) -> Result<(), Error> {
         let row = self.row(line, Fields::from_array(cells));
         if let Some(row) = row.map_err(|cause| self.origin.error_at(line, cause))? {
             self.rows += 1;
@@ -136,7 +143,11 @@ impl<'a> RowReader<'a> {
         let tokens = |asked, counted| -> Result<_, String> {
             Ok(self.notation.tokens(asked)?.or(self.notation.tokens(counted)?))
         };
-        let input_tokens = tokens(cells.asked_input, cells.input)?;
+        // What a later turn asked for leaves out the conversation before it.
+        let input_tokens = match cells.turn {
+            "" | "0" => tokens(cells.asked_input, cells.input)?,
+            _ => tokens(cells.input, cells.asked_input)?,
+        };
         let output_tokens = tokens(cells.asked_output, cells.output)?;
         let lacks =
             |column: Option<usize>, tokens: Option<u32>| column.is_some() && tokens.is_none();
@@ -190,8 +201,12 @@ fn blocks(cell: &str, input_tokens: Option<u32>) -> Result<Vec<u64>, String> {
     if cell.is_empty() {
         return Ok(Vec::new());
     }
-    let ids: Vec<u64> = serde_json::from_str(cell)
-        .map_err(|_| format!("hash_ids {} is not a list of whole numbers", quoted(cell)))?;
+    // Dataframes save whole numbers as `1.0` or as `"1"`, and CSV files may drop the brackets.
+    let ids = cell.split(['[', ']', ',', '"', ' ', '\n']).filter(|id| !id.is_empty());
+    let ids: Vec<u64> =
+        ids.map(|id| id.trim_end_matches(".0").parse())
+            .collect::<Result<_, _>>()
+            .map_err(|_| format!("hash_ids {} is not a list of whole numbers", quoted(cell)))?;
     match input_tokens {
         Some(tokens) if ids.len() > (tokens / BLOCK_TOKENS + 1) as usize => Err(format!(
             "{} hash_ids are too many for {tokens} tokens; each must stand for {BLOCK_TOKENS}",

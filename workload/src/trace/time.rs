@@ -92,11 +92,16 @@ impl Clock {
         };
         self.unit_us = self.unit_us.or_else(unix_unit).or(self.likely_unit_us);
         let unit_us = self.unit_us.ok_or_else(|| {
-            format!("the time {} has no unit; set time_unit, such as \"s\" or \"ms\"", quoted(text))
+            format!(
+                "the time {} has no unit; set load.columns.time_unit, such as \"s\" or \"ms\"",
+                quoted(text)
+            )
         })?;
         match (number * unit_us).round() {
             micros if micros.abs() < 1e18 => Ok(micros as i64),
-            _ => Err(format!("the time {} is too large; check time_unit", quoted(text))),
+            _ => {
+                Err(format!("the time {} is too large; check load.columns.time_unit", quoted(text)))
+            }
         }
     }
 
@@ -109,7 +114,10 @@ impl Clock {
         if let Some(pattern) = &self.pattern {
             let standard = || by_standard(text).filter(|_| !self.is_pattern_given);
             return by_pattern(pattern, text).or_else(standard).ok_or_else(|| {
-                format!("{} is not a date and time like {pattern:?}; see time_format", quoted(text))
+                format!(
+                    "{} is not a date and time like {pattern:?}; see load.columns.time_format",
+                    quoted(text)
+                )
             });
         }
         let mut readings = patterns().filter_map(|pattern| {
@@ -118,7 +126,7 @@ impl Clock {
         });
         let Some((pattern, micros)) = readings.next() else {
             return Err(format!(
-                "{} is not a date with a time to the second; set time_format, such as \
+                "{} is not a number, nor a date with a time to the second; set load.columns.time_format, such as \
                  \"%d/%m/%Y %H:%M\"",
                 quoted(text)
             ));
@@ -128,7 +136,7 @@ impl Clock {
             readings.find(|(other, _)| day_first(other) != day_first(&pattern))
         {
             return Err(format!(
-                "{} could have its day or its month first; set time_format to {pattern:?} or {other:?}",
+                "{} could have its day or its month first; set load.columns.time_format to {pattern:?} or {other:?}",
                 quoted(text)
             ));
         }

@@ -31,6 +31,10 @@ fn every_format_of_plain_prompts_gives_the_same_rows_in_a_cycle() {
         ("a.txt", "\u{feff}one, é\r\n\r\ntwo"),
         ("a.csv", "id,Prompt\n1,\"one, é\"\n,\n2,two\n"),
         ("a.csv", "My prompts\r\nQUESTION;id\r\none, é;1\r\ntwo;2"),
+        (
+            "a.csv",
+            "messages\n\"[{\"\"role\"\":\"\" User\"\",\"\"content\"\":\"\"one, é\"\"}]\"\ntwo",
+        ),
         ("a.tsv", "text\tid\none, é\t1\ntwo\t2"),
         ("a.jsonl", "{\"prompt\": \"one, \\u00e9\", \"id\": 1}\n\n{\"Text\": \"two\"}\n"),
         (

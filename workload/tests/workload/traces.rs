@@ -49,7 +49,7 @@ fn every_spelling_of_a_trace_gives_the_same_jobs() {
         format!("\u{feff}{}\r\n\r\n", AZURE.replace('\n', "\r\n")),
         AZURE.replace('\n', "\r"),
         AZURE.replace(',', "\t").to_lowercase(),
-        format!("Monday's traffic\n,,\n{}\n,,\n", AZURE.replace(",2500", ",\"2,500\"")),
+        format!("Date,Monday\n,,\n{}\n,,\n", AZURE.replace(",2500", ",\"2,500\"")),
         AZURE.replace(',', ";").replace("2023-11-16", "16.11.2023").replace("2500", "2.500"),
         AZURE.replace("2023-11-16", "11/16/23"),
         AZURE.replace("2023-11-16", "16 Nov 2023"),
@@ -127,7 +127,7 @@ fn failed_rows_are_left_out_and_said_to_be() {
 #[test]
 fn hash_ids_become_shared_blocks() {
     let mooncake = replay(
-        r#"{"timestamp": 9, "input_length": 600, "output_length": 5, "hash_ids": [0, 7]}
+        r#"{"timestamp": 9, "input_length": 600, "output_length": 5, "hash_ids": [0.0, "7"]}
            {"timestamp": 3, "input_length": 1100, "output_length": 5, "hash_ids": [0, 1, 2]}"#,
     );
     let blocks: Vec<_> =
@@ -179,10 +179,11 @@ fn a_run_s_own_records_replay() {
             record(900.5, "measured", "b", None, Some(44), 1),
             record(700.5, "warmup", "a", Some(30), Some(44), 1),
             record(950.5, "measured", "a", None, Some(0), 1),
+            record(990.5, "measured", "a", Some(30), Some(124), 1).replace('{', "{\"turn\":1,"),
         ]
         .concat(),
     );
-    assert_eq!(records.rows(), [(0, 30, 50), (200, 44, 50), (250, 21, 50)]);
+    assert_eq!(records.rows(), [(0, 30, 50), (200, 44, 50), (250, 21, 50), (290, 124, 50)]);
     for note in ["probe and baseline", "first endpoint", "a sample"] {
         assert_says(&records.notes(), note);
     }
