@@ -1,0 +1,69 @@
+//! One user alone, and how much slower each type of request is under load.
+
+use common::{Count, Metric, Share, Tally};
+use serde::Serialize;
+
+use super::per;
+use crate::run::{Phase, Run, Scope};
+
+#[derive(Serialize)]
+pub struct Baseline {
+    #[serde(skip)]
+    pub label: String,
+    pub endpoint: String,
+    pub region: String,
+    pub request: String,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub ttft: Slowdown,
+    pub tpot: Slowdown,
+    pub e2e: Slowdown,
+}
+
+/// Of medians.
+#[derive(Serialize)]
+pub struct Slowdown {
+    pub alone_ms: Option<f64>,
+    pub under_load_ms: Option<f64>,
+    pub slowdown: Option<f64>,
+}
+
+pub fn percentile_ms(tally: &Tally, metric: Metric, share: Share) -> Option<f64> {
+    tally.latencies[metric].percentile(share).map(|time| time.as_millis_f64())
+}
+
+pub fn median_ms(tally: &Tally, metric: Metric) -> Option<f64> {
+    percentile_ms(tally, metric, Share::P50)
+}
+
+pub fn baselines(run: &Run, loaded: Scope) -> Vec<Baseline> {
+    let mut baselines = Vec::new();
+    for lane in run.lanes() {
+        for (request_type, request) in run.request_types() {
+            let scope = Scope { request_type: Some(request_type), ..loaded.in_lane(lane) };
+            let alone = run.tally(Phase::Baseline, Scope { step: None, ..scope });
+            if alone.sent() == 0 {
+                continue;
+            }
+            let under_load = run.tally(Phase::Measured, scope);
+            let [ttft, tpot, e2e] = [Metric::Ttft, Metric::Tpot, Metric::E2e].map(|metric| {
+                let [alone_ms, under_load_ms] =
+                    [&alone, &under_load].map(|tally| median_ms(tally, metric));
+                let slowdown = under_load_ms.zip(alone_ms).and_then(|(now, alone)| per(now, alone));
+                Slowdown { alone_ms, under_load_ms, slowdown }
+            });
+            baselines.push(Baseline {
+                label: run.label(scope),
+                endpoint: run.endpoint_name(lane.endpoint).into(),
+                region: run.region_name(lane.region).into(),
+                request: request.into(),
+                succeeded: alone.counts[Count::Succeeded],
+                failed: alone.counts[Count::Failed],
+                ttft,
+                tpot,
+                e2e,
+            });
+        }
+    }
+    baselines
+}

@@ -1,0 +1,246 @@
+//! Where a request's time goes: the network, a queue, or the model.
+
+use common::{Lane, Metric, Share, Tally};
+use serde::Serialize;
+
+use super::{median_ms, per, percentile_ms};
+use crate::run::{Phase, Run, Scope};
+
+/// A delay below this is nobody's trouble.
+const NOTICEABLE_MS: f64 = 20.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Model,
+    Queueing,
+    Network,
+    Unknown,
+}
+
+/// The mean success of one lane. Network, queueing and model add up to `first_text_ms`.
+#[derive(Serialize)]
+pub struct Breakdown {
+    #[serde(skip)]
+    pub lane: Lane,
+    pub endpoint: String,
+    pub region: String,
+    pub cause: Cause,
+    /// TTFT, or E2E where nothing is streamed.
+    pub first_text_ms: f64,
+    /// The median bare TCP handshake.
+    pub round_trip_ms: Option<f64>,
+    /// The median of the requests that opened a connection.
+    pub connect_ms: Option<f64>,
+    /// The way there and back with any gateway on it, and each request's share of connection set-up.
+    pub network_ms: Option<f64>,
+    /// How much longer the way is than from the nearest region.
+    pub farther_ms: f64,
+    pub queueing_ms: Option<f64>,
+    pub model_ms: Option<f64>,
+    /// From the first text to the end.
+    pub generation_ms: Option<f64>,
+    /// The part of `generation_ms` that one user alone does not wait.
+    pub generation_slowed_ms: Option<f64>,
+    pub evidence: Vec<&'static str>,
+}
+
+/// What was seen of one lane, by type of request.
+struct Seen {
+    lane: Lane,
+    loaded: Tally,
+    probe: Tally,
+    alone: Tally,
+    /// Under load, and alone.
+    types: Vec<(Tally, Tally)>,
+}
+
+fn first_text(tally: &Tally) -> Metric {
+    if tally.latencies[Metric::Ttft].count() > 0 { Metric::Ttft } else { Metric::E2e }
+}
+
+fn mean_ms(tally: &Tally, metric: Metric) -> Option<f64> {
+    tally.latencies[metric].mean_ms()
+}
+
+fn fastest_ms(tally: &Tally, metric: Metric) -> Option<f64> {
+    tally.latencies[metric].exact().map(|exact| exact.min.as_millis_f64())
+}
+
+impl Seen {
+    fn new(run: &Run, scope: Scope, lane: Lane) -> Self {
+        let of = |phase, request_type| {
+            let step = scope.step.filter(|_| phase == Phase::Measured);
+            run.tally(phase, Scope { step, request_type, ..scope.in_lane(lane) })
+        };
+        let of_type = |(id, _)| (of(Phase::Measured, Some(id)), of(Phase::Baseline, Some(id)));
+        Self {
+            lane,
+            loaded: of(Phase::Measured, None),
+            probe: of(Phase::Probe, None),
+            alone: of(Phase::Baseline, None),
+            types: run.request_types().map(of_type).collect(),
+        }
+    }
+
+    /// A mean over the types that have a value, each weighed by its requests under load.
+    fn mean_of_types(&self, value: impl Fn(usize, &Tally, &Tally) -> Option<f64>) -> Option<f64> {
+        let (mut sum, mut requests) = (0.0, 0.0);
+        for (index, (loaded, alone)) in self.types.iter().enumerate() {
+            if let Some(value) = value(index, loaded, alone) {
+                let weight = loaded.latencies[Metric::E2e].count() as f64;
+                sum += value * weight;
+                requests += weight;
+            }
+        }
+        per(sum, requests)
+    }
+
+    /// Time that the server does not account for, when nothing waits. Under load it would take in
+    /// any queue that the server does not report.
+    fn outside_server_ms(&self) -> Option<f64> {
+        let fastest = |tally| fastest_ms(tally, Metric::OutsideServer);
+        median_ms(&self.alone, Metric::OutsideServer).or_else(|| {
+            fastest(&self.loaded).into_iter().chain(fastest(&self.probe)).reduce(f64::min)
+        })
+    }
+
+    fn round_trip_ms(&self) -> Option<f64> {
+        median_ms(&self.probe, Metric::RoundTrip)
+    }
+
+    /// How much later than in `other` the same requests start when nothing waits. A delay behind a
+    /// proxy shows in no handshake, but it shows here.
+    fn later_than(&self, other: &Self) -> Option<f64> {
+        const ENOUGH_UNDER_LOAD: u64 = 10;
+        self.mean_of_types(|index, loaded, alone| {
+            let (other_loaded, other_alone) = &other.types[index];
+            let metric = first_text(loaded);
+            let (ours, theirs, share) = if alone.sent() > 0 {
+                (alone, other_alone, Share::P50)
+            } else if loaded.sent().min(other_loaded.sent()) >= ENOUGH_UNDER_LOAD {
+                (loaded, other_loaded, Share(100_000))
+            } else {
+                return None;
+            };
+            let usual = percentile_ms(theirs, metric, share)?;
+            // A longer way delays every request, the fastest too, and does not slow the tokens.
+            let later = (percentile_ms(ours, metric, share)? - usual)
+                .min(fastest_ms(ours, metric)? - fastest_ms(theirs, metric)?);
+            let speeds = median_ms(ours, Metric::Tpot).zip(median_ms(theirs, Metric::Tpot));
+            let slower_model = speeds.is_some_and(|(ours, theirs)| ours > theirs * 1.25 + 1.0);
+            Some(if later < usual * 0.02 || slower_model { 0.0 } else { later })
+        })
+    }
+
+    /// The way there and back, without connection set-up.
+    fn way_ms(&self, siblings: &[&Self]) -> Option<f64> {
+        let compared = siblings.iter().filter_map(|other| {
+            let later = self.later_than(other).filter(|&later| later > 0.0)?;
+            Some(later + other.round_trip_ms().unwrap_or(0.0))
+        });
+        let inferred = self.outside_server_ms().or_else(|| compared.reduce(f64::max));
+        inferred.into_iter().chain(self.round_trip_ms()).reduce(f64::max)
+    }
+
+    fn breakdown(&self, run: &Run, way: Option<f64>, nearest: f64) -> Option<Breakdown> {
+        let loaded = &self.loaded;
+        let metric = first_text(loaded);
+        let first_text_ms = mean_ms(loaded, metric)?;
+        let set_up = loaded.latencies[Metric::Connect].exact().map_or(0.0, |exact| {
+            exact.sum.as_millis_f64() / loaded.latencies[Metric::E2e].count().max(1) as f64
+        });
+        let network_ms = way.map(|way| (way + set_up).min(first_text_ms));
+        let after_network = first_text_ms - network_ms.unwrap_or(0.0);
+
+        let reported = mean_ms(loaded, Metric::OutsideServer)
+            .map(|outside| (outside - network_ms.unwrap_or(0.0)).max(0.0))
+            .into_iter()
+            .chain(mean_ms(loaded, Metric::ServerQueue))
+            .reduce(|outside, inside| outside + inside);
+        let beyond_baseline = self.mean_of_types(|_, loaded, alone| {
+            let alone = median_ms(alone, metric)?;
+            Some(mean_ms(loaded, metric)? - alone - set_up)
+        });
+        // A server's own account of its prefill is exact; one of its total time may hide a queue.
+        let knows_prefill = loaded.latencies[Metric::ServerPrefill].count() > 0;
+        let queueing_ms = match (reported, beyond_baseline) {
+            (Some(reported), _) if knows_prefill => Some(reported),
+            (reported, Some(beyond)) => Some(beyond.max(reported.unwrap_or(0.0))),
+            (_, None) => mean_ms(loaded, Metric::ServerQueue).and(reported),
+        }
+        .map(|queueing| queueing.clamp(0.0, after_network));
+
+        let generation = |tally: &Tally| {
+            Some((mean_ms(tally, Metric::E2e)? - mean_ms(tally, Metric::Ttft)?).max(0.0))
+        };
+        let slowed = self.mean_of_types(|_, loaded, alone| {
+            let speed = per(median_ms(alone, Metric::Tpot)?, mean_ms(loaded, Metric::Tpot)?)?;
+            Some(generation(loaded)? * (1.0 - speed).max(0.0))
+        });
+        let evidence = [
+            (reported.is_some(), "server timings"),
+            (beyond_baseline.is_some(), "baseline"),
+            (self.round_trip_ms().is_some(), "round trip"),
+        ];
+        let mut breakdown = Breakdown {
+            lane: self.lane,
+            endpoint: run.endpoint_name(self.lane.endpoint).into(),
+            region: run.region_name(self.lane.region).into(),
+            cause: Cause::Unknown,
+            first_text_ms,
+            round_trip_ms: self.round_trip_ms(),
+            connect_ms: [loaded, &self.probe].iter().find_map(|of| median_ms(of, Metric::Connect)),
+            network_ms,
+            farther_ms: way.map_or(0.0, |way| way - nearest),
+            queueing_ms,
+            model_ms: queueing_ms.map(|queueing| after_network - queueing),
+            generation_ms: self.mean_of_types(|_, loaded, _| generation(loaded)),
+            generation_slowed_ms: slowed,
+            evidence: evidence.into_iter().filter_map(|(has, name)| has.then_some(name)).collect(),
+        };
+        breakdown.cause = breakdown.diagnose();
+        Some(breakdown)
+    }
+}
+
+impl Breakdown {
+    fn diagnose(&self) -> Cause {
+        let network = self.network_ms.unwrap_or(0.0);
+        let queueing = self.queueing_ms.unwrap_or(0.0);
+        let generation = self.generation_ms.unwrap_or(0.0);
+        let from_load = queueing + self.generation_slowed_ms.unwrap_or(0.0);
+        let waits = queueing >= NOTICEABLE_MS.max(self.first_text_ms / 2.0)
+            || from_load >= NOTICEABLE_MS.max((self.first_text_ms + generation) / 2.0);
+        let is_far = self.farther_ms >= NOTICEABLE_MS
+            || network >= NOTICEABLE_MS.max(self.first_text_ms / 4.0);
+        if waits && (!is_far || from_load > network) {
+            Cause::Queueing
+        } else if is_far {
+            Cause::Network
+        } else if self.model_ms.is_some() || generation > self.first_text_ms {
+            Cause::Model
+        } else {
+            Cause::Unknown
+        }
+    }
+}
+
+pub fn breakdowns(run: &Run, scope: Scope) -> Vec<Breakdown> {
+    let seen: Vec<_> = run.lanes().map(|lane| Seen::new(run, scope, lane)).collect();
+    let model = |lane: Lane| {
+        let endpoint = &run.plan().endpoints[lane.endpoint as usize];
+        (lane.endpoint, &endpoint.target(run.region_name(lane.region)).model)
+    };
+    let same_model = |lane| seen.iter().filter(move |other| model(other.lane) == model(lane));
+    let ways: Vec<_> =
+        seen.iter().map(|one| one.way_ms(&same_model(one.lane).collect::<Vec<_>>())).collect();
+    let of_lane = |(one, &way): (&Seen, _)| {
+        let of_endpoint =
+            seen.iter().zip(&ways).filter(|(other, _)| other.lane.endpoint == one.lane.endpoint);
+        let nearest = of_endpoint.map(|(_, way)| way.unwrap_or(0.0)).reduce(f64::min)?;
+        one.breakdown(run, way, nearest)
+    };
+    seen.iter().zip(&ways).filter_map(of_lane).collect()
+}

@@ -1,0 +1,226 @@
+//! What was measured and how. Two runs can be compared only as far as their contracts agree.
+
+use std::collections::BTreeMap;
+
+use common::plan::{
+    Api, Cache, Cancel, Checks, Distribution, Endpoint, Images, Input, JsonObject, LimitField,
+    RequestType, Target, TokenizerSource,
+};
+use common::{Micros, Price, Tally};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{COUNTING_METHODS, Named, describe_pacing, describe_stage};
+use crate::run::{Phase, Run};
+
+#[derive(Serialize)]
+pub struct Contract {
+    pub labels: BTreeMap<String, String>,
+    pub endpoints: Named<EndpointTerms>,
+    pub workload: Named<RequestTerms>,
+    pub load_model: LoadModel,
+    pub boundaries: Boundaries,
+    /// `usage`, `tokenizer` or `events`; several are joined by `+`.
+    pub counting_method: Option<String>,
+    pub tokenizer: Option<TokenizerSource>,
+    pub cache_state: String,
+    pub calibration: Vec<CalibrationTerms>,
+    pub seed: u64,
+    pub versions: Value,
+}
+
+#[derive(Serialize)]
+pub struct EndpointTerms {
+    api: Api,
+    #[serde(flatten)]
+    pub target: TargetTerms,
+    regions: Named<TargetTerms>,
+    /// The body fields that the profile sets. Any other is the server's default.
+    sampling: JsonObject,
+    /// Names only, as a value may be private.
+    headers: Vec<String>,
+    http2: bool,
+    connection_lifetime_s: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct TargetTerms {
+    url: String,
+    pub model: String,
+    price: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct RequestTerms {
+    weight: f64,
+    input: String,
+    output_tokens: String,
+    stream: bool,
+    exact_output: bool,
+    system_prompt_bytes: Option<usize>,
+    turns: Option<String>,
+    images: Option<Images>,
+    cancel: Option<Cancel>,
+    checks: Option<Checks>,
+    model: Option<String>,
+    price: Option<String>,
+    sampling: JsonObject,
+}
+
+#[derive(Serialize)]
+pub struct LoadModel {
+    pub pacing: String,
+    pub stages: Vec<String>,
+    requests: Option<u64>,
+    regions: Vec<String>,
+    region_mode: &'static str,
+    region_weights: BTreeMap<String, u32>,
+}
+
+#[derive(Serialize)]
+pub struct Boundaries {
+    latency: &'static str,
+    measured: &'static str,
+    cold_start: bool,
+    timeout_s: f64,
+    first_token_timeout_s: Option<f64>,
+    idle_timeout_s: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct CalibrationTerms {
+    endpoint: String,
+    region: String,
+    overhead_tokens: u32,
+    tokens_per_word: f64,
+    limit_field: Option<LimitField>,
+}
+
+fn describe_distribution(distribution: Distribution) -> String {
+    match distribution {
+        Distribution::Fixed(value) => value.to_string(),
+        Distribution::Uniform { min, max } => format!("{min} to {max}"),
+        Distribution::Normal { mean, stddev, min, max } => {
+            format!("{mean} ± {stddev}, within {min} to {max}")
+        }
+    }
+}
+
+fn describe_price(price: &Price) -> String {
+    match price {
+        Price::PerHour(hourly) => format!("{hourly} an hour"),
+        Price::Tokens(price) => {
+            let [input, output] =
+                [price.base.input, price.base.output].map(|one| one.times(1_000_000));
+            let tiers = if price.tiers.is_empty() { "" } else { ", with long-context tiers" };
+            format!("{input} in and {output} out per million tokens{tiers}")
+        }
+    }
+}
+
+impl From<&Target> for TargetTerms {
+    fn from(target: &Target) -> Self {
+        let price = target.price.as_ref().map(describe_price);
+        Self { url: target.url.clone(), model: target.model.clone(), price }
+    }
+}
+
+impl From<&Endpoint> for EndpointTerms {
+    fn from(endpoint: &Endpoint) -> Self {
+        let regional = endpoint.regional_targets.iter();
+        Self {
+            api: endpoint.api,
+            target: (&endpoint.default_target).into(),
+            regions: regional.map(|(region, target)| (region.clone(), target.into())).collect(),
+            sampling: endpoint.body.clone(),
+            headers: endpoint.headers.keys().cloned().collect(),
+            http2: endpoint.connection.http2,
+            connection_lifetime_s: endpoint.connection.lifetime.map(Micros::as_secs_f64),
+        }
+    }
+}
+
+impl From<&RequestType> for RequestTerms {
+    fn from(request: &RequestType) -> Self {
+        Self {
+            weight: request.weight,
+            input: match &request.input {
+                Input::Synthetic(tokens) => {
+                    format!("synthetic, {} tokens", describe_distribution(*tokens))
+                }
+                Input::Prompt(prompt) => format!("one prompt of {} bytes", prompt.len()),
+                Input::Dataset(dataset) => format!("dataset {}", dataset.path.display()),
+            },
+            output_tokens: describe_distribution(request.output_tokens),
+            stream: request.stream,
+            exact_output: request.exact_output,
+            system_prompt_bytes: request.system.as_ref().map(String::len),
+            turns: request.turns.map(describe_distribution),
+            images: request.images,
+            cancel: request.cancel,
+            checks: Some(request.checks.clone()).filter(|checks| *checks != Checks::default()),
+            model: request.model.clone(),
+            price: request.price.as_ref().map(describe_price),
+            sampling: request.body.clone(),
+        }
+    }
+}
+
+fn counting_method(tally: &Tally) -> Option<String> {
+    let used = COUNTING_METHODS.iter().filter(|(_, count)| tally.counts[*count] > 0);
+    used.map(|(name, _)| name.to_string()).reduce(|first, next| format!("{first}+{next}"))
+}
+
+impl Contract {
+    pub fn new(run: &Run) -> Self {
+        let (plan, spec) = (run.plan(), &run.contents.state.spec);
+        let (load, shape) = (&plan.load, &plan.load.shape);
+        let shapes: Vec<_> = match spec.study {
+            Some(_) => run.load_steps().map(|log| &log.step.shape).collect(),
+            None => vec![shape],
+        };
+        let stages = shapes
+            .iter()
+            .flat_map(|shape| shape.stages.iter().map(|stage| describe_stage(shape, stage)));
+        let calibration = run.log().calibrations.iter().map(|found| CalibrationTerms {
+            endpoint: run.endpoint_name(found.lane.endpoint).into(),
+            region: run.region_name(found.lane.region).into(),
+            overhead_tokens: found.overhead_tokens,
+            tokens_per_word: (found.tokens_per_word * 1e3).round() / 1e3,
+            limit_field: found.limit_field,
+        });
+        Self {
+            labels: plan.labels.clone(),
+            endpoints: plan.endpoints.iter().map(|each| (each.name.clone(), each.into())).collect(),
+            workload: plan.requests.iter().map(|each| (each.name.clone(), each.into())).collect(),
+            load_model: LoadModel {
+                pacing: describe_pacing(&shapes.first().unwrap_or(&shape).pacing),
+                stages: stages.collect(),
+                requests: shape.requests,
+                regions: run.log().regions.clone(),
+                region_mode: if load.replicate { "replicate" } else { "split" },
+                region_weights: load.region_weights.clone(),
+            },
+            boundaries: Boundaries {
+                latency: "from the start of sending, connection set-up included; successes only",
+                measured: "requests due after the warm-up, each drained to its end",
+                cold_start: plan.cold_start,
+                timeout_s: load.timeouts.total.as_secs_f64(),
+                first_token_timeout_s: load.timeouts.first_token.map(Micros::as_secs_f64),
+                idle_timeout_s: load.timeouts.idle.map(Micros::as_secs_f64),
+            },
+            counting_method: counting_method(&run.tally(Phase::Measured, Default::default())),
+            tokenizer: plan.tokenizer.clone(),
+            cache_state: match plan.cache {
+                Cache::Cold => "cold".into(),
+                Cache::Repeat => "repeat".into(),
+                Cache::SharedPrefix { tokens, groups } => {
+                    format!("shared prefix of {tokens} tokens in {groups} groups")
+                }
+            },
+            calibration: calibration.collect(),
+            seed: plan.seed,
+            versions: json!({ "run": spec.version, "report": env!("CARGO_PKG_VERSION") }),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What the run spent, and each part's share of an hourly price.
+
+use std::collections::BTreeMap;
+
+use common::plan::Target;
+use common::{Cell, Count, Lane, Money, Presence, Price, Span, Totals};
+use serde::Serialize;
+
+use super::{Steady, per};
+use crate::run::{Part, Run, Scope};
+
+#[derive(Serialize)]
+pub struct Spend {
+    pub spend_usd: Option<f64>,
+    /// What workers that we no longer hear may have spent besides.
+    pub spend_unconfirmed_usd: Option<f64>,
+    pub spend_at_most_usd: Option<f64>,
+    pub spend_partly_priced: bool,
+    pub max_spend_usd: Option<f64>,
+}
+
+impl Spend {
+    pub fn new(run: &Run) -> Self {
+        let plan = run.plan();
+        let prices: Vec<_> = if run.log().regions.is_empty() {
+            let targets = plan.endpoints.iter().flat_map(|endpoint| endpoint.targets());
+            targets.map(|target| target.price.is_some()).collect()
+        } else {
+            run.lanes().flat_map(|lane| priced_types(run, lane, None)).collect()
+        };
+        let usd = |amount: Money| prices.contains(&true).then(|| amount.as_usd());
+        let spend = Money(run.total(Count::CostPicodollars)) + run.log().time_cost;
+        let unconfirmed: Money = (run.contents.state.members.iter())
+            .filter(|member| member.presence == Presence::Lost)
+            .map(|member| member.account.unreported())
+            .sum();
+        let cap = run.log().cap.or(plan.max_spend).filter(|&cap| cap != Money::UNLIMITED);
+        Self {
+            spend_usd: usd(spend),
+            spend_unconfirmed_usd: usd(unconfirmed),
+            spend_at_most_usd: usd(spend + unconfirmed),
+            spend_partly_priced: prices.contains(&true) && prices.contains(&false),
+            max_spend_usd: cap.map(Money::as_usd),
+        }
+    }
+}
+
+/// Whether each type of request has a price in this lane, or only `wanted` does.
+pub fn priced_types(run: &Run, lane: Lane, wanted: Option<u32>) -> impl Iterator<Item = bool> {
+    let types = run.request_types().filter(move |(id, _)| wanted.is_none_or(|only| only == *id));
+    types.map(move |(id, _)| {
+        run.plan()
+            .price(lane.endpoint as usize, run.region_name(lane.region), id as usize)
+            .is_some()
+    })
+}
+
+/// One deployment that is paid for by the hour.
+pub struct Rental {
+    pub usd_per_s: f64,
+    /// The lanes that share its cost.
+    pub lanes: Vec<Lane>,
+}
+
+pub fn rentals(run: &Run) -> Vec<Rental> {
+    let mut rentals = Vec::new();
+    let same = |one: &Target, other: &Target| one.url == other.url && one.price == other.price;
+    for (id, endpoint) in (0..).zip(&run.plan().endpoints) {
+        let all_lanes = || run.lanes().filter(move |lane| lane.endpoint == id);
+        for (position, target) in endpoint.targets().enumerate() {
+            let Some(Price::PerHour(hourly)) = target.price else { continue };
+            if endpoint.targets().take(position).any(|earlier| same(earlier, target)) {
+                continue;
+            }
+            let own: Vec<_> = all_lanes()
+                .filter(|lane| same(endpoint.target(run.region_name(lane.region)), target))
+                .collect();
+            let lanes = if own.is_empty() { all_lanes().collect() } else { own };
+            rentals.push(Rental { usd_per_s: hourly.as_usd() / 3600.0, lanes });
+        }
+    }
+    rentals
+}
+
+/// In dollars: of the whole time, and of the steady time alone.
+#[derive(Clone, Copy, Default)]
+pub struct Rent {
+    pub whole: f64,
+    pub steady: f64,
+}
+
+impl Rent {
+    pub fn add(&mut self, other: Self, share: f64) {
+        self.whole += other.whole * share;
+        self.steady += other.steady * share;
+    }
+}
+
+/// Hourly prices, shared among a step's stages by their length, and within a stage by the time
+/// that requests were in flight.
+pub struct Rents {
+    /// Each cell's rent, and its weight.
+    cells: BTreeMap<Cell, (Rent, f64)>,
+}
+
+fn weight(totals: &Totals) -> f64 {
+    totals.tally.counts[Count::BusyMicros] as f64 + totals.tally.sent() as f64
+}
+
+/// From the first send to the last reply.
+pub fn active_span<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>) -> Span {
+    let mut whole = Totals::default();
+    parts.into_iter().filter_map(|part| part.totals.active).for_each(|span| whole.cover(span));
+    whole.active.unwrap_or_default()
+}
+
+impl Rents {
+    pub fn new(run: &Run, steady: &Steady) -> Self {
+        let mut cells = BTreeMap::<Cell, (Rent, f64)>::new();
+        for rental in rentals(run) {
+            for log in &run.log().steps {
+                let scope = Scope { step: Some(log.step.id), ..Scope::default() };
+                let mut parts = run.parts(scope);
+                parts.retain(|part| rental.lanes.contains(&part.lane));
+                let stage_of = |part: &Part| part.cell.map(|cell| cell.stage);
+                let seconds = |parts| log.clock.unpaused(active_span(parts)).as_secs_f64();
+                let stages = || parts.chunk_by(|one, next| stage_of(one) == stage_of(next));
+                // Stages overlap while one drains, so their lengths add up to more than the step's.
+                let scale = per(seconds(&parts[..]), stages().map(seconds).sum()).unwrap_or(0.0);
+                for stage in stages() {
+                    let steady_time = steady.length(Scope { stage: stage_of(&stage[0]), ..scope });
+                    let rent = Rent {
+                        whole: rental.usd_per_s * seconds(stage) * scale,
+                        steady: rental.usd_per_s * steady_time.as_secs_f64(),
+                    };
+                    let total = stage.iter().map(|part| weight(part.totals)).sum();
+                    for (cell, part) in stage.iter().filter_map(|part| Some((part.cell?, part))) {
+                        let own = weight(part.totals);
+                        let (sum, _) = cells.entry(cell).or_insert((Rent::default(), own));
+                        sum.add(rent, per(own, total).unwrap_or(0.0));
+                    }
+                }
+            }
+        }
+        Self { cells }
+    }
+
+    pub fn of(&self, part: &Part) -> Rent {
+        if let Some(cell) = part.cell {
+            return self.cells.get(&cell).map(|(rent, _)| *rent).unwrap_or_default();
+        }
+        let of_lane = || {
+            let cells = self.cells.iter();
+            cells.filter(|(cell, _)| (cell.step, cell.lane) == (part.step, part.lane))
+        };
+        let share = per(weight(part.totals), of_lane().map(|(_, (_, weight))| weight).sum());
+        let mut sum = Rent::default();
+        of_lane().for_each(|(_, (rent, _))| sum.add(*rent, share.unwrap_or(0.0)));
+        sum
+    }
+}

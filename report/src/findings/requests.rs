@@ -1,0 +1,224 @@
+//! Findings about what became of the requests, and how they were counted and paid for.
+
+use common::plan::Cache;
+use common::{Count, Micros, Money, ratio};
+
+use super::{Findings, Severity};
+use crate::figures::{Group, union};
+use crate::run::{Phase, Run, Scope};
+use crate::summary::Summary;
+use crate::text::{self, about, counted, part_of, percent, usd};
+use crate::verdict::describe_errors;
+
+/// A share of requests from which a trouble is a warning.
+const MATTERS: f64 = 0.01;
+
+fn severity(part: u64, whole: u64) -> Severity {
+    if part as f64 >= whole as f64 * MATTERS { Severity::Warning } else { Severity::Note }
+}
+
+fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (String, &'a Group)> {
+    let label = |id| run.label(Scope { endpoint: Some(id), ..Scope::default() });
+    (0..).map(label).zip(summary.by_endpoint.values())
+}
+
+impl Findings {
+    pub(super) fn outcomes(&mut self, run: &Run, summary: &Summary) {
+        let over_steps = if summary.pools_steps() { " over all steps" } else { "" };
+        for (label, group) in endpoints(run, summary) {
+            let (tally, requests) = (&group.tally, &group.requests);
+            if let Some(errors) = describe_errors(tally) {
+                let ended = requests.succeeded + requests.failed;
+                let failed = part_of(requests.failed, ended, "request");
+                let text = format!("{failed} failed{over_steps}, {errors}.");
+                self.add(severity(requests.failed, ended), "failures", about(&label, &text));
+            }
+            let at_limit = tally.counts[Count::SkippedAtLimit];
+            if at_limit > 0 {
+                let text = format!(
+                    "The offered rate was missed: {} met the limit on requests in flight and \
+                     were skipped{over_steps}. They count against goodput.",
+                    part_of(at_limit, requests.scheduled, "arrival")
+                );
+                self.add(severity(at_limit, requests.scheduled), "skipped", about(&label, &text));
+            }
+        }
+        let baseline = run.tally(Phase::Baseline, Scope::default());
+        if let Some(errors) = describe_errors(&baseline) {
+            let failed = part_of(baseline.counts[Count::Failed], baseline.sent(), "request");
+            self.warn("baseline_failures", format!("In the baseline, {failed} failed, {errors}."));
+        }
+    }
+
+    pub(super) fn losses(&mut self, run: &Run, summary: &Summary) {
+        if summary.partial {
+            let lost = match &summary.lost_workers[..] {
+                [] => String::new(),
+                [name] => format!("worker {name} was lost, and "),
+                names => format!("workers {} were lost, and ", text::some_of(names)),
+            };
+            let unknown = counted(run.total(Count::Unknown), "request");
+            self.warn(
+                "partial",
+                format!("Partial results: {lost}the outcome of {unknown} is unknown."),
+            );
+        }
+        let counts = &summary.overall.tally.counts;
+        let pauses = run.load_steps().flat_map(|log| &log.clock.pauses);
+        let outages = union(run.log().outages.iter().chain(pauses).copied());
+        let lengths = outages.iter().map(|span| (span.until.min(run.log().now) - span.from).0);
+        let (length, skipped) = (Micros(lengths.sum()), counts[Count::SkippedInOutage]);
+        if length > Micros::ZERO {
+            let text = format!(
+                "For {length} the full load was not offered, through a fault in the cluster. \
+                 Steady rates leave that time out."
+            );
+            self.warn("outage", text);
+        }
+        if skipped > 0 {
+            let skipped_of = part_of(skipped, summary.overall.requests.scheduled, "arrival");
+            let text = format!("{skipped_of} could not be sent, through a fault in the cluster.");
+            self.add(severity(skipped, summary.overall.requests.scheduled), "skipped", text);
+        }
+        if counts[Count::Untimed] > 0 {
+            let untimed = counted(counts[Count::Untimed], "request");
+            self.warn("untimed", format!("No latency is known of {untimed} whose worker froze."));
+        }
+    }
+
+    pub(super) fn replies(&mut self, run: &Run, summary: &Summary) {
+        for (label, group) in endpoints(run, summary) {
+            let counts = &group.tally.counts;
+            let came =
+                ratio(counts[Count::SyntheticOutputTokens], counts[Count::AskedOutputTokens]);
+            let short = format!(
+                "had under half the asked length; in all, replies came to {} of it. \
+                 `exact_output = true` asks servers that can to generate it all",
+                text::or_absent(came, percent)
+            );
+            let troubles = [
+                ("short_replies", Count::Short, short.as_str()),
+                (
+                    "checks_failed",
+                    Count::CheckFailed,
+                    "failed a check, which counts against goodput",
+                ),
+                ("prompts_cut", Count::PromptCut, "had their prompt cut by the server"),
+                ("filtered", Count::Filtered, "were cut off by a content filter"),
+                ("no_text", Count::NoText, "had tokens but no text, and so no TTFT"),
+                ("near_rate_limit", Count::NearRateLimit, "had under a tenth of a rate limit left"),
+            ];
+            for (kind, count, what) in troubles.into_iter().filter(|each| counts[each.1] > 0) {
+                let whole = if count == Count::NearRateLimit {
+                    group.tally.sent()
+                } else {
+                    group.requests.succeeded
+                };
+                let text = format!("{} {what}.", part_of(counts[count], whole, "response"));
+                self.add(severity(counts[count], whole), kind, about(&label, &text));
+            }
+            if let Some(tokens) = group.tokens_per_event.filter(|n| !(0.95..1.05).contains(n)) {
+                let text = format!(
+                    "Each event carries {} tokens, so ITL is the gap between events. TPOT is the \
+                     time per token.",
+                    text::number(tokens)
+                );
+                self.note("tokens_per_event", about(&label, &text));
+            }
+            let hits = group.cache_hit_share.filter(|&share| share > 0.0).map(|share| {
+                format!("The server read {} of the prompt tokens from its cache.", percent(share))
+            });
+            if run.plan().cache == Cache::Repeat {
+                let hits = hits.as_deref().unwrap_or("The server reports no cache hits.");
+                let text = format!("Prompts repeat exactly, so a cache can flatter TTFT. {hits}");
+                self.warn("cache", about(&label, &text));
+            } else if let Some(hits) = hits {
+                self.note("cache", about(&label, &hits));
+            }
+        }
+    }
+
+    pub(super) fn spend(&mut self, run: &Run, summary: &Summary) {
+        let spend = &summary.spend;
+        if summary.overrun_tokens > 0 {
+            let beyond = Money(run.total(Count::OverrunPicodollars));
+            let cost = (beyond > Money::ZERO).then(|| format!(", {beyond} more than was reserved"));
+            let tokens = counted(summary.overrun_tokens, "token");
+            let text = format!("The server generated {tokens} past the output limit");
+            self.warn("overrun", format!("{text}{}.", cost.unwrap_or_default()));
+        }
+        let unconfirmed = spend.spend_unconfirmed_usd.filter(|&amount| amount > 0.0);
+        if let Some((more, most)) = unconfirmed.zip(spend.spend_at_most_usd) {
+            let [more, most] = [more, most].map(usd);
+            let text = format!("Lost workers may have spent {more} more: at most {most} in all.");
+            self.warn("spend_unconfirmed", text);
+        }
+        if spend.spend_partly_priced {
+            self.warn(
+                "partly_priced",
+                "Some requests have no price, and the spend leaves them out.".into(),
+            );
+        }
+        let in_full = run.total(Count::ChargedInFull);
+        if in_full > 0 && run.total(Count::CostPicodollars) > 0 {
+            let text = format!(
+                "The spend holds the worst case for {} that reported no usage, so the real bill may be lower.",
+                counted(in_full, "request")
+            );
+            self.note("charged_in_full", text);
+        }
+    }
+
+    pub(super) fn method(&mut self, run: &Run, summary: &Summary) {
+        let overall = &summary.overall;
+        let guessed = [
+            (
+                Count::CountedByEvents,
+                Severity::Warning,
+                "by their events, which may carry several each",
+            ),
+            (Count::CountedByTokenizer, Severity::Note, "with the tokenizer"),
+        ];
+        for (count, severity, how) in guessed {
+            if overall.tally.counts[count] > 0 {
+                let some =
+                    part_of(overall.tally.counts[count], overall.requests.succeeded, "response");
+                let text = format!("{some} had no usage, so their tokens were counted {how}.");
+                self.add(severity, "counting_method", text);
+            }
+        }
+        let groups =
+            summary.by_endpoint_and_request.values().flat_map(|types| types.values().zip(0..));
+        let scarce = groups.flat_map(|(group, id): (_, usize)| {
+            run.plan().requests[id].slo.latencies.iter().filter_map(move |limit| {
+                let samples = group.latency(limit.metric).count;
+                let needed = limit.percentile.samples_needed();
+                (1..needed).contains(&samples).then_some((samples, needed, limit))
+            })
+        });
+        if let Some((samples, needed, limit)) = scarce.min_by_key(|(samples, ..)| *samples) {
+            let text = format!(
+                "Too few samples: {}.p{} was judged on {samples}, and below {needed} it is \
+                 simply the slowest.",
+                limit.metric,
+                limit.percentile.as_percent()
+            );
+            self.warn("too_few_samples", text);
+        }
+        if overall.resent > 0 {
+            let resent = counted(overall.resent, "request");
+            self.note(
+                "resent",
+                format!("{resent} met a closed kept-alive connection and went out again."),
+            );
+        }
+        if summary.records.sampled {
+            let kept = counted(summary.records.kept, "record");
+            let text = format!(
+                "requests.jsonl is a sample of {kept}, each with its weight. Counts and \
+                 percentiles cover every request."
+            );
+            self.note("sampled_records", text);
+        }
+    }
+}

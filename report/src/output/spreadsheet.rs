@@ -1,0 +1,152 @@
+//! `summary.csv` and `timeline.csv`. An absent figure is an empty field.
+
+use std::io::{self, Write};
+
+use common::{Count, Metric, Micros, Share, Span};
+use serde_json::Value;
+
+use crate::Report;
+use crate::figures::{Group, Named, overlaps, priced_types, rentals, stretches};
+use crate::run::Run;
+use crate::text::plain;
+
+/// Text that no spreadsheet runs as a formula.
+fn inert(text: &str) -> String {
+    let text = plain(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
+/// A group's figures, each under its path in `summary.json`.
+fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
+    // These have keys of their own in each group, so they cannot be columns.
+    const UNEVEN: [&str; 3] = ["errors", "error_messages", "too_few_samples"];
+    let field = |value: &Value| value.as_number().map(ToString::to_string).unwrap_or_default();
+    let mut columns = Vec::new();
+    let figures = serde_json::to_value(group)?;
+    for (name, value) in figures.as_object().into_iter().flatten() {
+        match value.as_object() {
+            _ if UNEVEN.contains(&name.as_str()) => {}
+            Some(parts) => {
+                columns.extend(
+                    parts.iter().map(|(part, value)| (format!("{name}.{part}"), field(value))),
+                );
+            }
+            None => columns.push((name.clone(), field(value))),
+        }
+    }
+    let errors: Vec<_> =
+        group.errors.iter().map(|(kind, count)| format!("{kind}={count}")).collect();
+    columns.push(("errors".into(), errors.join(" ")));
+    Ok(columns)
+}
+
+pub fn summary_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let summary = &report.summary;
+    let mut csv = csv::Writer::from_writer(out);
+    let names = columns(&summary.overall)?.into_iter().map(|(name, _)| name);
+    csv.write_record(["group".into(), "name".into()].into_iter().chain(names))?;
+    let mut write = |kind: &str, name: &str, group| {
+        let fields = columns(group)?.into_iter().map(|(_, field)| field);
+        io::Result::Ok(csv.write_record([kind.into(), inert(name)].into_iter().chain(fields))?)
+    };
+    write("overall", "overall", &summary.overall)?;
+    let splits = [
+        ("request", &summary.by_request),
+        ("endpoint", &summary.by_endpoint),
+        ("region", &summary.by_region),
+        ("worker", &summary.by_worker),
+        ("stage", &summary.by_stage),
+        ("backend", &summary.by_backend),
+        ("turn", &summary.by_turn),
+    ];
+    for (kind, groups) in splits {
+        groups.0.iter().try_for_each(|(name, group)| write(kind, name, group))?;
+    }
+    let mut crossed: Vec<(_, _, &Named<Group>)> = Vec::new();
+    if summary.by_endpoint.0.len() > 1 {
+        for (kind, endpoints) in [
+            ("endpoint/request", &summary.by_endpoint_and_request),
+            ("endpoint/region", &summary.by_endpoint_and_region),
+        ] {
+            crossed.extend(endpoints.0.iter().map(|(name, groups)| (kind, name, groups)));
+        }
+        let steps = summary.study.iter().flat_map(|study| &study.steps);
+        crossed.extend(steps.map(|step| ("stage/endpoint", &step.name, &step.by_endpoint)));
+    }
+    for (kind, outer, groups) in crossed {
+        groups
+            .0
+            .iter()
+            .try_for_each(|(name, group)| write(kind, &format!("{outer}/{name}"), group))?;
+    }
+    csv.flush()
+}
+
+/// The step and stage that run in the middle of `span`.
+fn stage_in(run: &Run, span: Span) -> Option<(u32, &common::plan::Stage)> {
+    let middle = Micros(span.from.0.midpoint(span.until.0));
+    let started = run.load_steps().filter(|log| log.clock.start < span.until);
+    let log = started.last()?;
+    let shape = &log.step.shape;
+    Some((log.step.id, &shape.stages[shape.stage_at(log.clock.offset(middle))]))
+}
+
+pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    const METRICS: [Metric; 5] =
+        [Metric::Ttft, Metric::Itl, Metric::Tpot, Metric::E2e, Metric::SendLag];
+    const SHARES: [Share; 3] = [Share::P50, Share::P95, Share::P99];
+    let run = &report.run;
+    let mut csv = csv::Writer::from_writer(out);
+    let fixed = "time_s,duration_s,endpoint,region,step,stage,warmup,outage,due,sent,succeeded,\
+                 failed,cancelled,skipped,requests_per_s,output_tokens_per_s,concurrency,cost_usd";
+    let percentiles = METRICS
+        .iter()
+        .flat_map(|metric| SHARES.map(|share| format!("{metric}_p{}_ms", share.as_percent())));
+    csv.write_record(fixed.split(',').map(String::from).chain(percentiles))?;
+    let field = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
+    let rentals = rentals(run);
+    let pauses = run.load_steps().flat_map(|log| &log.clock.pauses);
+    let outages: Vec<_> = run.log().outages.iter().chain(pauses).copied().collect();
+    for stretch in stretches(run, Micros::ZERO) {
+        let (step, stage) = stage_in(run, stretch.span).unzip();
+        let seconds = stretch.span.length().as_secs_f64();
+        for lane in run.lanes() {
+            let period = stretch.period(|other| other == lane);
+            let (tally, flow) = (&period.tally, &period.flow);
+            let rent: f64 = (rentals.iter().filter(|rental| rental.lanes.contains(&lane)))
+                .map(|rental| rental.usd_per_s * seconds / rental.lanes.len() as f64)
+                .sum();
+            let priced = priced_types(run, lane, None).any(|priced| priced);
+            let place = [
+                stretch.span.from.as_secs_f64().to_string(),
+                seconds.to_string(),
+                inert(run.endpoint_name(lane.endpoint)),
+                inert(run.region_name(lane.region)),
+                field(step.map(f64::from)),
+                inert(stage.map_or("", |stage| &stage.name)),
+                stage.is_some_and(|stage| stage.warmup).to_string(),
+                overlaps(stretch.span, &outages).to_string(),
+            ];
+            let [succeeded, failed, cancelled] =
+                [Count::Succeeded, Count::Failed, Count::Cancelled]
+                    .map(|count| tally.counts[count]);
+            let counts = [flow.due, flow.sent, succeeded, failed, cancelled, tally.skipped()];
+            let rates = [
+                period.rate(succeeded),
+                period.rate(flow.output_tokens),
+                period.concurrency(),
+                priced.then(|| tally.token_cost().as_usd() + rent),
+            ];
+            let latencies = METRICS.iter().flat_map(|&metric| {
+                tally.latencies[metric]
+                    .percentiles(SHARES)
+                    .map(|time| time.map(Micros::as_millis_f64))
+            });
+            let figures = rates.into_iter().chain(latencies).map(field);
+            csv.write_record(
+                place.into_iter().chain(counts.map(|n| n.to_string())).chain(figures),
+            )?;
+        }
+    }
+    csv.flush()
+}

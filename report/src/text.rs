@@ -1,0 +1,134 @@
+//! Numbers in words, and text from users and servers made safe to show.
+
+use common::Money;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Stands for a figure that is absent.
+pub const ABSENT: &str = "-";
+
+/// One line that cannot move a cursor, reorder what surrounds it or make XML invalid.
+pub fn plain(text: &str) -> String {
+    let harmless = |c: char| match c {
+        '\t' | '\n' | '\r' | '\u{2028}' | '\u{2029}' => ' ',
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            char::REPLACEMENT_CHARACTER
+        }
+        _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.chars().map(harmless).collect()
+}
+
+/// The longest start of `text` that fits in `columns`, and the rest.
+fn split_at_width(text: &str, columns: usize) -> (&str, &str) {
+    let mut used = 0;
+    let too_wide = text.char_indices().find(|&(_, c)| {
+        // An emoji selector has no width of its own, but widens the character before it.
+        used += if c == '\u{fe0f}' { 1 } else { c.width().unwrap_or(0) };
+        used > columns
+    });
+    text.split_at(too_wide.map_or(text.len(), |(at, _)| at))
+}
+
+/// Cuts the middle, since names often differ only at their ends.
+pub fn shorten(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let (head, _) = split_at_width(text, columns / 2);
+    let reversed: String = text.chars().rev().collect();
+    let (tail, _) = split_at_width(&reversed, columns.saturating_sub(columns / 2 + 1));
+    format!("{head}…{}", &text[text.len() - tail.len()..])
+}
+
+pub fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for mut word in text.split_ascii_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() <= columns => line.extend([" ", word]),
+            _ => {
+                while !word.is_empty() {
+                    let (head, rest) = split_at_width(word, columns);
+                    lines.push(head.into());
+                    word = rest;
+                }
+            }
+        }
+    }
+    lines
+}
+
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut grouped = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// As in "1 request" or "1,200 requests".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// About three significant digits.
+pub fn number(value: f64) -> String {
+    match value {
+        0.0 => "0".into(),
+        ..0.1 => format!("{value:.3}"),
+        ..9.995 => format!("{value:.2}"),
+        ..99.95 => format!("{value:.1}"),
+        _ => count(value.round() as u64),
+    }
+}
+
+pub fn millis(ms: f64) -> String {
+    match ms {
+        ..0.1 => format!("{ms:.2} ms"),
+        ..999.5 => format!("{} ms", number(ms)),
+        _ => format!("{} s", number(ms / 1e3)),
+    }
+}
+
+/// Never rounds a few to none, or nearly all to all.
+pub fn percent(fraction: f64) -> String {
+    let tenths = (fraction * 1e3).round();
+    match tenths {
+        0.0 if fraction > 0.0 => "<0.1%".into(),
+        1000.0 if fraction < 1.0 => ">99.9%".into(),
+        _ => format!("{}%", tenths / 10.0),
+    }
+}
+
+/// As in "5 of 20 requests (25%)".
+pub fn part_of(part: u64, whole: u64, noun: &str) -> String {
+    let share = percent(common::ratio(part, whole).unwrap_or(0.0));
+    format!("{} of {} ({share})", count(part), counted(whole, noun))
+}
+
+pub fn usd(amount: f64) -> String {
+    Money::from_usd(amount).to_string()
+}
+
+pub fn or_absent<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    value.map_or_else(|| ABSENT.into(), show)
+}
+
+/// Starts a sentence with the label of what it is about, if there is one.
+pub fn about(label: &str, sentence: &str) -> String {
+    if label.is_empty() { sentence.into() } else { format!("{label}: {sentence}") }
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
