@@ -29,6 +29,8 @@ pub struct Plan {
     pub totals_slo: TotalsSlo,
     pub baseline: bool,
     pub max_spend: Option<Money>,
+    /// The profile said `max_spend = "unlimited"`, which is not the same as saying nothing.
+    pub uncapped: bool,
     pub stop_rules: StopRules,
     pub cache: Cache,
     /// Measure the very first requests: no probe and no baseline.

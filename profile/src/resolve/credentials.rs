@@ -1,0 +1,193 @@
+//! Takes secrets out of keys, headers and URLs, and leaves a note of where each is found.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use common::{Credential, SecretPlace, SecretSource};
+use percent_encoding::percent_decode_str;
+use url::{Url, form_urlencoded};
+
+use super::Context;
+use crate::node::{Node, Result};
+use crate::overrides::API_KEY_KEYS;
+use crate::secrets;
+use crate::sensitive::{PLACEHOLDER, find_key, is_secret_name};
+
+/// Headers that follow from the request itself.
+const FRAMING_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
+
+/// Headers or query parameters: those that anyone may see, and the secret ones.
+#[derive(Default)]
+pub struct Fields {
+    pub plain: BTreeMap<String, String>,
+    pub credentials: Vec<Credential>,
+}
+
+fn variable(node: &Node) -> Result<SecretSource> {
+    let name = node.str();
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    node.ensure(
+        is_name && find_key(name).is_none(),
+        "takes the name of an environment variable, such as OPENAI_API_KEY, with no $; not the \
+         key itself",
+    )?;
+    Ok(SecretSource::Env(name.into()))
+}
+
+pub fn header_name(node: &Node, name: &str) -> Result<String> {
+    match http::HeaderName::try_from(name) {
+        Ok(_) => Ok(name.into()),
+        Err(_) => Err(node.fault("a header's name has only letters, digits and hyphens")),
+    }
+}
+
+pub fn http_url(node: &Node) -> Result<Url> {
+    let url = Url::parse(node.str());
+    let has_scheme = node.str().contains("://")
+        && url.as_ref().map_or(true, |url| matches!(url.scheme(), "http" | "https"));
+    node.ensure(has_scheme, "must start with http:// or https://")?;
+    let url = url.map_err(|error| node.invalid(format_args!("is not a valid URL: {error}")))?;
+    node.ensure(url.fragment().is_none(), "has a #, which is never sent: write it as %23")?;
+    Ok(url)
+}
+
+fn has_userinfo(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    is_secret_name(name) || find_key(value).is_some() || value == PLACEHOLDER
+}
+
+/// A URL that has nowhere to keep a secret.
+pub fn public_url(node: &Node) -> Result<String> {
+    let url = http_url(node)?;
+    node.ensure(
+        !has_userinfo(&url) && !url.query_pairs().any(|(name, _)| is_secret_name(&name)),
+        "is stored with the run, so it cannot hold a password or key: take that out of the URL",
+    )?;
+    Ok(node.str().trim().into())
+}
+
+impl Context {
+    /// Keeps a secret that is written at `node`, or in the `part` of it.
+    fn keep(&mut self, node: &Node, part: &str, text: &str) -> Result<SecretSource> {
+        node.ensure(
+            text.trim_end_matches(':') != PLACEHOLDER,
+            format_args!(
+                "holds {PLACEHOLDER}, as secrets are left out of a resolved profile: put the \
+                 secret back, or take it from a variable or file"
+            ),
+        )?;
+        let is_variable = |name: &str| name.bytes().all(|b| b.is_ascii_uppercase() || b == b'_');
+        node.ensure(
+            !text.contains("${") && !text.rsplit_once('$').is_some_and(|(_, name)| name.len() > 2 && is_variable(name)),
+            "would be sent as it is written: to read a variable, use `api_key_env`, or { env = \"NAME\" }",
+        )?;
+        let source = SecretSource::Profile(format!("{}{part}", node.path));
+        let secret = secrets::checked(text).map_err(|complaint| node.invalid(complaint))?;
+        self.inline_secrets.insert(source.id(), secret);
+        Ok(source)
+    }
+
+    fn secret_file(&mut self, node: &Node) -> Result<SecretSource> {
+        let path = self.path(node)?;
+        let is_pasted_key = !node.str().contains('/') && find_key(node.str()).is_some();
+        node.ensure(!is_pasted_key || path.exists(), "takes a file's path, not the key itself")?;
+        Ok(SecretSource::File(path))
+    }
+
+    /// A secret's text, `{ env = ... }` or `{ file = ... }`.
+    pub fn credential(&mut self, node: &Node, place: SecretPlace) -> Result<Credential> {
+        let source = match node.one_of(&["env", "file"])? {
+            Some(name) if name.key() == "env" => variable(&name)?,
+            Some(file) => self.secret_file(&file)?,
+            None => {
+                node.ensure(!node.value.is_object(), "needs `env` or `file`")?;
+                self.rewrites.push((node.path.clone(), PLACEHOLDER.into()));
+                self.keep(node, "", &node.to_text())?
+            }
+        };
+        Ok(Credential { place, source })
+    }
+
+    pub fn api_key(&mut self, table: &Node) -> Result<Option<Credential>> {
+        let Some(node) = table.one_of(API_KEY_KEYS)? else { return Ok(None) };
+        let source = match node.key() {
+            "api_key_env" => variable(&node)?,
+            "api_key_file" => self.secret_file(&node)?,
+            _ => return self.credential(&node, SecretPlace::ApiKey).map(Some),
+        };
+        Ok(Some(Credential { place: SecretPlace::ApiKey, source }))
+    }
+
+    pub fn fields(&mut self, table: &Node, place: fn(String) -> SecretPlace) -> Result<Fields> {
+        let mut fields = Fields::default();
+        for field in table.entries() {
+            let (name, value) = (field.key().to_owned(), field.to_text());
+            if field.value.is_object() || is_secret(&name, &value) {
+                fields.credentials.push(self.credential(&field, place(name))?);
+            } else {
+                field.ensure(!value.contains(char::is_control), "must be on one line")?;
+                fields.plain.insert(name, value);
+            }
+        }
+        Ok(fields)
+    }
+
+    pub fn headers(&mut self, table: &Node) -> Result<Fields> {
+        check_header_names(table)?;
+        self.fields(table, SecretPlace::Header)
+    }
+
+    /// The URL without its secrets, and those. `userinfo` is what its `user:password` is for.
+    pub fn url(&mut self, node: &Node, userinfo: SecretPlace) -> Result<(Url, Vec<Credential>)> {
+        let mut url = http_url(node)?;
+        let mut credentials = Vec::new();
+        let had_userinfo = has_userinfo(&url);
+        if had_userinfo {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let source =
+                self.keep(node, " (user)", &percent_decode_str(&pair).decode_utf8_lossy())?;
+            credentials.push(Credential { place: userinfo, source });
+            set_user(&mut url, "");
+        }
+        // Pairs that stay are kept as they were written.
+        let (mut plain, mut redacted) = (Vec::new(), Vec::new());
+        for pair in url.query().into_iter().flat_map(|query| query.split('&')) {
+            match form_urlencoded::parse(pair.as_bytes()).next() {
+                Some((name, value)) if !value.is_empty() && is_secret(&name, &value) => {
+                    let source = self.keep(node, &format!(" (query {name})"), &value)?;
+                    redacted.push(format!("{name}={PLACEHOLDER}"));
+                    credentials.push(Credential { place: SecretPlace::Query(name.into()), source });
+                }
+                _ => plain.push(pair.to_owned()),
+            }
+        }
+        let with_query = |pairs: &[String]| {
+            let mut url = url.clone();
+            url.set_query((!pairs.is_empty()).then(|| pairs.join("&")).as_deref());
+            url
+        };
+        if !credentials.is_empty() {
+            let mut shown = with_query(&[plain.clone(), redacted].concat());
+            set_user(&mut shown, if had_userinfo { PLACEHOLDER } else { "" });
+            self.rewrites.push((node.path.clone(), shown.into()));
+        }
+        Ok((with_query(&plain), credentials))
+    }
+}
+
+fn set_user(url: &mut Url, user: &str) {
+    url.set_password(None).and(url.set_username(user)).expect("an HTTP URL has a host");
+}
+
+pub fn check_header_names(table: &Node) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for header in table.entries() {
+        let name = header_name(&header, header.key())?.to_lowercase();
+        header.ensure(!FRAMING_HEADERS.contains(&name.as_str()), "is set for you: remove it")?;
+        header.ensure(seen.insert(name), "is given twice, as case does not matter: keep one")?;
+    }
+    Ok(())
+}
