@@ -1,0 +1,123 @@
+//! Ollama's native chat and generate APIs.
+
+use common::{ServerTimes, Usage};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use url::Url;
+
+use super::openai::ToolCall;
+use super::{Dialect, Format, LimitPlace, Shape, Site, count, urls};
+use crate::body::{Conversation, Json};
+use crate::decode::{TextKind, Transcript, reported_time};
+
+#[derive(Clone, Copy)]
+pub enum Ollama {
+    Chat,
+    Generate,
+}
+
+impl Ollama {
+    pub fn at(url: &Url) -> Self {
+        if urls::path_of(url).ends_with("/generate") { Self::Generate } else { Self::Chat }
+    }
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    message: Option<Message<'a>>,
+    response: Option<&'a RawValue>,
+    thinking: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+    done: Option<bool>,
+    done_reason: Option<String>,
+    prompt_eval_count: Option<f64>,
+    eval_count: Option<f64>,
+    // In nanoseconds.
+    load_duration: Option<f64>,
+    prompt_eval_duration: Option<f64>,
+    eval_duration: Option<f64>,
+    total_duration: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    thinking: Option<&'a RawValue>,
+    tool_calls: Option<Vec<ToolCall<'a>>>,
+}
+
+impl Dialect for Ollama {
+    fn complete_url(&self, url: &mut Url, _: Site) {
+        let path = match urls::path_of(url) {
+            path if path.ends_with("/chat") || path.ends_with("/generate") => path.into(),
+            path => format!("{}/api/chat", path.trim_end_matches("/api").trim_end_matches("/v1")),
+        };
+        url.set_path(&path);
+    }
+
+    fn format(&self) -> Option<Box<dyn Format>> {
+        Some(Box::new(*self))
+    }
+
+    fn streams_lines(&self) -> bool {
+        true
+    }
+
+    fn read_event(&self, line: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
+        let line: Line = serde_json::from_str(line)?;
+        transcript.error(line.error);
+        let message = line.message.unwrap_or_default();
+        transcript.text(0, TextKind::Reasoning, message.thinking.or(line.thinking));
+        transcript.text(0, TextKind::Answer, message.content.or(line.response));
+        for call in message.tool_calls.iter().flatten() {
+            transcript.text(0, TextKind::ToolCall, call.arguments());
+        }
+        if line.done == Some(true) {
+            let (input, output) = (count(line.prompt_eval_count), count(line.eval_count));
+            transcript.usage(Usage { input, output, ..Usage::default() });
+            transcript.times(ServerTimes {
+                queue: reported_time(line.load_duration, 1e-9),
+                prefill: reported_time(line.prompt_eval_duration, 1e-9),
+                decode: reported_time(line.eval_duration, 1e-9),
+                total: reported_time(line.total_duration, 1e-9),
+            });
+            transcript.finish(0, line.done_reason.as_deref());
+            transcript.end();
+        }
+        Ok(())
+    }
+}
+
+impl Format for Ollama {
+    fn shape(&self) -> Shape {
+        let limit =
+            Some(LimitPlace { parent: Some("options"), ..LimitPlace::named("num_predict") });
+        match self {
+            Self::Chat => Shape::new("messages", limit),
+            Self::Generate => Shape { system: Some("system"), ..Shape::new("prompt", limit) },
+        }
+    }
+
+    fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
+        match self {
+            Self::Chat => json.list(conversation.turns(), |json, turn| {
+                json.open_message(turn).string(turn.text);
+                write_images(json, turn.images.iter());
+                json.raw("}");
+            }),
+            Self::Generate => {
+                json.string(&conversation.dialogue_text());
+                write_images(json, conversation.images());
+            }
+        }
+    }
+}
+
+fn write_images<'a>(json: &mut Json, images: impl Iterator<Item = &'a common::Image>) {
+    let mut images = images.peekable();
+    if images.peek().is_some() {
+        json.raw(r#","images":"#).list(images, |json, image| _ = json.base64(image));
+    }
+}

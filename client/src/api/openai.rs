@@ -1,0 +1,222 @@
+//! The replies of OpenAI's chat and completions APIs, and of the servers that copy them.
+
+use common::plan::JsonObject;
+use common::{ServerTimes, Usage};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::{Site, count};
+use crate::decode::{TextKind, Transcript, reported_time};
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<TokenUsage>,
+    error: Option<&'a RawValue>,
+    /// Older vLLM and SGLang mark an error by this alone.
+    object: Option<&'a RawValue>,
+    x_groq: Option<Groq<'a>>,
+    timings: Option<&'a RawValue>,
+    metrics: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Groq<'a> {
+    usage: Option<TokenUsage>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    index: Option<u32>,
+    #[serde(borrow)]
+    delta: Option<Message<'a>>,
+    message: Option<Message<'a>>,
+    text: Option<&'a RawValue>,
+    finish_reason: Option<String>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    reasoning: Option<&'a RawValue>,
+    reasoning_content: Option<&'a RawValue>,
+    refusal: Option<&'a RawValue>,
+    tool_calls: Option<Vec<ToolCall<'a>>>,
+    function_call: Option<Function<'a>>,
+}
+
+#[derive(Deserialize)]
+pub struct ToolCall<'a> {
+    #[serde(borrow)]
+    function: Option<Function<'a>>,
+    custom: Option<Function<'a>>,
+}
+
+impl ToolCall<'_> {
+    pub fn arguments(&self) -> Option<&RawValue> {
+        self.function.as_ref().or(self.custom.as_ref())?.arguments
+    }
+}
+
+#[derive(Deserialize)]
+struct Function<'a> {
+    #[serde(borrow, alias = "input")]
+    arguments: Option<&'a RawValue>,
+}
+
+/// Mistral's content is a list of these.
+#[derive(Deserialize)]
+struct Part<'a> {
+    #[serde(borrow)]
+    text: Option<&'a RawValue>,
+    thinking: Option<Vec<Part<'a>>>,
+}
+
+#[derive(Deserialize)]
+pub struct TokenUsage {
+    prompt_tokens: Option<f64>,
+    completion_tokens: Option<f64>,
+    total_tokens: Option<f64>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
+    prompt_cache_hit_tokens: Option<f64>,
+    // Groq's, in seconds.
+    queue_time: Option<f64>,
+    prompt_time: Option<f64>,
+    completion_time: Option<f64>,
+    total_time: Option<f64>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+pub struct Details {
+    pub cached_tokens: Option<f64>,
+    pub cache_write_tokens: Option<f64>,
+    pub reasoning_tokens: Option<f64>,
+}
+
+/// llama.cpp's `timings` and vLLM's `metrics`.
+#[derive(Deserialize)]
+struct Timings {
+    queue_time_ms: Option<f64>,
+    #[serde(alias = "time_to_first_token_ms")]
+    prompt_ms: Option<f64>,
+    #[serde(alias = "generation_time_ms")]
+    predicted_ms: Option<f64>,
+}
+
+pub fn fixed_fields(site: Site) -> JsonObject {
+    let mut fields = JsonObject::new();
+    fields.insert("model".into(), site.model.into());
+    fields.insert("stream".into(), site.stream.into());
+    // Null removes the field from a user's own body: OpenAI rejects it without a stream.
+    let options = site.stream.then(|| json!({ "include_usage": true }));
+    fields.insert("stream_options".into(), options.into());
+    fields
+}
+
+pub fn read_event(event: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
+    if event.trim_ascii() == "[DONE]" {
+        transcript.end();
+        return Ok(());
+    }
+    let chunk: Chunk = serde_json::from_str(event)?;
+    let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |x| (x.usage, x.error));
+    transcript.error(chunk.error.or(groq_error));
+    if chunk.object.is_some_and(|object| object.get() == r#""error""#) {
+        transcript.fail_with(event);
+    }
+    for choice in chunk.choices.iter().flatten() {
+        let index = choice.index.unwrap_or(0);
+        transcript.error(choice.error);
+        match choice.delta.as_ref().or(choice.message.as_ref()) {
+            Some(message) => message.read(index, transcript)?,
+            None => _ = transcript.text(index, TextKind::Answer, choice.text),
+        }
+        transcript.finish(index, choice.finish_reason.as_deref());
+    }
+    if let Some(usage) = chunk.usage.or(groq_usage) {
+        usage.read(transcript);
+    }
+    // These names are not the API's, so another server may mean something else by them.
+    let timings = chunk.timings.or(chunk.metrics).map(RawValue::get);
+    if let Some(Ok(timings)) = timings.map(serde_json::from_str::<Timings>) {
+        transcript.times(ServerTimes {
+            queue: reported_time(timings.queue_time_ms, 1e-3),
+            prefill: reported_time(timings.prompt_ms, 1e-3),
+            decode: reported_time(timings.predicted_ms, 1e-3),
+            total: None,
+        });
+    }
+    Ok(())
+}
+
+pub fn read_whole(body: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
+    read_event(body, transcript)?;
+    // Ollama marks a reply that it gave up on by no finish reason and a usage of zeros.
+    if transcript.has_text() && !transcript.has_zero_usage() {
+        transcript.end();
+    }
+    Ok(())
+}
+
+impl Message<'_> {
+    fn read(&self, choice: u32, transcript: &mut Transcript) -> serde_json::Result<()> {
+        // Some servers send the same reasoning under both names.
+        if !transcript.text(choice, TextKind::Reasoning, self.reasoning) {
+            transcript.text(choice, TextKind::Reasoning, self.reasoning_content);
+        }
+        match self.content {
+            Some(parts) if parts.get().starts_with('[') => {
+                for part in serde_json::from_str::<Vec<Part>>(parts.get())? {
+                    for thought in part.thinking.iter().flatten() {
+                        transcript.text(choice, TextKind::Reasoning, thought.text);
+                    }
+                    transcript.text(choice, TextKind::Answer, part.text);
+                }
+            }
+            text => _ = transcript.text(choice, TextKind::Answer, text),
+        }
+        transcript.text(choice, TextKind::Refusal, self.refusal);
+        for call in self.tool_calls.iter().flatten() {
+            transcript.text(choice, TextKind::ToolCall, call.arguments());
+        }
+        let old_style_call = self.function_call.as_ref().and_then(|call| call.arguments);
+        transcript.text(choice, TextKind::ToolCall, old_style_call);
+        Ok(())
+    }
+}
+
+impl TokenUsage {
+    pub fn input(&self) -> u64 {
+        count(self.prompt_tokens.or(self.total_tokens))
+    }
+
+    fn read(&self, transcript: &mut Transcript) {
+        let of_input = self.prompt_tokens_details.unwrap_or_default();
+        let reasoning = count(self.completion_tokens_details.unwrap_or_default().reasoning_tokens);
+        let input = count(self.prompt_tokens);
+        // xAI and Gemini leave reasoning out of the completion count, but not out of the total.
+        let beyond_input = self.prompt_tokens.zip(self.total_tokens).map(|(part, all)| all - part);
+        transcript.usage(Usage {
+            input,
+            cached: count(of_input.cached_tokens.or(self.prompt_cache_hit_tokens)),
+            cache_write: count(of_input.cache_write_tokens),
+            long_cache_write: 0,
+            output: count(self.completion_tokens).max(count(beyond_input)),
+            reasoning,
+        });
+        let with_queue = self.total_time.map(|time| time + self.queue_time.unwrap_or(0.0));
+        transcript.times(ServerTimes {
+            queue: reported_time(self.queue_time, 1.0),
+            prefill: reported_time(self.prompt_time, 1.0),
+            decode: reported_time(self.completion_time, 1.0),
+            total: reported_time(with_queue, 1.0),
+        });
+    }
+}

@@ -1,0 +1,120 @@
+//! Request bodies, and the most that each can be billed for.
+
+mod conversation;
+mod images;
+mod json;
+mod layout;
+mod template;
+
+use std::rc::Rc;
+
+use common::plan::{Endpoint, JsonObject, RequestType};
+use common::{Prompt, TokenBound};
+use serde_json::Value;
+
+pub use self::conversation::Conversation;
+use self::images::ImageCost;
+pub use self::json::Json;
+use self::layout::Standard;
+use self::template::Template;
+use crate::Ask;
+use crate::api::{Dialect, Site};
+
+/// Room for what surrounds a prompt, so that most bodies are allocated once.
+const SPARE_BYTES: usize = 512;
+
+pub struct BodyBuilder {
+    system: Option<String>,
+    writer: Writer,
+}
+
+enum Writer {
+    Standard(Standard),
+    Template(Template),
+}
+
+impl BodyBuilder {
+    pub fn new(
+        dialect: Rc<dyn Dialect>,
+        endpoint: &Endpoint,
+        request: &RequestType,
+        site: Site,
+    ) -> Result<Self, String> {
+        let extras = [endpoint.body.clone(), request.body.clone()];
+        let (writer, takes_images) = match (dialect.format(), &endpoint.custom) {
+            (Some(format), _) => {
+                let takes_images = format.shape().takes_images;
+                let standard = Standard::new(format, site, request.exact_output, extras);
+                (Writer::Standard(standard), takes_images)
+            }
+            (None, Some(custom)) => {
+                let template = Template::new(&custom.template, site, extras);
+                let takes_images = template.takes_messages();
+                (Writer::Template(template), takes_images)
+            }
+            (None, None) => return Err("api \"custom\" needs a body template".into()),
+        };
+        if request.images.is_some() && !takes_images {
+            let (name, api) = (&request.name, endpoint.api);
+            return Err(format!("api \"{api}\" has no place for the images of request {name:?}"));
+        }
+        Ok(Self { system: request.system.clone(), writer })
+    }
+
+    pub fn build(&self, ask: Ask) -> (Vec<u8>, TokenBound) {
+        let (json, output) = match ask.prompt {
+            Prompt::Messages(messages) => {
+                let conversation = Conversation { system: self.system.as_deref(), messages };
+                let bytes = conversation.bytes();
+                let mut json = Json::with_capacity(bytes + bytes / 16 + SPARE_BYTES);
+                let output = match &self.writer {
+                    Writer::Standard(standard) => standard.write(&mut json, conversation, ask),
+                    Writer::Template(template) => template.write(&mut json, conversation, ask),
+                };
+                (json, output)
+            }
+            Prompt::Body(body) => {
+                let mut json = Json::with_capacity(SPARE_BYTES);
+                let output = match &self.writer {
+                    Writer::Standard(standard) => standard.write_own(&mut json, body, ask),
+                    Writer::Template(template) => template.write_own(&mut json, body, ask),
+                };
+                (json, output)
+            }
+        };
+        let input = json.most_input_tokens();
+        (json.into_bytes(), TokenBound { input, output })
+    }
+}
+
+/// Objects merge field by field, null removes a field, and any other value replaces it.
+/// A value that `is_kept` can only be added to.
+fn merge(fields: &mut JsonObject, patch: &JsonObject, is_kept: fn(&Value) -> bool) {
+    for (name, new) in patch {
+        match (fields.get_mut(name), new) {
+            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new, is_kept),
+            (Some(old), _) if is_kept(old) => {}
+            (_, Value::Null) => _ = fields.shift_remove(name),
+            _ => _ = fields.insert(name.clone(), new.clone()),
+        }
+    }
+}
+
+/// How many replies a body asks for, each of which may reach the output limit.
+fn reply_count(fields: &JsonObject) -> u64 {
+    const NAMES: [&str; 5] = ["n", "best_of", "n_cmpl", "candidateCount", "candidate_count"];
+    let nested = fields.get("generationConfig").and_then(Value::as_object);
+    let counts =
+        nested.into_iter().chain([fields]).flat_map(|fields| NAMES.map(|name| fields.get(name)));
+    let per_prompt = counts.flatten().filter_map(positive_number).max().unwrap_or(1);
+    // A list of numbers is one prompt, as token ids.
+    let batch = fields.get("prompt").and_then(Value::as_array);
+    let prompts = batch.map_or(1, |batch| batch.iter().filter(|item| !item.is_number()).count());
+    per_prompt.saturating_mul(prompts.max(1) as u64)
+}
+
+/// Servers also take `4.0` and `"4"` for 4.
+fn positive_number(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number > 0.0).then(|| number.ceil() as u64)
+}
