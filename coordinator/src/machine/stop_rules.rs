@@ -1,0 +1,133 @@
+//! Reasons to end a run early that show in its results.
+
+use std::collections::BTreeMap;
+
+use common::judge::{Standing, judge_requests};
+use common::plan::Plan;
+use common::{Cell, Count, ErrorKind, Lane, Micros, Money, Purpose, Step, Stop, StopReason, Tally};
+
+/// Fewer requests than this say little about an error rate.
+const FEWEST_FOR_A_RATE: u64 = 10;
+
+/// Tallies that are judged, and started afresh, each time a period ends.
+#[derive(Default)]
+struct Period {
+    since: Option<Micros>,
+    tallies: BTreeMap<(u32, u32), Tally>,
+}
+
+impl Period {
+    fn add(&mut self, now: Micros, key: (u32, u32), tally: &Tally) {
+        self.since.get_or_insert(now);
+        self.tallies.entry(key).or_default().merge(tally);
+    }
+
+    fn take_if_over(&mut self, now: Micros, length: Micros) -> BTreeMap<(u32, u32), Tally> {
+        if self.since.is_some_and(|since| now - since >= length) {
+            std::mem::take(self).tallies
+        } else {
+            BTreeMap::new()
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct StopWatch {
+    errors: Period,
+    slo: Period,
+    rejected_since: BTreeMap<(Lane, u32), Micros>,
+}
+
+/// The commonest error, for the end of a sentence.
+pub fn describe_errors(tally: &Tally) -> String {
+    let described = tally
+        .commonest_error()
+        .map(|(kind, errors)| format!("{kind}: {}", errors.commonest_message().unwrap_or("")));
+    described.unwrap_or_default()
+}
+
+impl StopWatch {
+    pub fn observe(
+        &mut self,
+        now: Micros,
+        plan: &Plan,
+        step: &Step,
+        cell: Cell,
+        tally: &Tally,
+    ) -> Option<Stop> {
+        let rules = &plan.stop_rules;
+        let endpoint = &plan.endpoints[cell.lane.endpoint as usize].name;
+        let stop = |reason, detail| Some(Stop { reason, detail });
+        let message_of =
+            |kind| tally.errors.get(&kind).map(|errors| errors.commonest_message().unwrap_or(""));
+        if matches!(step.purpose, Purpose::Probe { .. }) {
+            return None;
+        }
+        let overrun = Money(tally.counts[Count::OverrunPicodollars]);
+        if plan.max_spend.is_some() && overrun > Money::ZERO {
+            let tokens = tally.counts[Count::OverrunTokens];
+            let by = format!("at least {overrun} ({tokens} tokens past the output limit)");
+            return stop(
+                StopReason::Overrun,
+                format!("{endpoint} went past the worst case that was reserved, by {by}"),
+            );
+        }
+        if let Some(message) = message_of(ErrorKind::Quota).filter(|_| rules.on_spent_quota) {
+            return stop(
+                StopReason::Quota,
+                format!("{endpoint} says that its quota is spent: {message}"),
+            );
+        }
+        let key = (cell.lane, cell.request_type);
+        if tally.counts[Count::Succeeded] > 0 {
+            self.rejected_since.remove(&key);
+        } else if let (Some(message), Some(grace)) =
+            (message_of(ErrorKind::Auth), rules.rejected_key_grace)
+            && now - *self.rejected_since.entry(key).or_insert(now) >= grace
+        {
+            return stop(
+                StopReason::KeyRejected,
+                format!("{endpoint} has rejected the key for {grace}: {message}"),
+            );
+        }
+        if step.is_load() && rules.error_rate.is_some() {
+            self.errors.add(now, (cell.lane.endpoint, 0), tally);
+        }
+        if step.is_measured(cell.stage) && rules.slo_missed_for.is_some() {
+            self.slo.add(now, (cell.lane.endpoint, cell.request_type), tally);
+        }
+        None
+    }
+
+    pub fn review(&mut self, now: Micros, plan: &Plan) -> Option<Stop> {
+        let rules = &plan.stop_rules;
+        let name = |endpoint: u32| &plan.endpoints[endpoint as usize].name;
+        for ((endpoint, _), tally) in self.errors.take_if_over(now, rules.error_window) {
+            let rate =
+                tally.error_rate().filter(|_| tally.sent() >= FEWEST_FOR_A_RATE).unwrap_or(0.0);
+            if rules.error_rate.is_some_and(|limit| rate > limit.as_fraction()) {
+                let (percent, window, cause) =
+                    (rate * 100.0, rules.error_window, describe_errors(&tally));
+                let detail = format!(
+                    "{} failed {percent:.0}% of its requests over {window} ({cause})",
+                    name(endpoint)
+                );
+                return Some(Stop { reason: StopReason::ErrorRate, detail });
+            }
+        }
+        let period = rules.slo_missed_for?;
+        self.slo.take_if_over(now, period).into_iter().find_map(
+            |((endpoint, request_type), tally)| {
+                let request = &plan.requests[request_type as usize];
+                let checks = judge_requests(&request.slo, request.stream, &tally);
+                let missed = checks.iter().find(|check| check.standing == Standing::Missed)?;
+                let detail = format!(
+                    "over {period} on {}, {} missed its SLO: {missed}",
+                    name(endpoint),
+                    request.name
+                );
+                Some(Stop { reason: StopReason::SloMissed, detail })
+            },
+        )
+    }
+}

@@ -1,0 +1,99 @@
+//! A worker's slice of the budget. Nothing is sent unless its worst case is set aside first.
+
+use common::{Account, Money};
+
+#[derive(Debug, Default)]
+pub struct Purse {
+    capped: bool,
+    account: Account,
+    reserved: Money,
+    /// The coordinator's limit on unreserved money.
+    keep: Money,
+    /// A rough worst case for every request that is queued.
+    queued: Money,
+    starved: Money,
+    /// Totals over past requests, which scale rough worst cases to real ones.
+    rough_so_far: Money,
+    reserved_so_far: Money,
+    reported_want: Money,
+}
+
+impl Purse {
+    pub fn new(capped: bool) -> Self {
+        Self { capped, ..Self::default() }
+    }
+
+    pub fn is_capped(&self) -> bool {
+        self.capped
+    }
+
+    pub fn is_starved(&self) -> bool {
+        self.starved > Money::ZERO
+    }
+
+    fn available(&self) -> Money {
+        self.account.unreported() - self.reserved
+    }
+
+    fn wanted(&self) -> Money {
+        self.queued
+            .scaled(self.reserved_so_far.0, self.rough_so_far.0)
+            .max(self.queued)
+            .max(self.starved)
+    }
+
+    pub fn grant(&mut self, granted: Money, keep: Money) {
+        self.account.granted = self.account.granted.max(granted);
+        self.keep = keep;
+    }
+
+    pub fn queue(&mut self, rough: Money) {
+        self.queued += rough;
+    }
+
+    pub fn unqueue(&mut self, rough: Money) {
+        self.queued -= rough;
+    }
+
+    /// Moves one request's wait for money from `before` to `now`.
+    pub fn restate_wait(&mut self, before: Money, now: Money) {
+        self.starved = self.starved - before + now;
+    }
+
+    pub fn reserve(&mut self, worst_case: Money, rough: Money) -> bool {
+        if self.capped && worst_case > self.available() {
+            return false;
+        }
+        self.reserved += worst_case;
+        self.reserved_so_far += worst_case;
+        self.rough_so_far += rough;
+        true
+    }
+
+    pub fn settle(&mut self, reserved: Money, cost: Money) {
+        self.reserved -= reserved;
+        self.account.spent += cost;
+    }
+
+    /// Whether the coordinator should hear before the next regular frame.
+    pub fn has_news(&self) -> bool {
+        let (available, wanted) = (self.available(), self.wanted());
+        let running_low = available.times(2) < wanted.min(self.keep);
+        let outgrown = available < wanted && wanted > self.reported_want.times(2);
+        let recalled = self.keep.times(4) < available.min(wanted).times(3);
+        self.capped && (running_low || outgrown || recalled)
+    }
+
+    /// Returns what is not needed, and says where things stand.
+    pub fn report(&mut self) -> proto::Purse {
+        self.reported_want = self.wanted();
+        self.account.returned += self.available() - self.keep.min(self.reported_want);
+        proto::Purse {
+            spent: self.account.spent.0,
+            returned: self.account.returned.0,
+            reserved: self.reserved.0,
+            wanted: self.reported_want.0,
+            starved: self.starved.0,
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Results that have not been put in a frame yet.
+
+use common::plan::RequestType;
+use common::{
+    Cell, Count, Ending, Flow, Lane, Metric, Micros, Money, PieceKey, Reply, Results, Span, Tally,
+    Totals,
+};
+use proto::turn::Input;
+use rustc_hash::FxHashSet;
+
+use super::figures::{Figures, Observation, gaps, succeeded};
+use super::ticket::Ticket;
+
+/// Past this many, results stop opening new seconds, so that a frame stays small after a long outage.
+const MOST_PIECES: usize = 4096;
+const MOST_BACKENDS: usize = 256;
+const LAST_TURN_APART: usize = 63;
+
+/// One ended request.
+pub struct Ended<'a> {
+    pub ticket: &'a Ticket,
+    pub request: &'a RequestType,
+    pub observation: &'a Observation,
+    pub figures: Figures,
+    /// In run time.
+    pub sent: Micros,
+    pub send_lag: Micros,
+    /// `None` where tokens have no price.
+    pub cost: Option<Money>,
+}
+
+impl Ended<'_> {
+    pub fn reply(&self) -> &Reply {
+        &self.observation.reply
+    }
+
+    pub fn is_timed_success(&self) -> bool {
+        succeeded(self.reply()) && !self.observation.frozen
+    }
+
+    pub fn is_good(&self, lag: Micros) -> bool {
+        let passes = self.is_timed_success() && !self.observation.check_failed;
+        passes && self.figures.meets(&self.request.slo, self.reply(), lag)
+    }
+
+    fn span(&self) -> Span {
+        Span { from: self.sent, until: self.sent + self.figures.e2e }
+    }
+
+    fn tokens_in(&self, span: Span) -> u64 {
+        let before = |time| self.figures.tokens_before(self.reply(), time - self.sent);
+        before(span.until).saturating_sub(before(span.from))
+    }
+}
+
+#[derive(Default)]
+pub struct Recorder {
+    results: Results,
+    backends: FxHashSet<String>,
+}
+
+impl Recorder {
+    pub fn take(&mut self) -> Results {
+        std::mem::take(&mut self.results)
+    }
+
+    fn piece(
+        &mut self,
+        at: Micros,
+        cell: Cell,
+        turn: usize,
+        backend: Option<&String>,
+    ) -> &mut Totals {
+        let pieces = &mut self.results.pieces;
+        let latest = pieces.last_key_value().filter(|_| pieces.len() >= MOST_PIECES);
+        let second = latest.map_or(at.whole_secs(), |(key, _)| key.second);
+        let backend = backend.map(|name| {
+            if !self.backends.contains(name) && self.backends.len() < MOST_BACKENDS {
+                self.backends.insert(name.clone());
+            }
+            self.backends.get(name).map_or("other", String::as_str).to_owned()
+        });
+        pieces
+            .entry(PieceKey { second, cell, turn: turn.min(LAST_TURN_APART) as u32, backend })
+            .or_default()
+    }
+
+    /// Where a ticket's counts go when it has no reply.
+    pub fn tally(&mut self, at: Micros, ticket: &Ticket) -> &mut Tally {
+        &mut self.piece(at, ticket.cell(), ticket.turn, None).tally
+    }
+
+    fn flow(&mut self, at: Micros, lane: Lane) -> &mut Flow {
+        self.results.flows.entry((at.whole_secs(), lane)).or_default()
+    }
+
+    pub fn skip(&mut self, ticket: &Ticket, why: Count) {
+        let due = ticket.due_in_run_time();
+        self.tally(due, ticket).add(why, 1);
+        self.flow(due, ticket.cell().lane).due += 1;
+    }
+
+    /// Gives back the tally that the request went into.
+    pub fn record(&mut self, ended: &Ended, good: bool) -> &mut Tally {
+        let (ticket, cell, span) = (ended.ticket, ended.ticket.cell(), ended.span());
+        if ticket.orders().step.is_load() {
+            self.record_flow(ended, cell);
+        }
+        let totals = self.piece(span.until, cell, ticket.turn, ended.reply().backend.as_ref());
+        totals.cover(span);
+        let tally = &mut totals.tally;
+        count_outcome(tally, ended);
+        if succeeded(ended.reply()) {
+            count_success(tally, ended);
+        }
+        if ended.is_timed_success() {
+            record_latencies(tally, ended);
+        }
+        tally.add(Count::Good, good.into());
+        tally.add(
+            Count::GoodFromDue,
+            (good && (ticket.is_closed_loop() || ended.is_good(ended.send_lag))).into(),
+        );
+        tally
+    }
+
+    fn record_flow(&mut self, ended: &Ended, cell: Cell) {
+        let span = ended.span();
+        self.flow(ended.sent - ended.send_lag, cell.lane).due += 1;
+        self.flow(ended.sent, cell.lane).sent += 1;
+        let counts_tokens = succeeded(ended.reply());
+        let steady = ended.ticket.standing.steady.iter();
+        let steady = steady.filter(|(_, window)| {
+            counts_tokens && window.from <= span.until && span.from < window.until
+        });
+        for second in span.from.whole_secs()..=span.until.whole_secs() {
+            let second =
+                Span { from: Micros::from_secs(second), until: Micros::from_secs(second + 1) };
+            self.flow(second.from, cell.lane).merge(&Flow {
+                busy: span.overlap(second).length(),
+                output_tokens: if counts_tokens { ended.tokens_in(second) } else { 0 },
+                steady_tokens: steady
+                    .clone()
+                    .map(|(_, window)| ended.tokens_in(window.overlap(second)))
+                    .sum(),
+                ..Flow::default()
+            });
+        }
+        for &(stage, window) in steady {
+            let piece = self.piece(
+                span.until,
+                Cell { stage, ..cell },
+                ended.ticket.turn,
+                ended.reply().backend.as_ref(),
+            );
+            piece.tally.add(Count::SteadyTokens, ended.tokens_in(window));
+        }
+    }
+}
+
+fn count_outcome(tally: &mut Tally, ended: &Ended) {
+    let (reply, usage) = (ended.reply(), ended.figures.usage);
+    match &reply.ending {
+        // A frozen worker lets its own timeouts and connections lapse, so the fault may be ours.
+        Ending::Failed(_) if ended.observation.frozen => tally.add(Count::Unknown, 1),
+        Ending::Failed(failure) => tally.add_failure(failure.kind, &failure.message),
+        Ending::Cancelled => tally.add(Count::Cancelled, 1),
+        Ending::Stopped | Ending::Truncated | Ending::Filtered => tally.add(Count::Succeeded, 1),
+    }
+    if !succeeded(reply) {
+        tally.add(Count::WastedInputTokens, usage.input);
+        tally.add(Count::WastedOutputTokens, usage.output);
+    }
+    tally.add(Count::BusyMicros, reply.end.0);
+    tally.add(Count::NearRateLimit, reply.rate_limit_left.is_some_and(|left| left < 0.1).into());
+    tally.latencies[Metric::SendLag].record(ended.send_lag);
+    if let Some(round_trip) = ended.observation.round_trip {
+        tally.latencies[Metric::RoundTrip].record(round_trip);
+    }
+}
+
+fn count_success(tally: &mut Tally, ended: &Ended) {
+    let (observation, reply, figures) = (ended.observation, ended.reply(), &ended.figures);
+    let usage = figures.usage;
+    let generates = ended.ticket.flight.is_some_and(|flight| flight.bound.output > 0);
+    let prompt_cut =
+        observation.prompt_tokens >= 100 && usage.input * 10 < observation.prompt_tokens * 9;
+    for (count, amount) in [
+        (figures.counted_by, 1),
+        (Count::InputTokens, usage.input),
+        (Count::OutputTokens, usage.output),
+        (Count::CachedTokens, usage.cached),
+        (Count::CacheWriteTokens, usage.cache_write),
+        (Count::ReasoningTokens, usage.reasoning),
+        (Count::Untimed, observation.frozen.into()),
+        (Count::Truncated, (reply.ending == Ending::Truncated).into()),
+        (Count::Filtered, (reply.ending == Ending::Filtered).into()),
+        (Count::NoText, (generates && reply.text_times.is_empty()).into()),
+        (Count::PromptCut, (prompt_cut && usage.input > 0).into()),
+        (Count::CheckFailed, observation.check_failed.into()),
+    ] {
+        tally.add(count, amount);
+    }
+    if figures.ttft.is_some() {
+        tally.add(Count::TextEvents, reply.text_times.len() as u64);
+        tally.add(Count::StreamedTokens, figures.streamed_tokens);
+    }
+    let turn = ended.ticket.current_turn();
+    if let Some(Input::Synthetic(synthetic)) = &turn.input {
+        tally.add(Count::AskedInputTokens, synthetic.tokens.into());
+        // One event says nothing of an unstreamed reply's length.
+        if generates && (reply.streamed || figures.counted_by != Count::CountedByEvents) {
+            let asked = u64::from(turn.output_tokens);
+            tally.add(Count::AskedOutputTokens, asked);
+            tally.add(Count::SyntheticOutputTokens, usage.output);
+            tally.add(Count::Short, (usage.output.saturating_mul(2) < asked).into());
+        }
+    }
+}
+
+fn record_latencies(tally: &mut Tally, ended: &Ended) {
+    let (reply, figures) = (ended.reply(), &ended.figures);
+    let server = reply.server_times;
+    let parts = server.prefill.map(|prefill| {
+        prefill + server.queue.unwrap_or_default() + server.decode.unwrap_or_default()
+    });
+    let open_loop = !ended.ticket.is_closed_loop();
+    for (metric, value) in [
+        (Metric::Ttft, figures.ttft),
+        (Metric::FirstAnswer, figures.first_answer),
+        (Metric::Tpot, figures.tpot),
+        (Metric::E2e, Some(figures.e2e)),
+        (Metric::Connect, reply.connect),
+        (Metric::ServerQueue, server.queue),
+        (Metric::ServerPrefill, server.prefill),
+        (Metric::ServerDecode, server.decode),
+        (Metric::OutsideServer, server.total.or(parts).map(|inside| figures.e2e - inside)),
+    ] {
+        let Some(value) = value else { continue };
+        tally.latencies[metric].record(value);
+        if let Some(from_due) = metric.counted_from_due().filter(|_| open_loop) {
+            tally.latencies[from_due].record(value + ended.send_lag);
+        }
+    }
+    let itl = &mut tally.latencies[Metric::Itl];
+    gaps(reply).for_each(|gap| itl.record(gap));
+}
