@@ -30,7 +30,7 @@ pub fn read_text(path: &Path, most_mb: u64) -> Result<String, String> {
 }
 
 pub struct Document<'a> {
-    text: &'a str,
+    text: String,
     name: &'a str,
     pub root: Value,
     /// The keys that were set from outside the text, each with how an error names its source.
@@ -38,10 +38,12 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(text: &'a str, name: &'a str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}');
+    pub fn parse(text: &str, name: &'a str) -> Result<Self, Error> {
+        // A prompt of several lines must not depend on how the file was saved.
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let mut document = Self { text, name, root: Value::Null, overridden: Vec::new() };
-        let table = DeTable::parse(text).map_err(|error| document.syntax_error(&error))?;
+        let table =
+            DeTable::parse(&document.text).map_err(|error| document.syntax_error(&error))?;
         let root = to_json(&DeValue::Table(table.into_inner()), &KeyPath::default());
         document.root = root.map_err(|fault| document.explain(&fault))?;
         Ok(document)
@@ -81,18 +83,21 @@ impl<'a> Document<'a> {
             ""
         };
         let message = format!("not valid TOML: {}{advice}", error.message());
-        Error::in_text(self.name, self.text, span, &Fault::new(KeyPath::default(), message))
+        Error::in_text(self.name, &self.text, span, &Fault::new(KeyPath::default(), message))
     }
 
     fn explain(&self, fault: &Fault) -> Error {
         let located = self.locate(fault);
-        let is_in_text = located.as_ref().is_some_and(|(depth, _)| *depth == fault.path.0.len());
-        let to_blame = |path: &KeyPath| {
-            fault.path.is_within(path) || (!is_in_text && path.is_within(&fault.path))
-        };
-        match (self.overridden.iter().rfind(|(path, _)| to_blame(path)), located) {
+        // Where the path leaves the text, an override made the table that it goes on into.
+        let depth_in_text = located.as_ref().map_or(0, |(depth, _)| *depth);
+        let made = fault.path.0.get(..=depth_in_text);
+        let latest = || self.overridden.iter().rev();
+        let to_blame = (latest().find(|(path, _)| fault.path.is_within(path))).or_else(|| {
+            latest().find(|(path, _)| made.is_some_and(|made| path.0.starts_with(made)))
+        });
+        match (to_blame, located) {
             (Some((_, source)), _) => Error::new(format!("{source}: {}", fault.message)),
-            (None, Some((_, span))) => Error::in_text(self.name, self.text, span, fault),
+            (None, Some((_, span))) => Error::in_text(self.name, &self.text, span, fault),
             (None, None) if self.name.is_empty() => Error::new(&fault.message),
             (None, None) => Error::new(format!("{}: {}", self.name, fault.message)),
         }
@@ -100,7 +105,7 @@ impl<'a> Document<'a> {
 
     /// How many steps of the fault's path are in the text, and where the last of them is.
     fn locate(&self, fault: &Fault) -> Option<(usize, Range<usize>)> {
-        let root = DeValue::Table(DeTable::parse(self.text).ok()?.into_inner());
+        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
         let (mut value, mut located) = (&root, None);
         for (depth, step) in fault.path.0.iter().enumerate() {
             let (key, child): (Option<&Spanned<_>>, _) = match step {

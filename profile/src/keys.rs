@@ -302,3 +302,29 @@ pub const SYNONYMS: &[(&str, &[&str])] = &[
 
 /// Body fields that people expect to be keys.
 pub const SAMPLING: &[&str] = &["temperature", "top_p", "top_k", "n", "tools", "response_format"];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(kind: Kind) -> Vec<&'static str> {
+        match kind {
+            Table(keys) => {
+                keys.iter().flat_map(|key| [vec![key.name], names(key.kind)].concat()).collect()
+            }
+            Choice(choices) => choices.into(),
+            Map(inner, _) | List(inner, _) => names(*inner),
+            Either(kinds) => kinds.iter().copied().flat_map(names).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    #[test]
+    fn the_manual_has_every_key_and_choice() {
+        let code = include_str!("../../docs/profiles.md").split('`').skip(1).step_by(2);
+        let words: Vec<_> = code.flat_map(|code| code.split([' ', '"', '[', ']', ','])).collect();
+        let missing: Vec<_> =
+            names(PROFILE).into_iter().filter(|name| !words.contains(name)).collect();
+        assert_eq!(missing, [""; 0]);
+    }
+}

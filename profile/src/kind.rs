@@ -127,7 +127,10 @@ impl Kind {
                 node.items().iter().try_for_each(|item| kind.check(item))
             }
             Self::Either(kinds) => {
-                kinds.iter().find(|kind| kind.admits(node.value)).ok_or_else(mismatch)?.check(node)
+                match kinds.iter().find(|kind| kind.admits(node.value)).ok_or_else(mismatch)? {
+                    Self::Choice(choices) if !choices.contains(&node.str()) => Err(mismatch()),
+                    kind => kind.check(node),
+                }
             }
             _ => Ok(()),
         }

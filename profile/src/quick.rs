@@ -111,10 +111,14 @@ impl Quick {
         if message.starts_with("--set") {
             return Error::new(message);
         }
+        // A message that starts with its key needs no flag before it.
+        let message = message
+            .split_once(": `")
+            .filter(|(source, _)| !source.contains(' '))
+            .map_or(message.clone(), |(_, rest)| format!("`{rest}"));
         let message = message.replace("`price`", "--price-input and --price-output");
         Error::new(self.settings().iter().fold(message, |message, (flag, key, _)| {
-            let key = key.rsplit('.').next().unwrap_or(key);
-            message.replace(&format!("`{key}`"), flag).replace(&format!("{flag}: {flag}"), flag)
+            message.replace(&format!("`{}`", key.rsplit('.').next().unwrap_or(key)), flag)
         }))
     }
 }

@@ -41,34 +41,31 @@ pub fn quotable(name: &str) -> &str {
 
 /// Where the first secret on a line may start.
 fn find_secret(line: &str) -> Option<usize> {
-    static ASSIGNMENT: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"([A-Za-z0-9_.-]+)["']?\s*[=:]\s*|([A-Za-z0-9_.-]+)\s+"#));
-    static USERINFO: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?:://|=\s*["']?)([^\s=]*@)|://([^"]*@)"#));
-    let named = ASSIGNMENT.captures_iter(line).find_map(|found| {
-        let name = found.get(1).or(found.get(2))?.as_str();
-        (is_secret_name(name) || name.ends_with("headers")).then(|| found.get_match().end())
+    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([A-Za-z0-9_.-]+)["']?[\s=:]*"#));
+    let named = NAME.captures_iter(line).find_map(|found| {
+        let holds_secrets = |name: &str| is_secret_name(name) || name == "headers";
+        found[1].split('.').any(holds_secrets).then(|| found.get_match().end())
     });
-    let userinfo = USERINFO.captures(line).and_then(|found| {
-        let address = found.get(1).or(found.get(2))?;
-        Some(address.start() + address.as_str().find("://").map_or(0, |scheme| scheme + 3))
+    let userinfo = line.rfind('@').map(|at| {
+        let scheme_end = line[..at].find("://").map(|scheme| scheme + "://".len());
+        scheme_end.or(line[..at].find('=').map(|equals| equals + 1)).unwrap_or(0)
     });
     [named, userinfo, find_key(line)].into_iter().flatten().min()
 }
 
 /// How much of `line`, which follows the text `earlier`, is safe to show.
 pub fn safe_length(earlier: &str, line: &str, hide_value: bool) -> usize {
-    let assigns = |line: &str| line.contains('=') || line.trim_start().starts_with('[');
-    let continues_a_secret = !assigns(line)
-        && earlier.lines().rfind(|line| assigns(line)).and_then(find_secret).is_some();
-    if continues_a_secret {
+    let is_header = |line: &&str| line.trim_start().starts_with('[');
+    let assigns = |line: &&str| line.contains('=') || is_header(line);
+    let is_secret = |line: Option<&str>| line.and_then(find_secret).is_some();
+    if !assigns(&line) && is_secret(earlier.lines().rfind(assigns)) {
         return 0;
     }
-    let first_text = line.find('=').filter(|_| hide_value).and_then(|equals| {
-        let is_number = line[equals + 1..].trim().parse::<f64>().is_ok();
-        let is_table = line[equals + 1..].trim_start().starts_with('{');
-        let from = if is_table { line[equals..].find(['"', '\''])? } else { 1 };
-        (!is_number).then_some(equals + from)
+    let hide_value = hide_value || is_secret(earlier.lines().rfind(is_header));
+    let value = line.split_once('=').filter(|_| hide_value).and_then(|(_, value)| {
+        let value = value.trim_start();
+        let shown = if value.starts_with('{') { value.find(['"', '\''])? } else { 0 };
+        value.trim_end().parse::<f32>().is_err().then(|| line.len() - value.len() + shown)
     });
-    find_secret(line).into_iter().chain(first_text).min().unwrap_or(line.len())
+    find_secret(line).into_iter().chain(value).min().unwrap_or(line.len())
 }

@@ -1,0 +1,129 @@
+use common::{ExposeSecret, SecretPlace, Secrets};
+use tokenstorm_profile::read_secrets;
+
+use crate::*;
+
+const SECRET: &str = "hunter2";
+
+#[test]
+fn written_secrets_are_sent_but_not_stored() {
+    let header = |name: &str| SecretPlace::Header(name.into());
+    for (lines, place, value) in [
+        ("api_key = ' hunter2 '", SecretPlace::ApiKey, SECRET),
+        ("[request]\napi_key = 'hunter2'", SecretPlace::ApiKey, SECRET),
+        ("region.eu.url = 'http://me:hunter2%40@127.0.0.1'", SecretPlace::BasicAuth, "me:hunter2@"),
+        (
+            "region.eu.url = 'http://127.0.0.1?a=1&key=hunter2'",
+            SecretPlace::Query("key".into()),
+            SECRET,
+        ),
+        ("query.sig = 'hunter2'", SecretPlace::Query("sig".into()), SECRET),
+        ("proxy = 'http://me:hunter2@127.0.0.1:3128'", SecretPlace::ProxyAuth, "me:hunter2"),
+        ("headers.Cookie = 'hunter2'", header("Cookie"), SECRET),
+        ("headers.X-Odd = 'Bearer hunter2'", header("X-Odd"), "Bearer hunter2"),
+        ("[telemetry]\nheaders.team = 'hunter2'", header("team"), SECRET),
+    ] {
+        let loaded = try_load(&with(lines), &[]).unwrap();
+        let stored = format!("{loaded:?}");
+        assert!(!stored.contains(SECRET), "{stored}");
+        let credential = loaded.plan.credentials().next().unwrap();
+        let secrets = read_secrets(&loaded.plan, &loaded.inline_secrets).unwrap();
+        assert_eq!(
+            (&credential.place, secrets[&credential.source.id()].expose_secret()),
+            (&place, value)
+        );
+        assert_says(
+            &error(&loaded.resolved_toml, &[]),
+            "secrets are left out of a resolved profile",
+        );
+        assert_says(
+            &read_secrets(&loaded.plan, &Secrets::new()).unwrap_err().to_string(),
+            "not stored",
+        );
+    }
+}
+
+#[test]
+fn no_error_echoes_a_secret() {
+    for lines in [
+        "api_key = hunter2",
+        "api_key = 'hunter2",
+        "api_key: hunter2",
+        "api_key 'hunter2'",
+        "api_kye = 'hunter2'",
+        "api_key = \"\"\"\nhunter2\\q\"\"\"",
+        "api_key = 'hunter2'\napi_key = 'hunter2'",
+        "api_key_env = 'sk-hunter2'",
+        "api_key_env = 'hf_hunter2AbCdEfGhIjKlMnOp'",
+        "api_key_file = 'sk-hunter2'",
+        "http2 = 1 # password: hunter2",
+        "region.eu = { api_key = 'hunter2', model = 1 }",
+        "region.eu = { kye = 'hunter2' }",
+        "region.eu.url = 'http://me:hunter2@host:port'",
+        "region.eu.url = 'http://me:a=hunter2@host:port'",
+        "region.eu.url = 'me:hunter2@host'",
+        "region.eu.url = 'ftp://host?key=hunter2'",
+        "headers = { 'a b' = 'c', Authorization = 'hunter2' }",
+        "headers = 'Authorization: hunter2'",
+        "metrics_urls = ['http://me:hunter2@host']",
+        "body = { api_key = 'hunter2' }",
+        "body = '{\"api_key\": \"hunter2\"}'",
+        "sk-hunter2 = 1",
+        "[telemetry.headers]\nteam = \"hunter2\\nx\"",
+    ] {
+        let message = error(&with(lines), &[]);
+        assert!(!message.contains(SECRET), "{message}");
+    }
+    for set in [
+        "hunter2",
+        "endpoint.api_kye=hunter2",
+        "endpoint.api_key_env=sk-hunter2",
+        "endpoint.url=ftp://me:hunter2@host",
+        "endpoint.region.eu={kye='hunter2'}",
+        "telemetry.headers.a b=hunter2",
+    ] {
+        let message = error(&with(""), &[set]);
+        assert!(!message.contains(SECRET), "{message}");
+    }
+}
+
+#[test]
+fn a_variable_in_a_written_secret_is_not_sent_as_text() {
+    for lines in ["api_key = '$OPENAI_API_KEY'", "headers.Authorization = 'Bearer ${key}'"] {
+        assert_says(&error(&with(lines), &[]), "to read a variable");
+    }
+}
+
+#[test]
+fn files_and_variables_are_read_afresh() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let lines = format!(
+        "api_key_file = '{}'\nheaders.X-Crate.env = 'CARGO_PKG_NAME'",
+        file.path().display()
+    );
+    let keyed = plan(&with(&lines), &[]);
+    let read = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        let secrets = read_secrets(&keyed, &Secrets::new()).map_err(|error| error.to_string())?;
+        Ok::<Vec<_>, String>(
+            secrets.values().map(|secret| secret.expose_secret().to_owned()).collect(),
+        )
+    };
+    assert_eq!(read("\u{feff}one\r\n").unwrap(), ["one", "tokenstorm-profile"]);
+    assert_eq!(read("two").unwrap()[0], "two");
+    assert_says(&read("\n").unwrap_err(), "is empty");
+    assert_says(&read("a\nb").unwrap_err(), "on one line");
+
+    let unset = plan(&with("api_key_env = 'TOKENSTORM_NOT_SET'"), &[]);
+    let message = read_secrets(&unset, &Secrets::new()).unwrap_err().to_string();
+    assert_says(&message, "variable TOKENSTORM_NOT_SET is not set");
+}
+
+#[test]
+fn only_the_certificates_of_a_ca_file_are_kept() {
+    let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{SECRET}\n{certificate}{SECRET}")).unwrap();
+    let plan = plan(&with(&format!("ca_file = '{}'", file.path().display())), &[]);
+    assert_eq!(plan.endpoints[0].connection.ca_pem.as_deref(), Some(certificate));
+}
