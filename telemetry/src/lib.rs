@@ -1,1 +1,160 @@
 //! A run's spans and metrics, for OpenTelemetry and Prometheus.
+//!
+//! It all runs beside the coordinator and is fed by its commits, so workers need no collector.
+
+mod connect;
+mod metrics;
+mod servers;
+mod settings;
+mod spans;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use common::{Cells, RunSpec, Secrets, plan};
+use opentelemetry::{Key, KeyValue};
+use opentelemetry_sdk::Resource;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use self::servers::scrape_servers;
+use self::settings::{Environment, Settings, Signal};
+use self::state::Shared;
+
+/// How long the end of a run waits for a collector.
+const LAST_EXPORT_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It never holds the value, which may be a secret.
+    #[error("{setting} {problem}")]
+    Setting { setting: String, problem: String },
+    #[error(
+        "cannot serve Prometheus metrics on {address}: {cause}; give another host and port, such as 127.0.0.1:9464"
+    )]
+    Listen { address: String, cause: std::io::Error },
+    #[error("cannot prepare the connection to the collector: {0}")]
+    Connection(String),
+}
+
+/// Whether the profile or the `OTEL_*` variables name a collector for spans.
+pub fn wants_traces(settings: &plan::Telemetry) -> bool {
+    Settings { profile: settings, environment: &process_environment }.wants(Signal::Traces)
+}
+
+fn process_environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+/// Dropping it stops all exports at once.
+pub struct Telemetry {
+    /// `None` when nothing is configured.
+    shared: Option<Arc<Shared>>,
+    spans: Option<spans::Queue>,
+    /// Dropped to tell the tasks that the run is over.
+    running: watch::Sender<()>,
+    tasks: JoinSet<()>,
+}
+
+/// The tasks' end of [`Telemetry::running`].
+#[derive(Clone)]
+struct RunEnd(watch::Receiver<()>);
+
+impl RunEnd {
+    async fn wait(mut self) {
+        while self.0.changed().await.is_ok() {}
+    }
+
+    /// Runs `exports`, but not for long past the end of the run. Says whether they got done.
+    async fn limit(self, exports: impl Future<Output = ()>) -> bool {
+        let deadline = async {
+            self.wait().await;
+            tokio::time::sleep(LAST_EXPORT_WAIT).await;
+        };
+        tokio::select! {
+            () = exports => true,
+            () = deadline => false,
+        }
+    }
+}
+
+impl Telemetry {
+    /// `cells` are the results so far, for a resumed run.
+    pub async fn start(spec: &RunSpec, secrets: &Secrets, cells: &Cells) -> Result<Self, Error> {
+        Self::start_in(&process_environment, spec, secrets, cells).await
+    }
+
+    async fn start_in(
+        environment: &Environment,
+        spec: &RunSpec,
+        secrets: &Secrets,
+        cells: &Cells,
+    ) -> Result<Self, Error> {
+        let profile = &spec.plan.telemetry;
+        let settings = Settings { profile, environment };
+        let for_traces = settings.collector(Signal::Traces, secrets)?;
+        let for_metrics = settings.collector(Signal::Metrics, secrets)?;
+        let (running, end) = watch::channel(());
+        let mut telemetry = Self { shared: None, spans: None, running, tasks: JoinSet::new() };
+        if for_traces.is_none() && for_metrics.is_none() && profile.prometheus_listen.is_none() {
+            return Ok(telemetry);
+        }
+        let (shared, end) = (Arc::new(Shared::new(spec, cells)), RunEnd(end));
+        if let Some(collector) = for_traces {
+            let (queue, sender) = spans::Sender::new(&collector, &settings, shared.clone())?;
+            telemetry.spans = Some(queue);
+            telemetry.tasks.spawn(sender.run(end.clone()));
+        }
+        if let Some(collector) = for_metrics {
+            let pusher = metrics::Pusher::new(collector, &settings, shared.clone())?;
+            telemetry.tasks.spawn(pusher.run(end.clone()));
+        }
+        if let Some(address) = &profile.prometheus_listen {
+            let listener = tokio::net::TcpListener::bind(address)
+                .await
+                .map_err(|cause| Error::Listen { address: address.clone(), cause })?;
+            telemetry.tasks.spawn(metrics::serve(listener, shared.clone(), end));
+        }
+        telemetry.shared = Some(shared);
+        Ok(telemetry)
+    }
+
+    /// Call it after each durable commit. It waits for no network.
+    pub fn observe(&self, commit: &journal::Commit) {
+        let Some(shared) = &self.shared else { return };
+        shared.run().apply(commit);
+        if let Some(queue) = &self.spans {
+            queue.offer(commit, shared);
+        }
+    }
+
+    /// Makes the last exports, and lets Prometheus see the final counts. Says what was lost.
+    pub async fn finish(mut self) -> Option<String> {
+        drop(self.running);
+        while self.tasks.join_next().await.is_some() {}
+        self.shared?.deliveries().losses()
+    }
+}
+
+/// Who sends it. The SDK adds `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES`.
+fn resource(spec: &RunSpec) -> Resource {
+    let labels = spec.plan.labels.iter();
+    let ours =
+        Resource::builder_empty()
+            .with_service_name("tokenstorm")
+            .with_attribute(KeyValue::new("service.version", spec.version.clone()))
+            .with_attribute(KeyValue::new("service.instance.id", spec.name()))
+            .with_attributes(labels.map(|(name, value)| {
+                KeyValue::new(format!("tokenstorm.label.{name}"), value.clone())
+            }));
+    let detected = Resource::builder().build();
+    let service_name = Key::from_static_str("service.name");
+    let theirs = detected.iter().filter(|(key, value)| {
+        **key != service_name || !value.as_str().starts_with("unknown_service")
+    });
+    ours.with_attributes(theirs.map(|(key, value)| KeyValue::new(key.clone(), value.clone())))
+        .build()
+}

@@ -1,0 +1,156 @@
+//! What the commits have shown so far, shared between the coordinator and the exporting tasks.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use common::{Cell, Cells, Lane, MemberLog, Micros, Presence, Purpose, RunLog, RunSpec, Tally};
+use journal::Commit;
+
+pub struct Shared {
+    pub spec: RunSpec,
+    run: Mutex<Run>,
+    deliveries: Mutex<Deliveries>,
+}
+
+impl Shared {
+    pub fn new(spec: &RunSpec, cells: &Cells) -> Self {
+        let run = Run { before_resume: cells.clone(), ..Run::default() };
+        Self { spec: spec.clone(), run: Mutex::new(run), deliveries: Mutex::default() }
+    }
+
+    /// The coordinator takes this lock too: copy what is needed, and let go.
+    pub fn run(&self) -> MutexGuard<'_, Run> {
+        self.run.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn deliveries(&self) -> MutexGuard<'_, Deliveries> {
+        self.deliveries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    Probe,
+    Baseline,
+    Warmup,
+    Measured,
+}
+
+impl Phase {
+    pub fn of(log: &RunLog, cell: Cell) -> Option<Self> {
+        let step = &log.steps.get(cell.step as usize)?.step;
+        Some(match step.purpose {
+            Purpose::Probe { .. } => Self::Probe,
+            Purpose::Baseline => Self::Baseline,
+            Purpose::Load { .. } if step.is_measured(cell.stage) => Self::Measured,
+            Purpose::Load { .. } => Self::Warmup,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Probe => "probe",
+            Self::Baseline => "baseline",
+            Self::Warmup => "warmup",
+            Self::Measured => "measured",
+        }
+    }
+}
+
+/// The requests that share their labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Series {
+    pub phase: Phase,
+    pub lane: Lane,
+    pub request_type: u32,
+}
+
+impl Series {
+    pub fn of(log: &RunLog, cell: Cell) -> Option<Self> {
+        Some(Self {
+            phase: Phase::of(log, cell)?,
+            lane: cell.lane,
+            request_type: cell.request_type,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub log: MemberLog,
+    /// When it joined or last came back, and when it went.
+    pub since: Micros,
+    pub until: Option<Micros>,
+}
+
+#[derive(Clone, Default)]
+pub struct Run {
+    pub log: Arc<RunLog>,
+    pub tallies: BTreeMap<Series, Tally>,
+    pub members: BTreeMap<u32, Member>,
+    /// By worker name.
+    pub in_flight: BTreeMap<String, u32>,
+    /// Up to this time, earlier coordinators sent the spans. `None` before the first commit.
+    pub taken_over_at: Option<Micros>,
+    /// These wait for the first commit, whose log tells their phases.
+    before_resume: Cells,
+}
+
+impl Run {
+    pub fn apply(&mut self, commit: &Commit) {
+        let log = &commit.log;
+        self.log = Arc::new(log.clone());
+        self.taken_over_at.get_or_insert(log.outages.last().map_or(Micros::ZERO, |gap| gap.from));
+
+        let earlier = std::mem::take(&mut self.before_resume);
+        let pieces = commit.frames.iter().flat_map(|frame| &frame.results.pieces);
+        for (&cell, totals) in earlier.iter().chain(pieces.map(|(key, totals)| (&key.cell, totals)))
+        {
+            if let Some(series) = Series::of(log, cell) {
+                self.tallies.entry(series).or_default().merge(&totals.tally);
+            }
+        }
+        for frame in &commit.frames {
+            self.in_flight.insert(frame.worker.clone(), frame.frame.in_flight);
+        }
+        for member in &commit.members {
+            let is_gone = matches!(member.presence, Presence::Left | Presence::Lost);
+            let known =
+                self.members.get(&member.id).filter(|known| is_gone || known.until.is_none());
+            let since = known.map_or(log.now, |known| known.since);
+            let until = is_gone.then(|| known.and_then(|known| known.until).unwrap_or(log.now));
+            self.members.insert(member.id, Member { log: member.clone(), since, until });
+        }
+    }
+}
+
+/// How the collector has been served.
+#[derive(Clone, Default)]
+pub struct Deliveries {
+    pub spans_offered: u64,
+    pub spans_delivered: u64,
+    /// Offered spans that are neither delivered nor dropped are still on their way.
+    pub spans_dropped: u64,
+    pub span_error: Option<String>,
+    pub metric_exports_failed: u64,
+    pub metric_error: Option<String>,
+}
+
+impl Deliveries {
+    /// For the end of the run, when nothing is on its way any more.
+    pub fn losses(&self) -> Option<String> {
+        let lost = self.spans_offered - self.spans_delivered;
+        let spans = (lost > 0).then(|| {
+            let cause = self.span_error.as_deref().unwrap_or("it was too slow");
+            format!("{lost} of {} spans ({cause})", self.spans_offered)
+        });
+        let metrics = self
+            .metric_error
+            .as_ref()
+            .map(|cause| format!("{} of the metric exports ({cause})", self.metric_exports_failed));
+        let parts: Vec<_> = spans.into_iter().chain(metrics).collect();
+        (!parts.is_empty()).then(|| {
+            format!("The collector missed {}. The report is not affected.", parts.join(" and "))
+        })
+    }
+}
