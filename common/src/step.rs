@@ -29,6 +29,8 @@ pub enum Purpose {
 }
 
 pub const PROBE_TOKENS: u32 = 16;
+/// The prompts of a first probe, and of a second that shows how the server counts words.
+pub const PROBE_PROMPT_TOKENS: [u32; 2] = [24, 264];
 pub const BASELINE_REQUESTS: u64 = 5;
 
 impl Step {

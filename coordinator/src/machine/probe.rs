@@ -10,8 +10,8 @@ use common::{
 use super::director::{Next, one_at_a_time, place_of, tally_of};
 use super::stop_rules::describe_errors;
 
-const SHORT_PROMPT: u32 = 16;
-const LONG_PROMPT: u32 = 272;
+const SHORT_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[0];
+const LONG_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[1];
 const ATTEMPTS: usize = 3;
 
 fn probe(log: &RunLog, request_types: Vec<u32>, lanes: Vec<Lane>, input_tokens: u32) -> Next {

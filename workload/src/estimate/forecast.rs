@@ -16,8 +16,6 @@ const SAMPLES: u64 = 1024;
 const MANY_JOBS: f64 = 1e12;
 /// Random arrivals exceed their mean by this many standard deviations once in 30,000 runs.
 const WORST_DEVIATIONS: f64 = 4.0;
-/// About what the probes that calibrate prompt lengths send.
-const CALIBRATION_TOKENS: [u32; 2] = [32, 256];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Case {
@@ -48,7 +46,7 @@ impl Forecaster<'_> {
         if plan.cold_start {
             return Ok(bill);
         }
-        let [short, long] = CALIBRATION_TOKENS.map(|tokens| [probe_turn(Some(tokens))]);
+        let [short, long] = common::PROBE_PROMPT_TOKENS.map(|tokens| [probe_turn(Some(tokens))]);
         self.meter.charge(&mut bill, 0, &long, 1.0);
         for request_type in 0..plan.requests.len() {
             self.meter.charge(&mut bill, request_type, &short, 1.0);

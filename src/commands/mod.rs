@@ -1,0 +1,95 @@
+//! The commands.
+
+mod demo;
+mod estimate;
+mod files;
+mod remote;
+mod report;
+mod run;
+mod worker;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::exit::{self, Exit};
+use crate::terminal;
+
+/// A distributed load tester for LLM endpoints
+#[derive(Parser)]
+#[command(name = "tokenstorm", version, after_help = exit::HELP, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// See a whole run with no set-up: a simulated endpoint, and two workers in two regions
+    Demo(demo::Demo),
+    /// Write a commented starter profile
+    Init(files::Init),
+    /// Show a run's requests, tokens and cost, and send nothing
+    Estimate(estimate::Estimate),
+    /// Run a load test, from a profile or from flags alone
+    #[command(after_help = exit::HELP)]
+    Run(run::Run),
+    /// Carry on a run whose coordinator died, or that was stopped early
+    Resume(run::Resume),
+    /// Rebuild a run's outputs from its journal, also while it goes on
+    Report(report::Report),
+    /// Serve a coordinator's runs, one after another, until stopped
+    Worker(worker::Worker),
+    /// Write the key file that a cluster's machines share
+    Keygen(files::Keygen),
+    /// Show how a run is going, from any machine with the key
+    Status(remote::Status),
+    /// End a run, from any machine with the key
+    Stop(remote::Stop),
+    /// Serve a simulated endpoint
+    Sim(sim::Settings),
+    /// Print the JSON Schema of a profile, for editors
+    Schema,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs `future` on this thread, with `threads` more for whatever it spawns.
+fn block_on<T>(threads: usize, future: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut builder = match threads {
+        0 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.worker_threads(threads.max(1)).enable_all().build()?;
+    let result = runtime.block_on(future);
+    runtime.shutdown_background();
+    result
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl Command {
+    pub fn execute(self) -> Result<Exit> {
+        match self {
+            Self::Demo(demo) => return demo.execute(),
+            Self::Run(run) => return run.execute(None),
+            Self::Resume(resume) => return resume.execute(),
+            Self::Report(report) => return report.execute(),
+            Self::Init(init) => init.execute()?,
+            Self::Estimate(estimate) => estimate.execute()?,
+            Self::Worker(worker) => block_on(0, worker.execute())?,
+            Self::Keygen(keygen) => keygen.execute()?,
+            Self::Status(status) => block_on(0, status.execute())?,
+            Self::Stop(stop) => block_on(0, stop.execute())?,
+            Self::Sim(settings) => block_on(cores(), async { Ok(sim::serve(settings).await?) })?,
+            Self::Schema => terminal::print(profile::json_schema()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "tokenstorm", &mut script);
+                terminal::print(String::from_utf8_lossy(&script));
+            }
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,154 @@
+//! A coordinator's process: its workers, its signals, its screen and, at the end, its report.
+
+pub mod display;
+pub mod local_workers;
+pub mod signals;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use common::Secrets;
+use common::plan::Plan;
+use coordinator::machine::Machine;
+use coordinator::{Command, Coordinator, Remote, RunClock};
+use journal::Journal;
+use proto::ClusterKey;
+use telemetry::Telemetry;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use self::display::Screen;
+use self::local_workers::LocalWorkers;
+use self::signals::{Signal, Signals};
+use crate::exit::Exit;
+use crate::flags::read_key;
+use crate::terminal::{self, say};
+
+const KEYS_REREAD_EVERY: Duration = Duration::from_secs(2);
+
+/// Where workers join, and the key that they need.
+pub struct Venue {
+    listener: TcpListener,
+    address: SocketAddr,
+    key: ClusterKey,
+    is_local: bool,
+}
+
+impl Venue {
+    /// With no address it is for local workers: loopback, and a key that is only ever in memory.
+    pub async fn open(address: Option<&str>, key: Option<&Path>) -> Result<Self> {
+        let key = match (address, key) {
+            (None, None) => ClusterKey::generate()?,
+            (Some(_), Some(path)) => read_key(path)?,
+            (Some(_), None) => {
+                bail!("this run has remote workers, so give their key with --key FILE")
+            }
+            (None, Some(_)) => bail!("--key is for remote workers, and this run has local ones"),
+        };
+        let wanted = address.unwrap_or("127.0.0.1:0");
+        let listener = TcpListener::bind(wanted)
+            .await
+            .map_err(|error| anyhow!("cannot listen on {wanted}: {error}"))?;
+        Ok(Self { address: listener.local_addr()?, listener, key, is_local: address.is_none() })
+    }
+
+    pub fn remote_address(&self) -> Option<String> {
+        (!self.is_local).then(|| self.address.to_string())
+    }
+}
+
+pub struct Launch {
+    pub dir: PathBuf,
+    pub machine: Machine,
+    pub journal: Journal,
+    pub clock: RunClock,
+    pub venue: Venue,
+    pub secrets: Secrets,
+    pub inline_secrets: Secrets,
+    pub telemetry: Telemetry,
+}
+
+impl Launch {
+    pub async fn run(self) -> Result<Exit> {
+        let Self { dir, machine, journal, clock, venue, secrets, inline_secrets, telemetry } = self;
+        let signals = Signals::listen()?;
+        let plan = Arc::new(machine.spec().plan.clone());
+        let workers = if venue.is_local {
+            Some(LocalWorkers::start(&machine.spec().expected_workers, venue.address, &venue.key)?)
+        } else {
+            say(format_args!("Listening for workers on {}", venue.address));
+            None
+        };
+        let coordinator = Coordinator::new(machine, journal, clock, &secrets);
+        let remote = coordinator.remote();
+        let mut helpers = JoinSet::new();
+        helpers.spawn(obey_signals(signals, remote.clone()));
+        helpers.spawn(reread_keys(plan.clone(), inline_secrets, remote.clone()));
+        helpers.spawn(show_progress(remote.clone()));
+        helpers.spawn(telemetry::scrape_servers(plan, move |sample| {
+            let remote = remote.clone();
+            tokio::spawn(async move { remote.send(Command::ServerSample(sample)).await });
+        }));
+
+        let outcome =
+            coordinator.run(venue.listener, &venue.key, |commit| telemetry.observe(commit)).await;
+        helpers.shutdown().await;
+        drop(workers);
+        // Requests have been sent, so from here on an error is no longer bad input.
+        let exit = outcome
+            .map_err(anyhow::Error::from)
+            .and_then(|()| publish(&dir))
+            .unwrap_or_else(|error| {
+                terminal::complain(&error);
+                Exit::NoVerdict
+            });
+        telemetry.finish().await.into_iter().for_each(say);
+        Ok(exit)
+    }
+}
+
+/// Writes a run's outputs, and prints its report.
+pub fn publish(dir: &Path) -> Result<Exit> {
+    let report = report::write_all(dir)?;
+    terminal::print(report.terminal(terminal::wants_color()));
+    say(format_args!(
+        "\nCharts are in {}, beside the other files.",
+        dir.join("report.html").display()
+    ));
+    Ok(report.verdict().into())
+}
+
+async fn obey_signals(mut signals: Signals, remote: Remote) {
+    let detail = "it was stopped with Ctrl-C".to_owned();
+    let first = match signals.next().await {
+        Signal::Interrupt => Command::Stop { detail: detail.clone(), at_once: false },
+        Signal::Terminate => {
+            Command::Suspend { detail: "its coordinator was told to terminate".into() }
+        }
+    };
+    remote.send(first).await;
+    signals.next().await;
+    remote.send(Command::Stop { detail, at_once: true }).await;
+}
+
+async fn reread_keys(plan: Arc<Plan>, inline_secrets: Secrets, remote: Remote) {
+    loop {
+        tokio::time::sleep(KEYS_REREAD_EVERY).await;
+        // A key file is missing or empty for a moment while it is replaced; the old key stays.
+        if let Ok(secrets) = profile::read_secrets(&plan, &inline_secrets) {
+            remote.send(Command::Secrets(secrets)).await;
+        }
+    }
+}
+
+async fn show_progress(mut remote: Remote) {
+    let mut screen = Screen::open();
+    while remote.status.changed().await.is_ok() {
+        let status = remote.status.borrow_and_update().clone();
+        // A terminal that has stopped reading must not hold up the network.
+        tokio::task::block_in_place(|| screen.show(&status));
+    }
+}
