@@ -71,6 +71,10 @@ impl<'a> Document<'a> {
         let line = [before, after].into_iter().flatten().collect::<String>();
         let advice = if line.contains(['“', '”', '‘', '’']) {
             "; use straight quotes"
+        } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            "; the line has a no-break or other special space: type a plain one"
+        } else if line.starts_with("```") {
+            "; remove this Markdown fence"
         } else if line.contains("p99.") {
             "; beside p99, write p99.9 as p999"
         } else if error.message().contains("escape") {

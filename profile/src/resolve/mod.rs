@@ -93,6 +93,7 @@ pub fn plan(root: &Node, base_dir: &Path) -> Result<(Plan, Context)> {
         return Err(root.at("load").at("warmup").invalid("cannot go with `cold_start`: keep one"));
     }
     check_that_it_ends(&root.at("load"), &plan)?;
+    context.check_service_tiers(root, &plan)?;
     Ok((plan, context))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use common::plan::JsonObject;
+use common::plan::{JsonObject, Plan};
 use common::{Money, Price};
 use serde_json::Value;
 
@@ -11,6 +11,7 @@ use super::Context;
 use super::price::Stated;
 use crate::document::read_text;
 use crate::error::closest;
+use crate::node::{self, Node};
 use crate::quantity::scale_up;
 
 const LARGEST_FILE_MB: u64 = 64;
@@ -45,6 +46,21 @@ impl Context {
                 "\"{model}\" in {name} {why}, so its price is unknown: fix it, or state the price"
             )
         })
+    }
+
+    /// A file's standard rates would let dearer service pass the cap.
+    pub fn check_service_tiers(&self, root: &Node, plan: &Plan) -> node::Result<()> {
+        let endpoints = plan.endpoints.iter().map(|endpoint| &endpoint.body);
+        let requests = plan.requests.iter().map(|request| &request.body);
+        let endpoints = root.at("endpoint").items().into_iter().zip(endpoints);
+        for (table, body) in endpoints.chain(root.at("request").items().into_iter().zip(requests)) {
+            let is_dearer = body.get("service_tier").is_some_and(|tier| tier == "priority");
+            table.at("body").at("service_tier").ensure(
+                !is_dearer || self.price_files.is_empty() || table.at("price").has("input"),
+                "costs more than the standard rates of a price file: state its `price` here",
+            )?;
+        }
+        Ok(())
     }
 }
 

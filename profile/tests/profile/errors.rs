@@ -21,6 +21,7 @@ fn bad_loads_are_refused() {
         ("rate = 5\nconcurrency = 2", "6:15: `concurrency` cannot go with `rate`"),
         ("rate = 5", "4:1: the load never ends"),
         ("duration = '1s'", "there is no load"),
+        ("rate =\u{a0}5", "no-break"),
         ("rate = nan", "5:8: nan and inf"),
         ("rate = 0", "must be from 0.00001"),
         ("rate = -1", "must be from 0.00001"),

@@ -81,6 +81,10 @@ fn a_missing_price_is_never_zero() {
         assert_says(&from_file(json).unwrap_err(), expected);
     }
     for (lines, expected) in [
+        (
+            "price.file = 'data/prices.json'\n[request]\nbody.service_tier = 'priority'",
+            "costs more",
+        ),
         ("price = { input = 1 }", "`output` is missing"),
         ("price = { input = 1.5e-7, output = 6e-7 }", "looks like a price per token"),
         ("price = { input = 1, per_hour = 1 }", "cannot go with `per_hour`"),
