@@ -247,6 +247,9 @@ impl Machine {
         if let Some(stop) = self.stop_watch.review(now, &self.spec.plan) {
             self.stop(now, stop.reason, stop.detail);
         }
+        if study::is_hopeless(&self.spec, &self.log, &self.cells, &self.members, now) {
+            self.stop_step(now);
+        }
         if self.step_is_over(now) {
             self.store_missed(now);
             self.record_progress();

@@ -39,8 +39,13 @@ impl Machine {
 
     /// Sends nothing more in the current step. What is in flight drains.
     pub(super) fn stop_step(&mut self, now: Micros) {
-        if let Some(logged) = self.log.steps.last_mut().filter(|logged| logged.ended.is_none()) {
-            logged.clock.stopped_at.get_or_insert(now);
+        if let Some(logged) = self
+            .log
+            .steps
+            .last_mut()
+            .filter(|logged| logged.ended.is_none() && logged.clock.stopped_at.is_none())
+        {
+            logged.clock.stopped_at = Some(now);
             self.orders_changed();
         }
     }

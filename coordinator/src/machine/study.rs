@@ -18,3 +18,14 @@ pub fn next_load(
         input_tokens: None,
     })
 }
+
+/// Whether the current step of a search has already failed beyond repair.
+pub fn is_hopeless(
+    _spec: &RunSpec,
+    _log: &RunLog,
+    _cells: &Cells,
+    _members: &[super::Member],
+    _now: common::Micros,
+) -> bool {
+    false
+}
