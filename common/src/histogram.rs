@@ -76,6 +76,17 @@ impl Histogram {
         self.count += count;
     }
 
+    /// Pools buckets in eights above 1 ms, which moves a sample by up to 0.4% more. Rounding parts
+    /// first makes no difference to their rounded sum.
+    pub fn round(&mut self) {
+        let (lowest, highest) = (bucket_of(self.exact.min.0), bucket_of(self.exact.max.0));
+        for (bucket, count) in std::mem::take(&mut self.buckets) {
+            let is_fine = u64::from(bucket) < BUCKETS_PER_DOUBLING;
+            let pooled = if is_fine { bucket } else { (bucket / 8 * 8 + 4).clamp(lowest, highest) };
+            *self.buckets.entry(pooled).or_default() += count;
+        }
+    }
+
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -233,6 +244,17 @@ mod tests {
                 let error = merged.percentile(share).unwrap().0.abs_diff(truth);
                 assert!(error * 1000 <= truth, "seed {seed}: {share} is off by {error} of {truth}");
             }
+        }
+    }
+
+    #[test]
+    fn rounding_saves_buckets_and_keeps_percentiles_within_half_a_percent() {
+        let mut rounded = of(1..=100_000);
+        rounded.round();
+        assert_eq!(rounded.exact(), of(1..=100_000).exact());
+        assert!(rounded.buckets.len() < 2000);
+        for rank in (1..=100_000).step_by(499) {
+            assert!(rounded.at_rank(rank).unwrap().0.abs_diff(rank) * 200 <= rank, "{rank}");
         }
     }
 

@@ -30,6 +30,7 @@ pub struct Contents {
     pub slices: BTreeMap<SliceKey, Totals>,
     /// Load steps, warm-up included, in order of time and then lane. Intervals widen with age; those
     /// of one time are the same for every lane, and a lane in which nothing happened has none.
+    /// Once a run is over 15 minutes long, their percentiles are good to 0.5% instead of 0.1%.
     pub timeline: Vec<Interval>,
     pub events: Vec<Event>,
     pub server_samples: Vec<ServerSample>,

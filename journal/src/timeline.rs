@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Flow, Lane, Micros, Span, Totals};
+use common::{Flow, Histogram, Lane, Micros, Span, Totals};
 use prost::Message;
 use rusqlite::{Connection, Row, params};
 
@@ -13,6 +13,8 @@ const HOUR: u64 = 60 * MINUTE;
 /// Pairs of an age and the width that intervals have beyond it, in seconds. Each width divides the next.
 const WIDTH_BY_AGE: [(u64, u64); 4] =
     [(15 * MINUTE, 10), (2 * HOUR, MINUTE), (8 * HOUR, 10 * MINUTE), (48 * HOUR, HOUR)];
+/// Thousands of full histograms would take gigabytes to report on.
+const ROUND_AFTER_SECONDS: u64 = 15 * MINUTE;
 /// Later than any run, and still a valid time in microseconds.
 const LAST_SECOND: u64 = 1 << 40;
 
@@ -56,7 +58,10 @@ fn interval_of(second: u64, latest_second: u64) -> (u64, u64) {
 
 fn regroup(into: &mut Seconds, (second, lane): (u64, Lane), sums: Sums, latest_second: u64) {
     let (start, _) = interval_of(second, latest_second);
-    into.entry((start, lane)).and_modify(|known| known.merge(&sums)).or_insert(sums);
+    let known = into.entry((start, lane)).and_modify(|known| known.merge(&sums)).or_insert(sums);
+    if latest_second > ROUND_AFTER_SECONDS {
+        known.totals.tally.latencies.values_mut().for_each(Histogram::round);
+    }
 }
 
 fn regroup_row(into: &mut Seconds, row: &Row, latest_second: u64) -> Result<(), Error> {

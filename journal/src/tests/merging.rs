@@ -50,6 +50,10 @@ fn merged_in_memory(commits: &[Commit]) -> (Contents, Vec<WorkerRecord>) {
         kept.extend(records.map(|record| WorkerRecord { worker: worker.clone(), record }));
     }
     all.timeline = timeline.into_values().collect();
+    if now > 900 {
+        let tallies = all.timeline.iter_mut().map(|interval| &mut interval.tally);
+        tallies.flat_map(|tally| tally.latencies.values_mut()).for_each(common::Histogram::round);
+    }
     all.slowest = kept.clone();
     all.slowest.sort_by_key(|kept| Reverse(kept.record.e2e_us));
     let mut places = [0; 2];

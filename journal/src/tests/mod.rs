@@ -45,7 +45,7 @@ fn random_totals(rng: &mut ChaCha8Rng, second: u64) -> Totals {
     let mut totals = Totals::default();
     for _ in 0..rng.random_range(1..4) {
         totals.tally.add(Count::Succeeded, 1);
-        totals.tally.latencies[Metric::E2e].record(Micros(rng.random_range(1..300)));
+        totals.tally.latencies[Metric::E2e].record(Micros(rng.random_range(1000..1060)));
     }
     if rng.random_bool(0.2) {
         totals.tally.add_failure(ErrorKind::Timeout, "too slow");
