@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use common::{Count, Histogram, Metric, Micros, Money, Presence, RunSpec, Share, Tally};
 
 use super::{Buckets, Family, Labels, Points};
-use crate::state::{Deliveries, Phase, Run, Series, Shared};
+use crate::state::{Deliveries, Member, Phase, Run, Series, Shared};
 
 /// From 1 ms to 1,000 s in round numbers, each at most an eighth above the one before.
 pub static BOUNDS: LazyLock<Vec<Micros>> = LazyLock::new(|| {
@@ -131,7 +131,9 @@ impl View<'_> {
         let good = self.per_series(|tally| tally.counts[Count::Good] as f64);
         let mut unknown: BTreeMap<_, _> =
             self.run.tallies.keys().map(|&series| (series, 0.0)).collect();
-        for member in self.run.members.values().filter(|member| member.until.is_some()) {
+        let is_silent =
+            |member: &&Member| self.run.log.ended || member.log.presence == Presence::Lost;
+        for member in self.run.members.values().filter(is_silent) {
             for (cell, count) in member.log.open_requests() {
                 if let Some(series) = Series::of(&self.run.log, cell) {
                     *unknown.entry(series).or_default() += count as f64;
@@ -191,11 +193,19 @@ impl View<'_> {
         };
         let tallies = &self.run.tallies;
         let spend = tallies.values().map(Tally::token_cost).sum::<Money>() + log.time_cost;
-        let spend = (!tallies.is_empty() && tallies.keys().all(is_priced)).then_some(spend);
-        let in_usd = |money: Option<Money>| money.map(|money| (Vec::new(), money.as_usd()));
+        let lost = self.run.members.values().filter(|member| member.log.presence == Presence::Lost);
+        let unconfirmed = lost.map(|member| member.log.account.unreported()).sum();
+        let point = |money: Money| (Vec::new(), money.as_usd());
+        let if_priced = |money| tallies.keys().any(is_priced).then(|| point(money));
+        let cap = log.cap.or(plan.max_spend).filter(|&cap| cap != Money::UNLIMITED);
         vec![
-            gauge("spend_usd", "What all phases have cost so far.", in_usd(spend)),
-            gauge("max_spend_usd", "The spend cap.", in_usd(log.cap)),
+            gauge("spend_usd", "What all phases have cost so far.", if_priced(spend)),
+            gauge(
+                "spend_unconfirmed_usd",
+                "What lost workers may have spent.",
+                if_priced(unconfirmed),
+            ),
+            gauge("max_spend_usd", "The spend cap.", cap.map(point)),
         ]
     }
 

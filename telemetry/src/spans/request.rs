@@ -14,7 +14,7 @@ use url::Url;
 use super::recorder::{Placement, Recorder, number, sampled};
 use crate::state::Phase;
 
-const LONGEST_CONTENT_BYTES: usize = 16 << 10;
+const LONGEST_CONTENT_BYTES: usize = 8 << 10;
 
 pub struct Origin<'a> {
     pub spec: &'a RunSpec,

@@ -79,7 +79,7 @@ async fn a_failure_is_an_error_and_content_comes_when_asked_for() {
     let Some(Value::StringValue(reply)) = attribute(&attributes, "gen_ai.output.messages") else {
         panic!()
     };
-    assert_eq!(reply.matches('€').count(), (16 << 10) / 3);
+    assert_eq!(reply.matches('€').count(), (8 << 10) / 3);
 }
 
 #[tokio::test]
