@@ -135,6 +135,8 @@ impl Records {
                 let in_slice = scope.slice.is_none_or(|slice| match slice {
                     Slice::Worker(_) => named == Some(class.worker),
                     Slice::Backend(_) => named.is_some() && named == class.backend,
+                    // The last turn stands for any later ones too.
+                    Slice::Turn(turn) if index + 1 == scopes.len() => *turn <= class.turn,
                     Slice::Turn(turn) => *turn == class.turn,
                 });
                 if in_slice && scope.has_cell(&class.cell) {

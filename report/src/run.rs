@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use common::plan::{Api, Framing, Plan};
 use common::{
-    Cell, Count, Lane, Micros, Presence, Purpose, RunLog, StepLog, StopReason, Tally, Totals,
+    Cell, Count, Lane, Micros, Presence, Purpose, RunLog, Span, StepLog, StopReason, Tally, Totals,
 };
 use journal::{Contents, Slice, SliceKey};
+
+use crate::figures::union;
 
 pub struct Run {
     pub contents: Contents,
@@ -111,6 +113,13 @@ impl Run {
     /// When its last request had ended, or the latest time known.
     pub fn end_of(&self, step: &StepLog) -> Micros {
         step.ended.unwrap_or(self.log().now)
+    }
+
+    /// Every time without the full load, for want of a worker or of the coordinator.
+    pub fn outages(&self) -> Vec<Span> {
+        let pauses = self.load_steps().flat_map(|log| &log.clock.pauses);
+        let so_far = |span: &Span| Span { until: span.until.min(self.log().now), ..*span };
+        union(self.log().outages.iter().chain(pauses).map(so_far))
     }
 
     pub fn is_measured(&self, cell: &Cell) -> bool {

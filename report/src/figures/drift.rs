@@ -68,7 +68,7 @@ impl Sample {
 
 /// For each endpoint, over the longest stage with a level load.
 pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
-    let run = figures.run;
+    let (run, outages) = (figures.run, figures.run.outages());
     let Some(window) = figures.steady.windows_in(scope).max_by_key(|window| window.length) else {
         return Vec::new();
     };
@@ -81,7 +81,7 @@ pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
         let period = Some(Micros(span.length().0 / PERIODS)).filter(|&p| p >= SHORTEST_PERIOD)?;
         let intervals: Vec<_> = (run.contents.timeline.iter())
             .filter(|each| each.lane.endpoint == endpoint && span.overlap(each.span) == each.span)
-            .filter(|each| !overlaps(each.span, &run.log().outages))
+            .filter(|each| !overlaps(each.span, &outages))
             .collect();
         let first = intervals.partition_point(|each| each.span.from < span.from + period);
         let last = intervals.partition_point(|each| each.span.until <= span.until - period);

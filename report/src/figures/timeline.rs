@@ -1,6 +1,6 @@
 //! The journal's intervals, merged and with their gaps filled.
 
-use common::{Count, Flow, Lane, Micros, Span, Tally};
+use common::{Flow, Lane, Micros, Span, Tally};
 use journal::Interval;
 
 use super::per;
@@ -27,10 +27,6 @@ impl Period {
 
     pub fn rate(&self, amount: u64) -> Option<f64> {
         per(amount as f64, self.span.length().as_secs_f64())
-    }
-
-    pub fn rate_of(&self, count: Count) -> Option<f64> {
-        self.rate(self.tally.counts[count])
     }
 
     pub fn concurrency(&self) -> Option<f64> {

@@ -4,7 +4,7 @@ use common::plan::Cache;
 use common::{Count, Micros, Money, ratio};
 
 use super::{Findings, Severity};
-use crate::figures::{Group, union};
+use crate::figures::Group;
 use crate::run::{Phase, Run, Scope};
 use crate::summary::Summary;
 use crate::text::{self, about, counted, part_of, percent, usd};
@@ -64,10 +64,8 @@ impl Findings {
             );
         }
         let counts = &summary.overall.tally.counts;
-        let pauses = run.load_steps().flat_map(|log| &log.clock.pauses);
-        let outages = union(run.log().outages.iter().chain(pauses).copied());
-        let lengths = outages.iter().map(|span| (span.until.min(run.log().now) - span.from).0);
-        let (length, skipped) = (Micros(lengths.sum()), counts[Count::SkippedInOutage]);
+        let length = Micros(run.outages().iter().map(|span| span.length().0).sum());
+        let skipped = counts[Count::SkippedInOutage];
         if length > Micros::ZERO {
             let text = format!(
                 "For {length} the full load was not offered, through a fault in the cluster. \

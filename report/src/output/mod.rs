@@ -1,19 +1,19 @@
 //! A report in each of its formats.
 
-mod html;
 mod interval_log;
 mod junit;
 mod markdown;
+mod page;
 mod requests;
 mod spreadsheet;
 mod table;
 mod tables;
 mod terminal;
 
-pub use self::html::html;
 pub use self::interval_log::interval_log;
 pub use self::junit::junit;
 pub use self::markdown::markdown;
+pub use self::page::html;
 pub use self::requests::RequestRows;
 pub use self::spreadsheet::{summary_csv, timeline_csv};
 pub use self::terminal::terminal;

@@ -105,8 +105,7 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     csv.write_record(fixed.split(',').map(String::from).chain(percentiles))?;
     let field = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
     let rentals = rentals(run);
-    let pauses = run.load_steps().flat_map(|log| &log.clock.pauses);
-    let outages: Vec<_> = run.log().outages.iter().chain(pauses).copied().collect();
+    let outages = run.outages();
     for stretch in stretches(run, Micros::ZERO) {
         let (step, stage) = stage_in(run, stretch.span).unzip();
         let seconds = stretch.span.length().as_secs_f64();

@@ -1,1 +1,0 @@
-//! Reports of runs that are built by hand.

@@ -1,0 +1,130 @@
+use common::plan::Cache;
+
+use super::*;
+use crate::figures::Cause::{self, Model, Network, Queueing, Unknown};
+
+/// Requests from one region with this TTFT, and 900 ms of tokens after it.
+fn from(step: u32, region: u32, ttft: u64) -> Requests {
+    let count = if step == BASELINE { 5 } else { 20 };
+    Requests {
+        cell: in_lane(step, 0, region),
+        count,
+        ttft: ms(ttft),
+        e2e: ms(ttft + 900),
+        ..requests()
+    }
+}
+
+fn two_regions() -> Fixture {
+    Fixture::new(users(1.0)).with_lanes(&["prod"], &["eu", "us"])
+}
+
+fn causes(run: &Fixture) -> Vec<Cause> {
+    run.report().summary.time_breakdown.iter().map(|time| time.cause).collect()
+}
+
+#[test]
+fn a_delayed_region_is_the_network_whichever_way_it_shows() {
+    for prefill in [30, 500, 2000] {
+        let loaded =
+            || two_regions().with(from(LOAD, 0, prefill)).with(from(LOAD, 1, prefill + 80));
+        let with_baseline =
+            loaded().with(from(BASELINE, 0, prefill)).with(from(BASELINE, 1, prefill + 80));
+        assert_eq!(causes(&with_baseline), [Model, Network], "{prefill}");
+        assert_says(&with_baseline.findings("diagnosis"), "us: The network adds 80");
+        assert_eq!(causes(&loaded())[1], Network, "{prefill}");
+    }
+    for metric in [Metric::RoundTrip, Metric::OutsideServer] {
+        let mut run = two_regions()
+            .with(from(LOAD, 0, 300))
+            .with(Requests { count: 1, ..from(LOAD, 1, 380) });
+        run.tally(in_lane(PROBE, 0, 0)).latencies[metric].record(ms(1));
+        run.tally(in_lane(PROBE, 0, 1)).latencies[metric].record(ms(81));
+        assert_eq!(causes(&run), [Model, Network], "{metric}");
+    }
+}
+
+#[test]
+fn a_slow_model_is_the_model_and_a_wait_under_load_is_queueing() {
+    let alone = || Fixture::new(users(1.0)).with(from(BASELINE, 0, 2000));
+    assert_eq!(causes(&alone().with(from(LOAD, 0, 2100))), [Model]);
+    let queued = alone().with(from(LOAD, 0, 6000));
+    assert_eq!(causes(&queued), [Queueing]);
+    let json = queued.json();
+    assert_near(&json["time_breakdown"][0]["queueing_ms"], 4000.0);
+    assert_near(&json["baseline"][0]["ttft"]["slowdown"], 3.0);
+}
+
+#[test]
+fn a_region_whose_tokens_are_slower_too_is_not_blamed_on_the_network() {
+    let slower = |step| Requests { e2e: secs(3), ..from(step, 1, 300) };
+    let near = two_regions().with(from(BASELINE, 0, 100)).with(from(LOAD, 0, 100));
+    assert_eq!(causes(&near.with(slower(BASELINE)).with(slower(LOAD))), [Model, Model]);
+}
+
+#[test]
+fn a_queue_that_the_server_does_not_report_is_not_the_network() {
+    let mut run = Fixture::new(users(8.0)).with(from(LOAD, 0, 1000));
+    run.tally(cell(PROBE)).latencies[Metric::OutsideServer].record(ms(2));
+    run.tally(cell(LOAD)).latencies[Metric::OutsideServer].record_many(ms(900), 20);
+    run.tally(cell(LOAD)).latencies[Metric::ServerPrefill].record_many(ms(100), 20);
+    assert_eq!(causes(&run), [Queueing]);
+    assert_near(&run.json()["time_breakdown"][0]["model_ms"], 100.0);
+}
+
+#[test]
+fn with_no_evidence_the_cause_is_unknown() {
+    let run = Fixture::new(users(1.0)).with(from(LOAD, 0, 3000));
+    assert_eq!(causes(&run), [Unknown]);
+    assert_says(&run.findings("diagnosis"), "is unknown");
+}
+
+#[test]
+fn a_saturated_generator_is_named_with_the_workers_it_needs() {
+    let mut run = Fixture::new(users(1.0)).with(requests());
+    run.add_member("a", Presence::Left).health =
+        Health { watched: secs(20), cpu: secs(4), ..Health::default() };
+    assert_eq!(run.findings("generator_limited") + &run.findings("generator_late"), "");
+    run.tally(cell(LOAD)).latencies[Metric::SendLag].record_many(ms(50), 20);
+    assert_says(&run.findings("generator_late"), "50.0 ms late");
+    let health = &mut run.contents.state.members[0].health;
+    (health.cpu, health.saturated) = (secs(39), secs(18));
+    assert_says(&run.findings("generator_limited"), "at least 2 workers of this size; it had 1");
+}
+
+#[test]
+fn drift_compares_the_first_period_with_the_last() {
+    let half = Requests { count: 100, gap: ms(100), ..requests() };
+    let run = |ttft| {
+        Fixture::new(users(10.0)).with(half.clone()).with(Requests {
+            first: secs(10),
+            ttft,
+            ..half.clone()
+        })
+    };
+    assert_eq!(run(ms(105)).findings("drift"), "");
+    assert_says(&run(ms(300)).findings("drift"), "median TTFT went from 100 ms to 300 ms");
+    let mut stalled = run(ms(100));
+    stalled.tally(cell(LOAD)).latencies[Metric::Itl].record(secs(7));
+    assert_says(&stalled.findings("stall"), "7.00 s");
+}
+
+#[test]
+fn what_could_mislead_is_said() {
+    let mut run = Fixture::new(users(1.0)).with_slo().with(Requests { count: 10, ..requests() });
+    run.plan().cache = Cache::Repeat;
+    let counts = [
+        (Count::CachedTokens, 3000),
+        (Count::TextEvents, 250),
+        (Count::StreamedTokens, 1000),
+        (Count::CountedByEvents, 2),
+        (Count::OverrunTokens, 9),
+    ];
+    counts.into_iter().for_each(|(count, amount)| run.tally(cell(LOAD)).add(count, amount));
+    assert_says(&run.findings("cache"), "can flatter TTFT. The server read 75%");
+    assert_says(&run.findings("tokens_per_event"), "4.00 tokens");
+    assert_says(&run.findings("counting_method"), "2 of 10");
+    assert_says(&run.findings("overrun"), "9 tokens");
+    assert_says(&run.findings("too_few_samples"), "ttft.p95 was judged on 10");
+    assert_eq!(run.json()["contract"]["counting_method"], "usage+events");
+}

@@ -1,0 +1,79 @@
+use serde_json::json;
+
+use super::*;
+
+/// Each step is its users, its requests in 20 s, its TTFT in ms, and whether a search passed it.
+fn study(study: Study, steps: &[(u64, u64, u64, Option<bool>)]) -> Fixture {
+    let mut run = Fixture::new(users(1.0)).with_slo();
+    run.contents.state.spec.study = Some(study);
+    run.log().steps.pop();
+    for (index, &(level, count, ttft, passed)) in (0..).zip(steps) {
+        let (level, first) = (level as f64, secs(30 * index));
+        let step = run.add_step(Purpose::Load { level: Some(level) }, users(level), first);
+        run.log().steps[step as usize].trial =
+            passed.map(|passed| Trial { passed, reason: "the queue grows".into() });
+        let gap = Micros(secs(19).0 / (count - 1));
+        run = run.with(Requests {
+            cell: cell(step),
+            first,
+            count,
+            gap,
+            ttft: ms(ttft),
+            ..requests()
+        });
+    }
+    run
+}
+
+pub fn sweep(steps: &[(u64, u64, u64)]) -> Fixture {
+    let steps: Vec<_> =
+        steps.iter().map(|&(level, count, ttft)| (level, count, ttft, None)).collect();
+    study(Study::Sweep { axis: Axis::Concurrency, levels: Vec::new() }, &steps)
+}
+
+fn search(steps: &[(u64, u64, u64, Option<bool>)]) -> Fixture {
+    study(Study::Search { axis: Axis::Concurrency, precision: 0.05, max_steps: 10 }, steps)
+}
+
+#[test]
+fn a_sweep_marks_its_knee_and_says_up_to_which_step_the_slo_is_met() {
+    let run = sweep(&[(1, 20, 100), (2, 40, 100), (4, 80, 150), (8, 82, 400), (16, 79, 900)]);
+    run.assert_verdict(Verdict::Pass, "met up to 4 users. At 8 users: ttft.p95");
+    let json = run.json();
+    assert_eq!(json["study"]["knee"]["prod"], 4.0);
+    assert_eq!(json["by_stage"]["concurrency=8"]["concurrency"]["offered"], 8);
+    assert_near(&json["by_stage"]["concurrency=2"]["steady_output_tokens_per_s"], 202.0);
+    assert_near(&json["overall"]["duration_s"], 100.0);
+    assert!(!run.report().terminal(false).contains("Latency"), "steps are pooled");
+}
+
+#[test]
+fn throughput_that_still_grows_has_no_knee_however_fine_the_ladder() {
+    let run = sweep(&[(40, 40, 100), (42, 42, 100), (44, 44, 100)]);
+    assert_eq!(run.json()["study"]["knee"]["prod"], Value::Null);
+    run.assert_verdict(Verdict::Pass, "Nothing higher was tried");
+}
+
+#[test]
+fn a_study_with_no_good_step_fails() {
+    sweep(&[(1, 20, 300), (2, 40, 400)]).assert_verdict(Verdict::Fail, "At 1 user: ttft.p95");
+    let run = search(&[(2, 40, 100, Some(false)), (1, 20, 100, Some(false))]);
+    run.assert_verdict(Verdict::Fail, "the queue grows");
+    assert_eq!(run.json()["capacity"], Value::Null);
+}
+
+#[test]
+fn a_search_gives_its_bracket_and_the_figures_of_its_capacity() {
+    let run = search(&[
+        (4, 80, 100, Some(true)),
+        (8, 90, 400, Some(false)),
+        (6, 120, 150, Some(true)),
+        (7, 100, 150, Some(false)),
+    ]);
+    run.assert_verdict(Verdict::Pass, "The capacity is 6 users. At 7 users: the queue grows.");
+    let json = run.json();
+    assert_eq!(json["capacity"], json!({ "concurrency": 6, "bracket": [6, 7] }));
+    assert_eq!(json["overall"]["requests"]["scheduled"], 120);
+    assert_eq!(json["by_worker"]["a"]["requests"]["scheduled"], 120);
+    run.stopped(StopReason::SpendCap).assert_verdict(Verdict::Inconclusive, "spend cap");
+}
