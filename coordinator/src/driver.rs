@@ -121,13 +121,11 @@ impl Coordinator {
                     .await;
             inputs.drain(..).for_each(|input| self.take(input));
             let now = self.clock.now();
-            let turn = self.machine.advance(now);
-            if let Some(commit) = &turn.commit {
-                // On a failure no lease follows, so the load stops by itself.
-                self.journal.commit(commit)?;
-                observe(commit);
-            }
-            turn.messages.into_iter().for_each(|(link, message)| self.send(link, message));
+            let store = |commit| self.journal.commit(&commit).map(|()| observe(&commit));
+            self.machine
+                .advance(now, store)?
+                .into_iter()
+                .for_each(|(link, message)| self.send(link, message));
             if now >= status_at || self.machine.has_ended() {
                 status_at = now + STATUS_EVERY;
                 self.status.send_replace(self.machine.status(now));

@@ -1,7 +1,6 @@
 //! A run, as a state machine: messages and times in, commits and messages out.
 //!
-//! Every `now` is run time. After any input the caller calls [`Machine::advance`], stores the
-//! turn's commit, and only then sends its messages.
+//! Every `now` is run time. After any input, the caller calls [`Machine::advance`].
 
 mod budget;
 mod director;
@@ -52,11 +51,6 @@ pub enum Outgoing {
     Farewell(Option<String>),
     Refused(String),
     Close,
-}
-
-pub struct Turn {
-    pub commit: Option<Commit>,
-    pub messages: Vec<(LinkId, Outgoing)>,
 }
 
 pub struct Machine {
@@ -225,7 +219,13 @@ impl Machine {
         self.members.iter_mut().for_each(|member| member.knows_orders = false);
     }
 
-    pub fn advance(&mut self, now: Micros) -> Turn {
+    /// Gives the messages to send, but only once `store` has made durable all that they rest on.
+    /// After an error the machine is of no further use, and the load stops with its leases.
+    pub fn advance<E>(
+        &mut self,
+        now: Micros,
+        store: impl FnOnce(Commit) -> Result<(), E>,
+    ) -> Result<Vec<(LinkId, Outgoing)>, E> {
         if !self.log.ended {
             self.review_members(now);
             self.direct(now);
@@ -237,7 +237,8 @@ impl Machine {
         if self.log.ended {
             (0..self.members.len()).for_each(|place| self.detach(place, Outgoing::Farewell(None)));
         }
-        Turn { commit: self.take_commit(now), messages: std::mem::take(&mut self.outgoing) }
+        self.take_commit(now).map_or(Ok(()), store)?;
+        Ok(std::mem::take(&mut self.outgoing))
     }
 
     fn direct(&mut self, now: Micros) {

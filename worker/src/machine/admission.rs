@@ -126,7 +126,8 @@ impl Machine {
             ticket.slot = self.queues[endpoint].occupy_free_slot();
         }
         let sampled = self.records.spans.draw_ordinary(now);
-        ticket.flight = Some(Flight { started: now, reserved, bound, sampled });
+        let (sent, send_lag) = (self.clock.to_run(now), now - due);
+        ticket.flight = Some(Flight { started: now, sent, send_lag, reserved, bound, sampled });
         self.in_flight += 1;
         let most_text_events = match self.plan.endpoints[endpoint].api {
             _ if self.purse.is_capped() && reserved > Money::ZERO => bound.output,
@@ -180,14 +181,13 @@ impl Machine {
         self.refresh(ticket);
         let reply = &observation.reply;
         let (cost, guessed) = self.land(ticket, flight, reply);
-        let sent = self.clock.to_run(flight.started);
         let ended = Ended {
             ticket,
             request: &self.plan.requests[ticket.job.request_type as usize],
             observation,
             figures: Figures::of(observation),
-            sent,
-            send_lag: sent - ticket.due_in_run_time(),
+            sent: flight.sent,
+            send_lag: flight.send_lag,
             cost,
         };
         let good = ended.is_good(Micros::ZERO);

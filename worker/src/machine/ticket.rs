@@ -57,6 +57,9 @@ impl Standing {
 pub struct Flight {
     /// On the worker's own clock.
     pub started: Micros,
+    /// The same instant in run time.
+    pub sent: Micros,
+    pub send_lag: Micros,
     pub reserved: Money,
     pub bound: TokenBound,
     /// Chosen for a span before its outcome was known.

@@ -1,0 +1,70 @@
+//! The endpoint, which knows what was really sent and what it really billed.
+
+use std::collections::BTreeSet;
+
+use common::{Ending, ErrorKind, Failure, Micros, Money, Reply, TokenBound, Usage};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use worker::machine::Ticket;
+
+use crate::scenario::{INPUT_PRICE, OUTPUT_PRICE};
+
+pub struct Endpoint {
+    pub bill: Money,
+    pub requests: u64,
+    /// Step, endpoint, region if it has a schedule of its own, index and turn.
+    seen: BTreeSet<(u32, u32, Option<u32>, u64, usize)>,
+    replicated: bool,
+}
+
+/// What the body of the ticket's turn could be billed for.
+pub fn bound_of(ticket: &Ticket) -> TokenBound {
+    TokenBound {
+        input: 100 + ticket.job.index % 7 * 30,
+        output: ticket.current_turn().output_tokens.into(),
+    }
+}
+
+impl Endpoint {
+    pub fn new(replicated: bool) -> Self {
+        Self { bill: Money::ZERO, requests: 0, seen: BTreeSet::new(), replicated }
+    }
+
+    pub fn serve(&mut self, ticket: &Ticket, rng: &mut ChaCha8Rng) -> Reply {
+        let (cell, is_load) = (ticket.cell(), ticket.orders().step.is_load());
+        let region = (self.replicated || !is_load).then_some(cell.lane.region);
+        let request = (cell.step, cell.lane.endpoint, region, ticket.job.index, ticket.turn);
+        assert!(self.seen.insert(request), "{request:?} was sent twice");
+        self.requests += 1;
+
+        let bound = bound_of(ticket);
+        let first = Micros(rng.random_range(5_000..if is_load { 900_000 } else { 60_000 }));
+        let failed = |kind| Ending::Failed(Failure { kind, message: String::new() });
+        if rng.random_bool(0.03) {
+            return Reply {
+                ending: failed(ErrorKind::RateLimited),
+                status: Some(429),
+                end: first,
+                ..Reply::default()
+            };
+        }
+        // Often the very worst case, or an overspend could hide in the slack.
+        let output =
+            if rng.random_bool(0.8) { bound.output } else { rng.random_range(3..=bound.output) };
+        self.bill += INPUT_PRICE.times(bound.input) + OUTPUT_PRICE.times(output);
+        let text_times: Vec<_> = (0..3).map(|event| first + Micros(event * 7000)).collect();
+        let mut reply = Reply {
+            streamed: true,
+            status: Some(200),
+            end: text_times[2],
+            text_times,
+            ..Reply::default()
+        };
+        if rng.random_bool(0.03) {
+            reply.ending = failed(ErrorKind::CutStream);
+        } else {
+            reply.usage = Some(Usage { input: bound.input, output, ..Usage::default() });
+        }
+        reply
+    }
+}

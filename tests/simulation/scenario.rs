@@ -1,0 +1,187 @@
+//! What one seed draws: a plan, a cluster, and the faults that befall it.
+
+use common::plan::{
+    Arrivals, Distribution, Endpoint, Input, Pacing, Plan, RequestType, Shape, Stage,
+};
+use common::{Micros, Money, Price, Rates, RunSpec, TokenPrice};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+pub const INPUT_PRICE: Money = Money(1_000_000);
+pub const OUTPUT_PRICE: Money = Money(4_000_000);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// It restarts as a new process.
+    KillWorker,
+    FreezeWorker,
+    /// It drains, and starts again later.
+    TerminateWorker,
+    AddWorker,
+    Partition {
+        up: bool,
+        down: bool,
+    },
+    BreakLink,
+    SlowLink,
+    /// As a paused virtual machine's clock does, or one that jumps ahead.
+    StepWorkerClock {
+        forward: bool,
+    },
+    /// It dies in its next commit, which may or may not have reached the disk. By the time it
+    /// resumes, its time of day may have moved.
+    KillCoordinator {
+        commit_lands: bool,
+        clock_step_s: i64,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mishap {
+    pub at: Micros,
+    pub lasts: Micros,
+    pub worker: usize,
+    pub fault: Fault,
+}
+
+pub struct Scenario {
+    pub spec: RunSpec,
+    /// Each worker's region.
+    pub workers: Vec<&'static str>,
+    /// Latest first.
+    pub mishaps: Vec<Mishap>,
+    pub rng: ChaCha8Rng,
+}
+
+fn draw_shape(rng: &mut ChaCha8Rng) -> Shape {
+    let think_time = Distribution::Fixed(*[0, 0, 300_000].choose(rng).unwrap());
+    let pacing = match rng.random_range(0..5) {
+        0 | 1 => Pacing::Users { think_time, start_gap: Micros(rng.random_range(0..20_000)) },
+        2 => Pacing::Arrivals { process: Arrivals::Constant, max_in_flight: None },
+        3 => Pacing::Arrivals { process: Arrivals::Poisson, max_in_flight: None },
+        _ => Pacing::Arrivals {
+            process: Arrivals::Poisson,
+            max_in_flight: Some(rng.random_range(1..8)),
+        },
+    };
+    let level = f64::from(rng.random_range(1..12));
+    let stage = |name, secs| Stage::level(name, level, Some(Micros::from_secs(secs)));
+    let mut stages = Vec::new();
+    if rng.random_bool(0.3) {
+        stages.push(Stage { warmup: true, ..stage("warm-up", 2) });
+    }
+    if rng.random_bool(0.3) {
+        stages.push(Stage { from: 0.0, ..stage("ramp", 4) });
+    }
+    let requests = rng.random_bool(0.4).then(|| level as u64 * 15);
+    stages.push(if requests.is_some() {
+        Stage::level("load", level, None)
+    } else {
+        stage("load", 18)
+    });
+    Shape { pacing, stages, requests }
+}
+
+fn draw_plan(rng: &mut ChaCha8Rng) -> Plan {
+    let endpoint = |place| {
+        let mut endpoint = Endpoint { name: format!("endpoint-{place}"), ..Endpoint::default() };
+        let base = Rates::flat(INPUT_PRICE, OUTPUT_PRICE);
+        endpoint.default_target.price = Some(Price::Tokens(TokenPrice { base, tiers: Vec::new() }));
+        endpoint
+    };
+    let short = RequestType {
+        input: Input::Synthetic(Distribution::Uniform { min: 20, max: 200 }),
+        output_tokens: Distribution::Uniform { min: 10, max: 60 },
+        ..RequestType::default()
+    };
+    let turns = rng.random_bool(0.25).then_some(Distribution::Uniform { min: 1, max: 3 });
+    let session = RequestType {
+        name: "session".into(),
+        turns,
+        think_time: Distribution::Fixed(200_000),
+        ..short.clone()
+    };
+    let mut plan = Plan {
+        seed: rng.random(),
+        endpoints: (0..*[1, 1, 2].choose(rng).unwrap()).map(endpoint).collect(),
+        requests: vec![short, session],
+        baseline: rng.random_bool(0.15),
+        max_spend: Some(Money::from_usd(if rng.random_bool(0.4) {
+            rng.random_range(0.004..0.03)
+        } else {
+            10.0
+        })),
+        ..Plan::default()
+    };
+    plan.load.shape = draw_shape(rng);
+    plan.load.replicate = rng.random_bool(0.25);
+    plan
+}
+
+fn draw_fault(rng: &mut ChaCha8Rng, gentle: bool) -> Fault {
+    match rng.random_range(0..if gentle { 2 } else { 12 }) {
+        0 => Fault::AddWorker,
+        1 => Fault::TerminateWorker,
+        2 => Fault::KillWorker,
+        3 => Fault::FreezeWorker,
+        4 => Fault::Partition { up: true, down: true },
+        5 => Fault::Partition { up: true, down: false },
+        6 => Fault::Partition { up: false, down: true },
+        7 => Fault::BreakLink,
+        8 => Fault::SlowLink,
+        9 => Fault::StepWorkerClock { forward: rng.random() },
+        _ => Fault::KillCoordinator {
+            commit_lands: rng.random(),
+            clock_step_s: *[0, 0, 3600, -3600].choose(rng).unwrap(),
+        },
+    }
+}
+
+impl Scenario {
+    pub fn draw(seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let plan = draw_plan(&mut rng);
+        let workers: Vec<_> = (0..rng.random_range(1..=4))
+            .map(|_| *["eu", "eu", "us"].choose(&mut rng).unwrap())
+            .collect();
+        let gentle = rng.random_bool(0.2);
+        let mut mishaps: Vec<_> = (0..rng.random_range(0..7))
+            .map(|_| Mishap {
+                at: Micros(rng.random_range(0..16_000_000)),
+                lasts: Micros(rng.random_range(10_000..9_000_000)),
+                worker: rng.random_range(0..workers.len()),
+                fault: draw_fault(&mut rng, gentle),
+            })
+            .collect();
+        mishaps.sort_by_key(|mishap| std::cmp::Reverse(mishap.at));
+        let expected_workers = vec![(None, workers.len() as u32)];
+        let spec = RunSpec {
+            id: seed,
+            plan,
+            expected_workers,
+            listen: Some(String::new()),
+            ..RunSpec::default()
+        };
+        Self { spec, workers, mishaps, rng }
+    }
+
+    /// Whether workers only ever come and go in good order.
+    pub fn is_gentle(&self) -> bool {
+        self.mishaps
+            .iter()
+            .all(|mishap| matches!(mishap.fault, Fault::AddWorker | Fault::TerminateWorker))
+    }
+
+    pub fn outline(&self) -> Vec<String> {
+        let plan = &self.spec.plan;
+        let cluster = format!(
+            "{:?}, {} endpoints, cap {:?}",
+            self.workers,
+            plan.endpoints.len(),
+            plan.max_spend
+        );
+        let mishaps = self.mishaps.iter().rev().map(|mishap| format!("{mishap:?}"));
+        [format!("{:?}", plan.load), cluster].into_iter().chain(mishaps).collect()
+    }
+}

@@ -1,0 +1,452 @@
+//! The cluster, stepped from one event to the next, and what must hold of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use common::plan::Plan;
+use common::{Count, Histogram, Metric, Micros, Money, StopReason, Tally};
+use coordinator::machine::{LinkId, Machine, Outgoing, TICK};
+use proto::from_worker;
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use worker::machine::succeeded;
+use workload::Workload;
+
+use crate::disk::Disk;
+use crate::endpoint::Endpoint;
+use crate::network::{Link, Route};
+use crate::node::{Ended, Node};
+use crate::scenario::{Fault, Mishap, Scenario};
+
+const WAIT_FOR_WORKERS: Micros = Micros::from_secs(100);
+const LONGEST_RUN: Micros = Micros::from_secs(200);
+const DUPLICATED: f64 = 0.05;
+
+pub struct Ending {
+    pub reason: StopReason,
+    pub unknown: u64,
+    pub lost_a_worker: bool,
+    pub resumes: u32,
+}
+
+/// A worker's machine, across the lives of its process.
+struct Host {
+    region: &'static str,
+    route: Route,
+    node: Node,
+    link: Option<LinkId>,
+    /// It is dead, frozen or waiting to dial until then.
+    still_until: Micros,
+    dials_at: Micros,
+    /// How long it stays away once it has drained.
+    away_after_leaving: Micros,
+}
+
+pub struct World {
+    now: Micros,
+    rng: ChaCha8Rng,
+    plan: Arc<Plan>,
+    workload: Arc<Workload>,
+    mishaps: Vec<Mishap>,
+    gentle: bool,
+    disk: Disk,
+    coordinator: Option<Machine>,
+    /// Run time less true time.
+    run_ahead_us: i64,
+    /// When the coordinator next turns or, if it is dead, resumes.
+    turns_at: Micros,
+    doomed: Option<Mishap>,
+    resumes: u32,
+    hosts: Vec<Host>,
+    links: BTreeMap<LinkId, Link>,
+    links_opened: u64,
+    endpoint: Endpoint,
+    ended: Vec<Ended>,
+}
+
+impl World {
+    pub fn new(scenario: Scenario) -> Self {
+        let gentle = scenario.is_gentle();
+        let Scenario { spec, workers, mishaps, rng } = scenario;
+        let plan = Arc::new(spec.plan.clone());
+        let workload = Arc::new(Workload::open(plan.clone()).unwrap());
+        let mut world = Self {
+            now: Micros::ZERO,
+            rng,
+            endpoint: Endpoint::new(plan.load.replicate),
+            coordinator: Some(Machine::start(
+                spec.clone(),
+                workload.clone(),
+                Micros::ZERO,
+                WAIT_FOR_WORKERS,
+            )),
+            plan,
+            workload,
+            mishaps,
+            gentle,
+            disk: Disk::new(spec),
+            run_ahead_us: 0,
+            turns_at: Micros::ZERO,
+            doomed: None,
+            resumes: 0,
+            hosts: Vec::new(),
+            links: BTreeMap::new(),
+            links_opened: 0,
+            ended: Vec::new(),
+        };
+        workers.into_iter().for_each(|region| world.add_host(region));
+        world
+    }
+
+    fn new_node(&mut self) -> Node {
+        Node::new(Micros::from_secs(self.rng.random_range(100..7200)))
+    }
+
+    fn add_host(&mut self, region: &'static str) {
+        let route = Route { delay: Micros(self.rng.random_range(100..60_000)), ..Route::default() };
+        let (node, now) = (self.new_node(), self.now);
+        self.hosts.push(Host {
+            region,
+            route,
+            node,
+            link: None,
+            still_until: now,
+            dials_at: now,
+            away_after_leaving: Micros::ZERO,
+        });
+    }
+
+    pub fn run(mut self) -> Ending {
+        while !self.disk.state.log.ended {
+            assert!(self.now < LONGEST_RUN, "the run never ended: {:#?}", self.disk.state.members);
+            while let Some(mishap) = self.mishaps.pop_if(|mishap| mishap.at <= self.now) {
+                self.befall(mishap);
+            }
+            (0..self.hosts.len()).for_each(|host| self.step_host(host));
+            self.step_coordinator();
+            self.check_always();
+            self.now = self.next_event().max(self.now + Micros(50));
+        }
+        self.check_ending()
+    }
+
+    fn next_event(&mut self) -> Micros {
+        let mut next =
+            self.turns_at.min(self.mishaps.last().map_or(Micros::NEVER, |mishap| mishap.at));
+        for host in &mut self.hosts {
+            let link_event =
+                host.link.map_or(host.dials_at, |link| self.links[&link].down.next_arrival());
+            next = next.min(
+                host.node
+                    .next_wake(self.now, host.link.is_some())
+                    .min(link_event)
+                    .max(host.still_until),
+            );
+        }
+        self.links
+            .values()
+            .filter(|link| link.accepted)
+            .map(|link| link.up.next_arrival())
+            .fold(next, Micros::min)
+    }
+
+    fn befall(&mut self, mishap: Mishap) {
+        let (now, until) = (self.now, self.now + mishap.lasts);
+        let host = &mut self.hosts[mishap.worker];
+        let link = host.link.and_then(|link| self.links.get_mut(&link));
+        match mishap.fault {
+            Fault::KillWorker => {
+                link.into_iter().for_each(|link| link.break_off(now, &mut self.rng));
+                (host.link, host.still_until) = (None, until);
+                self.hosts[mishap.worker].node = self.new_node();
+            }
+            Fault::FreezeWorker => {
+                host.still_until = host.still_until.max(until);
+                host.node.freeze();
+            }
+            Fault::TerminateWorker => {
+                (host.node.leaving, host.away_after_leaving) = (true, mishap.lasts)
+            }
+            Fault::AddWorker => self.add_host(self.hosts[mishap.worker].region),
+            Fault::Partition { up, down } => {
+                let stall = |cut| if cut { until } else { Micros::ZERO };
+                (host.route.up_stalled_until, host.route.down_stalled_until) =
+                    (stall(up), stall(down));
+                if let Some(link) = link {
+                    (link.up.stalled_until, link.down.stalled_until) = (stall(up), stall(down));
+                }
+            }
+            Fault::BreakLink => {
+                link.into_iter().for_each(|link| link.break_off(now, &mut self.rng))
+            }
+            Fault::SlowLink => host.route.slow_until = until,
+            Fault::StepWorkerClock { forward: true } => host.node.clock_ahead += mishap.lasts,
+            Fault::StepWorkerClock { forward: false } if host.still_until <= now => {
+                host.node.clock_ahead = host.node.clock_ahead - mishap.lasts;
+                (host.still_until, host.node.clock_paused) = (until, true);
+            }
+            Fault::StepWorkerClock { .. } => {}
+            Fault::KillCoordinator { .. } => self.doomed = Some(mishap),
+        }
+    }
+
+    fn step_host(&mut self, place: usize) {
+        let now = self.now;
+        if now < self.hosts[place].still_until {
+            return;
+        }
+        while let Some(message) =
+            self.hosts[place].link.and_then(|link| self.links.get_mut(&link)?.down.receive(now))
+        {
+            let host = &mut self.hosts[place];
+            match message {
+                Some(Outgoing::Prepare) => host.node.prepare(&self.plan, host.region),
+                Some(Outgoing::Lease(lease)) => host.node.take_lease(now, lease),
+                Some(Outgoing::Secrets) => {}
+                Some(Outgoing::Refused(cause)) => panic!("an honest worker was refused: {cause}"),
+                Some(Outgoing::Close) | None => {
+                    (host.link, host.dials_at) = (None, now + Micros::from_millis(250))
+                }
+                Some(Outgoing::Farewell(_)) => {
+                    (host.link, host.dials_at) =
+                        (None, now + Micros::SECOND + std::mem::take(&mut host.away_after_leaving));
+                    self.hosts[place].node = self.new_node();
+                }
+            }
+        }
+        if self.hosts[place].link.is_none() && self.hosts[place].dials_at <= now {
+            self.dial(place);
+        }
+        let host = &mut self.hosts[place];
+        host.node.work(now, &mut self.endpoint, &mut self.ended, &mut self.rng);
+        let Some(link) = host.link.and_then(|link| self.links.get_mut(&link)) else { return };
+        while let Some(frame) = host.node.next_frame(now) {
+            for _ in 0..1 + u8::from(self.rng.random_bool(DUPLICATED)) {
+                link.up.send(
+                    host.route.arrival(now, &mut self.rng),
+                    Some(from_worker::Message::Frame(frame.clone())),
+                );
+            }
+        }
+    }
+
+    fn dial(&mut self, place: usize) {
+        let (now, host) = (self.now, &mut self.hosts[place]);
+        host.dials_at = now + Micros::from_millis(250);
+        if self.coordinator.is_none() {
+            return;
+        }
+        match &mut host.node.machine {
+            Some(machine) => machine.relink(),
+            None => host.node.incarnation = self.rng.random(),
+        }
+        let hello =
+            host.node.hello(now, format!("worker-{place}"), host.region, self.disk.state.spec.id);
+        let mut link = Link::new(place, &host.route);
+        link.up
+            .send(host.route.arrival(now, &mut self.rng), Some(from_worker::Message::Hello(hello)));
+        self.links_opened += 1;
+        self.links.insert(*host.link.insert(LinkId(self.links_opened)), link);
+    }
+
+    fn step_coordinator(&mut self) {
+        let now = self.now;
+        let mut run_time = Micros(now.0.saturating_add_signed(self.run_ahead_us));
+        let mut has_input = now >= self.turns_at;
+        if self.coordinator.is_none() && has_input {
+            run_time = run_time.max(self.disk.state.log.now + Micros(1));
+            self.run_ahead_us = run_time.0 as i64 - now.0 as i64;
+            let state = self.disk.state.clone();
+            self.coordinator = Some(Machine::resume(
+                state,
+                self.workload.clone(),
+                run_time,
+                WAIT_FOR_WORKERS,
+                None,
+            ));
+            self.resumes += 1;
+        }
+        let Some(machine) = &mut self.coordinator else { return };
+        for (&id, link) in &mut self.links {
+            while let Some(message) = link.accepted.then(|| link.up.receive(now)).flatten() {
+                has_input = true;
+                match message {
+                    Some(from_worker::Message::Hello(hello)) => machine.hello(run_time, id, hello),
+                    Some(from_worker::Message::Frame(frame)) => machine.frame(run_time, id, frame),
+                    _ => {
+                        link.accepted = false;
+                        machine.link_closed(id);
+                    }
+                }
+            }
+        }
+        if has_input {
+            self.turn(run_time);
+        }
+    }
+
+    fn turn(&mut self, run_time: Micros) {
+        let (now, mut death) = (self.now, None);
+        let Some(machine) = &mut self.coordinator else { return };
+        let messages = machine.advance(run_time, |commit| {
+            death = self.doomed.take();
+            if !matches!(
+                death,
+                Some(Mishap { fault: Fault::KillCoordinator { commit_lands: false, .. }, .. })
+            ) {
+                self.disk.store(commit);
+            }
+            death.map_or(Ok(()), Err)
+        });
+        self.turns_at = now + TICK;
+        for (id, message) in messages.unwrap_or_default() {
+            let Some(link) = self.links.get_mut(&id).filter(|link| link.accepted) else { continue };
+            link.accepted =
+                matches!(message, Outgoing::Prepare | Outgoing::Secrets | Outgoing::Lease(_));
+            for _ in 0..1 + u8::from(self.rng.random_bool(DUPLICATED)) {
+                link.down.send(
+                    self.hosts[link.worker].route.arrival(now, &mut self.rng),
+                    Some(message.clone()),
+                );
+            }
+        }
+        if let Some(Mishap { fault: Fault::KillCoordinator { clock_step_s, .. }, lasts, .. }) =
+            death
+        {
+            (self.coordinator, self.turns_at) = (None, now + lasts);
+            self.run_ahead_us += clock_step_s * 1_000_000;
+            for link in self.links.values_mut().filter(|link| link.accepted) {
+                link.accepted = false;
+                link.break_off(now, &mut self.rng);
+            }
+        }
+        self.check_journal();
+    }
+
+    fn check_always(&self) {
+        let cap = self.plan.max_spend.unwrap();
+        assert!(
+            self.endpoint.bill <= cap,
+            "the bill is {} under a cap of {cap}",
+            self.endpoint.bill
+        );
+        if let Some(slots) = self.plan.load.shape.slots().filter(|_| self.gentle) {
+            let copies =
+                if self.plan.load.replicate { self.disk.state.log.regions.len() } else { 1 };
+            let in_flight: usize = self.hosts.iter().map(|host| host.node.load_in_flight(0)).sum();
+            assert!(in_flight <= slots as usize * copies, "{in_flight} in flight in {slots} slots");
+        }
+    }
+
+    /// The ended requests whose frames the journal says it has.
+    fn reported(&self) -> impl Iterator<Item = &Ended> {
+        let members = &self.disk.state.members;
+        self.ended.iter().filter(|ended| {
+            members.iter().any(|member| {
+                member.incarnation == ended.incarnation && ended.frame <= member.frame_mark
+            })
+        })
+    }
+
+    fn stored(&self, count: Count) -> u64 {
+        self.disk.state.cells.values().map(|totals| totals.tally.counts[count]).sum()
+    }
+
+    fn check_journal(&self) {
+        let state = &self.disk.state;
+        let outcomes = [Count::Succeeded, Count::Failed, Count::Unknown]
+            .map(|count| self.stored(count))
+            .iter()
+            .sum::<u64>();
+        assert_eq!(
+            outcomes,
+            self.reported().count() as u64,
+            "the journal's outcomes are not those of its frames"
+        );
+        let open = self.disk.open_requests(|_| true);
+        assert!(
+            self.endpoint.requests <= outcomes + open,
+            "a request was sent that the journal cannot account for"
+        );
+        let committed: Money = state.members.iter().map(|member| member.account.committed()).sum();
+        assert!(self.endpoint.bill <= committed, "the journal does not cover the bill");
+        assert!(committed <= self.plan.max_spend.unwrap(), "more than the cap is granted");
+    }
+
+    fn check_ending(&self) -> Ending {
+        let state = &self.disk.state;
+        let merged: Tally = state.cells.values().map(|totals| &totals.tally).sum();
+        let successes = || self.reported().filter(|ended| succeeded(&ended.reply));
+        let mut e2e = Histogram::default();
+        successes().filter(|ended| !ended.frozen).for_each(|ended| e2e.record(ended.reply.end));
+        assert_eq!(merged.latencies[Metric::E2e], e2e);
+        assert_eq!(
+            merged.counts[Count::OutputTokens],
+            successes().map(|ended| ended.reply.usage.unwrap().output).sum::<u64>()
+        );
+        assert_eq!(
+            merged.token_cost(),
+            state.members.iter().map(|member| member.account.spent).sum()
+        );
+
+        let unknown = self.disk.open_requests(|_| true);
+        if unknown == 0 {
+            assert_eq!(
+                self.reported().count() as u64,
+                self.endpoint.requests,
+                "a result is missing"
+            );
+            assert!(
+                merged.token_cost() >= self.endpoint.bill,
+                "the reported spend is under the bill"
+            );
+        }
+        let reason = state.log.stop.as_ref().unwrap().reason;
+        assert!(
+            matches!(reason, StopReason::Completed | StopReason::SpendCap),
+            "{:?}",
+            state.log.stop
+        );
+        assert!(
+            reason == StopReason::Completed || self.plan.max_spend < Some(Money::from_usd(1.0)),
+            "it stopped with money to spare"
+        );
+        assert!(!self.gentle || unknown == 0, "an orderly exit lost requests");
+        if reason == StopReason::Completed {
+            self.check_the_whole_schedule_is_accounted_for();
+        }
+        let lost_a_worker = self.disk.events.iter().any(|event| event.text.ends_with("was lost"));
+        Ending { reason, unknown, lost_a_worker, resumes: self.resumes }
+    }
+
+    fn check_the_whole_schedule_is_accounted_for(&self) {
+        let state = &self.disk.state;
+        let step = &state.log.steps.last().unwrap().step;
+        let (closed_loop, has_sessions) =
+            (step.shape.is_closed_loop(), self.plan.requests[1].turns.is_some());
+        let expected = match step.shape.requests {
+            // A session's later turns can cross into another stage, or end with a failure.
+            _ if has_sessions && !closed_loop => return,
+            Some(requests) => requests,
+            None if closed_loop => return,
+            None => {
+                let stages = self
+                    .workload
+                    .jobs(step, 0)
+                    .map(|job| step.shape.stage_at(Micros(job.unwrap().due_us())));
+                stages.filter(|&stage| step.is_measured(stage as u32)).count() as u64
+            }
+        };
+        let copies = if self.plan.load.replicate { state.log.regions.len() as u64 } else { 1 };
+        let measured = |cell: common::Cell| {
+            cell.step == step.id && step.is_measured(cell.stage) && cell.lane.endpoint == 0
+        };
+        let cells = state.cells.iter().filter(|(cell, _)| measured(**cell));
+        let scheduled: u64 = cells.map(|(_, totals)| totals.tally.scheduled()).sum();
+        assert_eq!(
+            scheduled + self.disk.open_requests(measured),
+            expected * copies,
+            "the outcomes do not add up to the schedule"
+        );
+    }
+}
