@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use common::plan::{Api, Framing, Plan};
+use common::plan::{Api, Framing, Plan, Target};
 use common::{
     Cell, Count, Lane, Micros, Presence, Purpose, RunLog, Span, StepLog, StopReason, Tally, Totals,
 };
@@ -198,6 +198,10 @@ impl Run {
         self.endpoints().flat_map(|(endpoint, _)| {
             self.regions().map(move |(region, _)| Lane { endpoint, region })
         })
+    }
+
+    pub fn target(&self, lane: Lane) -> &Target {
+        self.plan().endpoints[lane.endpoint as usize].target(self.region_name(lane.region))
     }
 
     pub fn endpoint_name(&self, endpoint: u32) -> &str {

@@ -43,7 +43,10 @@ pub fn shorten(text: &str, columns: usize) -> String {
 
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for mut word in text.split_ascii_whitespace() {
+    let words: Vec<_> = text.split_ascii_whitespace().collect();
+    let is_unit = |word: &str| matches!(word.trim_end_matches([',', '.']), "ms" | "s");
+    for together in words.chunk_by(|_, next| is_unit(next)).map(|words| words.join(" ")) {
+        let mut word = together.as_str();
         match lines.last_mut() {
             Some(line) if line.width() + 1 + word.width() <= columns => line.extend([" ", word]),
             _ => {

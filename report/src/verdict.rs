@@ -223,7 +223,7 @@ fn describe_stop(reason: StopReason) -> &'static str {
         StopReason::SpendCap => "The spend cap ended the run early",
         StopReason::Baseline => "One user alone misses the SLO, so no load was sent",
         StopReason::Interrupted => "The run was interrupted",
-        StopReason::Probe => "The probe failed, so no load was sent",
+        StopReason::Probe => "No load was sent",
         StopReason::Overrun => "The server billed past the output limit, which stopped the run",
         StopReason::ErrorRate => "The error rate stopped the run",
         StopReason::SloMissed => "The SLO stayed missed, which stopped the run",

@@ -229,10 +229,7 @@ impl Breakdown {
 
 pub fn breakdowns(run: &Run, scope: Scope) -> Vec<Breakdown> {
     let seen: Vec<_> = run.lanes().map(|lane| Seen::new(run, scope, lane)).collect();
-    let model = |lane: Lane| {
-        let endpoint = &run.plan().endpoints[lane.endpoint as usize];
-        (lane.endpoint, &endpoint.target(run.region_name(lane.region)).model)
-    };
+    let model = |lane: Lane| (lane.endpoint, &run.target(lane).model);
     let same_model = |lane| seen.iter().filter(move |other| model(other.lane) == model(lane));
     let ways: Vec<_> =
         seen.iter().map(|one| one.way_ms(&same_model(one.lane).collect::<Vec<_>>())).collect();

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use common::plan::Target;
 use common::{Cell, Count, Lane, Money, Presence, Price, Span, Totals};
 use serde::Serialize;
 
@@ -63,23 +62,18 @@ pub struct Rental {
 }
 
 pub fn rentals(run: &Run) -> Vec<Rental> {
-    let mut rentals = Vec::new();
-    let same = |one: &Target, other: &Target| one.url == other.url && one.price == other.price;
-    for (id, endpoint) in (0..).zip(&run.plan().endpoints) {
-        let all_lanes = || run.lanes().filter(move |lane| lane.endpoint == id);
-        for (position, target) in endpoint.targets().enumerate() {
-            let Some(Price::PerHour(hourly)) = target.price else { continue };
-            if endpoint.targets().take(position).any(|earlier| same(earlier, target)) {
-                continue;
-            }
-            let own: Vec<_> = all_lanes()
-                .filter(|lane| same(endpoint.target(run.region_name(lane.region)), target))
-                .collect();
-            let lanes = if own.is_empty() { all_lanes().collect() } else { own };
-            rentals.push(Rental { usd_per_s: hourly.as_usd() / 3600.0, lanes });
+    let mut servers = BTreeMap::<_, Vec<_>>::new();
+    for lane in run.lanes() {
+        let target = run.target(lane);
+        if let Some(Price::PerHour(hourly)) = target.price {
+            servers.entry((lane.endpoint, &target.url, hourly)).or_default().push(lane);
         }
     }
-    rentals
+    let rental = |((.., hourly), lanes): ((_, _, Money), _)| Rental {
+        usd_per_s: hourly.as_usd() / 3600.0,
+        lanes,
+    };
+    servers.into_iter().map(rental).collect()
 }
 
 /// In dollars: of the whole time, and of the steady time alone.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use common::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, ratio};
 use serde::Serialize;
 
-use super::{Named, Offered, Rent, Rents, Steady, active_span, per, priced_types};
+use super::{Named, Offered, Rent, Rents, Steady, active_span, most_in_flight, per, priced_types};
 use crate::records::Records;
 use crate::run::{Part, Run, Scope};
 
@@ -165,7 +165,10 @@ impl<'a> Figures<'a> {
         let groups = scopes.iter().enumerate().map(|(index, &scope)| {
             let mut group = self.group(scope);
             let exact = peaks.as_ref().map(|peaks| peaks[index]).filter(|&peak| peak > 0);
-            group.concurrency.peak = exact.or_else(|| self.peak_on_timeline(scope));
+            // A correction to a worker's clock can make one user's requests seem to overlap.
+            let most = most_in_flight(self.run, scope).unwrap_or(u32::MAX);
+            let peak = exact.or_else(|| self.peak_on_timeline(scope));
+            group.concurrency.peak = peak.map(|peak| peak.min(most));
             group
         });
         names.into_iter().zip(groups).collect()

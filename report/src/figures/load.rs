@@ -28,6 +28,15 @@ fn multiple(run: &Run, log: &StepLog, scope: Scope) -> f64 {
     per(lanes.map(|lane| weight(lane.region)).sum(), all_regions).unwrap_or(0.0)
 }
 
+/// The most requests that the load lets be in flight at once, if it has a limit.
+pub fn most_in_flight(run: &Run, scope: Scope) -> Option<u32> {
+    let steps = run.load_steps().filter(|log| scope.has_step(log.step.id));
+    let of_step = |log: &StepLog| {
+        Some((f64::from(log.step.shape.slots()?) * multiple(run, log, scope)).ceil() as u32)
+    };
+    steps.filter_map(of_step).max()
+}
+
 impl Offered {
     pub fn new(run: &Run, scope: Scope) -> Self {
         let mut offered = Self::default();

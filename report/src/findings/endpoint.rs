@@ -51,8 +51,9 @@ fn explain(time: &Breakdown) -> String {
             )
         }
         Cause::Model => {
-            let rest = generation.map(|time| format!(" Generating the rest takes {time}."));
-            format!("The time goes to the model.{split}{}", rest.unwrap_or_default())
+            let rest =
+                generation.map(|time| format!(" After the first token, generating takes {time}."));
+            format!("Most of the time goes to the model.{split}{}", rest.unwrap_or_default())
         }
         Cause::Unknown => format!(
             "Whether {wait} goes to the model or to a queue is unknown: the server reports no \

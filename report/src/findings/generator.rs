@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use common::Metric;
+use common::{Metric, Micros, Share};
 
 use super::Findings;
 use crate::summary::{Summary, Worker};
 use crate::text::{self, millis, percent};
 
 const SATURATED_TIME: f64 = 0.1;
-const LATE_SEND_MS: f64 = 20.0;
+const LATE_SEND: Micros = Micros::from_millis(20);
 const LATE_LOOP_MS: f64 = 5.0;
 const NEARLY_ALL: f64 = 0.9;
 /// The use of its cores, files or ports at which a worker still keeps time.
@@ -61,9 +61,14 @@ impl Findings {
                 format!("{names} used {} of the local ports", percent(share))
             }),
         ];
-        let lag = summary.overall.latency(Metric::SendLag).p99.filter(|&lag| lag >= LATE_SEND_MS);
+        let (share, lags) = (Share::P99, &summary.overall.tally.latencies[Metric::SendLag]);
+        // One late send among a few is no pattern.
+        let share = if lags.count() >= share.samples_needed() { share } else { Share::P50 };
+        let lag = lags
+            .percentile(share)
+            .filter(|&lag| lag >= LATE_SEND && summary.overall.requests.succeeded > 0);
         let lateness = [
-            lag.map(|lag| format!("sends were {} late at p99", millis(lag))),
+            lag.map(|lag| format!("sends were {lag} late at p{}", share.as_percent())),
             over(workers, |worker| worker.mean_loop_delay_ms, LATE_LOOP_MS)
                 .map(|(names, delay)| format!("{names} woke {} late on average", millis(delay))),
         ];

@@ -1,7 +1,7 @@
 //! `summary.md`, for a pull request or a CI job's summary.
 
 use super::table::Table;
-use super::tables;
+use super::{overview, tables};
 use crate::Report;
 use crate::findings::Severity;
 use crate::text::{about, plain};
@@ -45,22 +45,22 @@ fn table(table: Table) -> String {
 pub fn markdown(report: &Report) -> String {
     let summary = &report.summary;
     let mut blocks =
-        vec![format!("## {}\n", tables::verdict_word(summary)), escape(&summary.reason) + "\n"];
+        vec![format!("## {}\n", overview::verdict_word(summary)), escape(&summary.reason) + "\n"];
     let findings = summary.findings.iter().map(|finding| match finding.severity {
         Severity::Warning => format!("- **Warning:** {}\n", escape(&finding.text)),
         Severity::Note => format!("- {}\n", escape(&finding.text)),
     });
     blocks.push(findings.collect());
     blocks.extend(tables::study(report).into_iter().chain(tables::objectives(summary)).map(table));
-    for (name, group) in tables::endpoints(summary) {
+    for (name, group) in overview::endpoints(summary) {
         blocks.push(format!("### {}\n", escape(&about(name, "Results"))));
-        let lines = tables::totals(group).into_iter();
+        let lines = overview::totals(group).into_iter();
         blocks.push(lines.map(|(label, line)| format!("- {label}: {}\n", escape(&line))).collect());
         blocks.extend(tables::latencies(name, group).map(table));
     }
     let details = [tables::errors(summary), tables::baseline(summary), tables::breakdown(report)];
     blocks.extend(tables::main_splits(summary).chain(details.into_iter().flatten()).map(table));
-    let footer = [Some(tables::setting(summary)), tables::spend(summary)];
+    let footer = [Some(overview::setting(summary)), overview::spend(summary)];
     blocks.extend(footer.into_iter().flatten().map(|line| escape(&line) + "\n"));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")

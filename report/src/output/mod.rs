@@ -3,6 +3,7 @@
 mod interval_log;
 mod junit;
 mod markdown;
+mod overview;
 mod page;
 mod requests;
 mod spreadsheet;

@@ -2,148 +2,18 @@
 
 use std::cmp::Reverse;
 
-use common::{Metric, Micros, Share};
+use common::{Metric, Share};
 
 use super::table::Table;
-use crate::figures::{Group, Named, Slowdown, StudyKind, round_level};
+use crate::Report;
+use crate::figures::{Group, Named, Slowdown, round_level};
 use crate::run::{Phase, Scope};
 use crate::summary::Summary;
-use crate::text::{self, count, counted, millis, number, or_absent, percent, usd};
-use crate::{Report, Verdict};
-
-/// What ran, in one line.
-pub fn setting(summary: &Summary) -> String {
-    let contract = &summary.contract;
-    let models = contract.endpoints.0.iter().map(|(name, terms)| match &terms.target.model {
-        model if model == name || model.is_empty() => name.clone(),
-        model => format!("{name} ({model})"),
-    });
-    let load = match &summary.study {
-        Some(study) if study.kind == StudyKind::Sweep => format!("sweep of {}", study.axis),
-        Some(study) => format!("search of {}", study.axis),
-        None => text::some_of(&contract.load_model.stages),
-    };
-    let names: std::collections::BTreeSet<_> =
-        summary.workers.iter().map(|one| &one.name).collect();
-    let mut workers = counted(names.len() as u64, "worker");
-    if summary.by_region.0.len() > 1 {
-        workers += &format!(" in {} regions", summary.by_region.0.len());
-    }
-    let models = text::some_of(&models.collect::<Vec<_>>());
-    format!("{models} · {} · {load} · {workers}", contract.load_model.pacing)
-}
-
-pub fn spend(summary: &Summary) -> Option<String> {
-    let spend = &summary.spend;
-    let cap = spend.max_spend_usd.map(|cap| format!(" of a {} cap", usd(cap))).unwrap_or_default();
-    let others = match summary.unmeasured_requests {
-        0 => String::new(),
-        unmeasured => format!(", with {}", counted(unmeasured, "unmeasured request")),
-    };
-    Some(format!("Spent {}{cap}{others}.", usd(spend.spend_usd?)))
-}
-
-pub fn verdict_word(summary: &Summary) -> String {
-    let word =
-        if summary.verdict == Verdict::NoSlo { "DONE".into() } else { summary.verdict.to_string() };
-    if summary.partial { format!("{word} (partial)") } else { word }
-}
+use crate::text::{self, count, millis, number, or_absent, percent, usd};
+use crate::verdict::Judged;
 
 fn at_examined_step(summary: &Summary, title: &str) -> String {
     summary.examined_step.as_ref().map_or(title.into(), |step| format!("{title}, at {step}"))
-}
-
-/// The endpoints that can be shown each as a whole, with the name that tells them apart.
-pub fn endpoints(summary: &Summary) -> Vec<(&str, &Group)> {
-    let several = summary.by_endpoint.0.len() > 1;
-    let shown = summary.by_endpoint.0.iter();
-    shown
-        .filter(|(_, group)| !summary.pools_steps() && group.requests.scheduled > 0)
-        .map(|(name, group)| (if several { name.as_str() } else { "" }, group))
-        .collect()
-}
-
-/// One endpoint's totals, as labelled sentences.
-pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
-    let list =
-        |parts: &[Option<String>]| parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ");
-    let some = |amount: u64, what: &str| (amount > 0).then(|| format!("{} {what}", count(amount)));
-    let rate =
-        |value: Option<f64>, what: &str| value.map(|value| format!("{} {what}", number(value)));
-    let (requests, tokens, concurrency) = (&group.requests, &group.tokens, &group.concurrency);
-    let per_million = &group.cost_per_million_tokens_usd;
-    let views = [
-        (per_million.output, "output"),
-        (per_million.input, "input"),
-        (per_million.total, "total"),
-    ];
-    let views: Vec<_> =
-        views.iter().filter_map(|(cost, of)| Some(format!("{} {of}", usd((*cost)?)))).collect();
-    let lines = [
-        (
-            "Requests",
-            list(&[
-                Some(format!("{} succeeded", count(requests.succeeded))),
-                some(requests.failed, "failed"),
-                some(requests.cancelled, "cancelled"),
-                some(requests.skipped, "skipped"),
-                some(requests.unknown, "unknown"),
-                group.duration_s.map(|seconds| format!("in {}", Micros::from_secs_f64(seconds))),
-                group.goodput.map(|share| format!("goodput {}", percent(share))),
-            ]),
-        ),
-        (
-            "Tokens",
-            list(&[
-                some(tokens.input, "in"),
-                some(tokens.output, "out"),
-                some(tokens.cached, "cached"),
-                some(tokens.reasoning, "reasoning"),
-                some(group.wasted_tokens.output, "out in failed or cancelled requests"),
-            ]),
-        ),
-        (
-            "Throughput",
-            list(
-                &[
-                    rate(group.output_tokens_per_s, "output tokens/s"),
-                    rate(group.steady_output_tokens_per_s, "steady"),
-                    rate(group.per_user_tokens_per_s, "per user"),
-                    rate(group.input_tokens_per_s, "input tokens/s"),
-                    rate(group.requests_per_s, "requests/s"),
-                ]
-                .map(|part| part.filter(|_| requests.succeeded > 0)),
-            ),
-        ),
-        (
-            "Concurrency",
-            list(
-                &[
-                    concurrency.offered.as_ref().map(|users| format!("{users} offered")),
-                    rate(concurrency.mean, "mean"),
-                    concurrency.peak.map(|peak| format!("{peak} peak")),
-                    rate(concurrency.littles_law, "by Little's law"),
-                ]
-                .map(|part| part.filter(|_| requests.succeeded > 0)),
-            ),
-        ),
-        (
-            "Cost",
-            list(&[
-                group.cost_usd.map(usd),
-                group.cost_per_request_usd.map(|cost| format!("{} a request", usd(cost))),
-            ]),
-        ),
-        (
-            "Per million",
-            if views.is_empty() {
-                String::new()
-            } else {
-                views.join(" or ") + " tokens: views of one bill"
-            },
-        ),
-    ];
-    lines.into_iter().filter(|(_, line)| !line.is_empty()).collect()
 }
 
 const SCARCE_NOTE: &str = "* Too few samples: this is simply the slowest.";
@@ -186,6 +56,7 @@ pub fn latencies(endpoint: &str, group: &Group) -> Option<Table> {
 }
 
 pub fn objectives(summary: &Summary) -> Option<Table> {
+    const MOST_IN_A_ROW: usize = 4;
     let of_baseline = summary.slo.iter().any(|judged| judged.phase == Phase::Baseline);
     let title = if of_baseline {
         "SLO, for one user alone".into()
@@ -194,12 +65,25 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
     };
     let mut table = Table::new(&title, &["<", "<objective", "limit", "result", "<", "<"]);
     let mut checks: Vec<_> = summary.slo.iter().collect();
-    checks.sort_by_key(|judged| Reverse(judged.check.standing));
+    let first_of = |name: &str| summary.slo.iter().position(|judged| judged.objective == name);
+    checks
+        .sort_by_cached_key(|judged| (Reverse(judged.check.standing), first_of(&judged.objective)));
+    // Checks that came out the same share a row.
+    let mut rows: Vec<(Vec<&str>, &Judged)> = Vec::new();
     for judged in checks {
+        match rows
+            .iter_mut()
+            .find(|(labels, row)| row.check == judged.check && labels.len() < MOST_IN_A_ROW)
+        {
+            Some((labels, _)) => labels.push(&judged.label),
+            None => rows.push((vec![&judged.label], judged)),
+        }
+    }
+    for (labels, judged) in rows {
         table.add_judged(
             Some(judged.result),
             [
-                judged.label.clone(),
+                labels.join(", "),
                 judged.objective.clone(),
                 judged.check.limit.to_string(),
                 or_absent(judged.check.actual, |actual| actual.to_string()),

@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::table::Table;
-use super::tables;
+use super::{overview, tables};
 use crate::findings::Severity;
 use crate::text::{plain, shorten, wrap};
 use crate::verdict::Outcome;
@@ -118,7 +118,7 @@ pub fn terminal(report: &Report, color: bool) -> String {
         Verdict::Inconclusive => YELLOW,
         Verdict::NoSlo => BOLD,
     };
-    screen.paragraph(style, &format!("{}  ", tables::verdict_word(summary)), &summary.reason);
+    screen.paragraph(style, &format!("{}  ", overview::verdict_word(summary)), &summary.reason);
     if !summary.findings.is_empty() {
         screen.line("");
     }
@@ -130,9 +130,9 @@ pub fn terminal(report: &Report, color: bool) -> String {
     }
     tables::study(report).into_iter().for_each(|table| screen.table(table));
     tables::objectives(summary).into_iter().for_each(|table| screen.table(table));
-    for (name, group) in tables::endpoints(summary) {
+    for (name, group) in overview::endpoints(summary) {
         screen.heading(&crate::text::about(name, "Results"));
-        for (label, line) in tables::totals(group) {
+        for (label, line) in overview::totals(group) {
             screen.paragraph(DIM, &format!("{INDENT}{label:<13}"), &line);
         }
         tables::latencies(name, group).into_iter().for_each(|table| screen.table(table));
@@ -148,8 +148,8 @@ pub fn terminal(report: &Report, color: bool) -> String {
         .chain(details.into_iter().flatten())
         .for_each(|table| screen.table(table));
     screen.line("");
-    screen.paragraph(DIM, "", &tables::setting(summary));
-    if let Some(spend) = tables::spend(summary) {
+    screen.paragraph(DIM, "", &overview::setting(summary));
+    if let Some(spend) = overview::spend(summary) {
         screen.paragraph(DIM, "", &spend);
     }
     screen.text

@@ -106,7 +106,7 @@ fn absent_figures_are_null() {
 fn a_slow_worker_stays_visible_and_does_not_shift_the_pool() {
     let fast = Requests { count: 990, gap: ms(10), ttft: ms(10), e2e: ms(100), ..requests() };
     let slow = Requests { worker: "b", count: 10, e2e: secs(2), ..requests() };
-    let json = Fixture::new(users(1.0)).with(fast).with(slow).json();
+    let json = Fixture::new(users(12.0)).with(fast).with(slow).json();
     assert_near(&json["overall"]["e2e_ms"]["p95"], 100.0);
     assert_near(&json["by_worker"]["b"]["e2e_ms"]["p50"], 2000.0);
     assert_eq!(json["by_worker"]["b"]["concurrency"]["peak"], 2);
@@ -237,4 +237,13 @@ fn sampled_records_are_said_and_the_peak_comes_from_the_timeline() {
     assert_eq!(run.json()["overall"]["concurrency"]["peak"], 4);
     assert_eq!(run.json()["by_worker"]["a"]["concurrency"]["peak"], Value::Null);
     assert_says(&run.findings("sampled_records"), "a sample of 1 record");
+}
+
+#[test]
+fn a_clock_correction_does_not_raise_the_peak_above_the_users() {
+    let overlapping = Requests { gap: ms(995), ..requests() };
+    assert_eq!(
+        Fixture::new(users(1.0)).with(overlapping).json()["overall"]["concurrency"]["peak"],
+        1
+    );
 }

@@ -14,7 +14,7 @@ pub enum Unit {
     Milliseconds,
     Dollars,
     Share,
-    /// Seconds of run time. Charts along it zoom together.
+    /// Milliseconds of run time. Charts along it zoom together.
     RunTime,
     /// A percentile as its number of nines: 1 is p90, and 2 is p99.
     Nines,

@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::chart::Chart;
 use super::table::Table;
-use super::tables;
+use super::{overview, tables};
 use crate::Report;
 use crate::figures::Group;
 use crate::summary::Summary;
@@ -77,14 +77,16 @@ fn section(title: &str, parts: &[Markup]) -> Markup {
 fn headline(name: &str, group: &Group) -> Markup {
     use common::Metric::{E2e, Ttft};
     let succeeded = group.requests.succeeded > 0;
+    let is_steady = group.steady_output_tokens_per_s.is_some();
+    let throughput = if is_steady { "steady output tokens/s" } else { "output tokens/s" };
     let figures = [
-        (group.throughput().filter(|&rate| rate > 0.0).map(number), "output tokens/s"),
+        (group.throughput().filter(|&rate| rate > 0.0).map(number), throughput),
         (group.requests_per_s.filter(|_| succeeded).map(number), "requests/s"),
         (group.latency(Ttft).p95.map(millis), "first token, p95"),
         (group.latency(E2e).p95.map(millis), "whole reply, p95"),
         (group.goodput.map(percent), "goodput"),
         (group.error_rate.map(percent), "failed"),
-        (group.cost_per_million_tokens_usd.output.map(usd), "per million output tokens"),
+        (group.cost_per_million_tokens_usd.output.map(usd), "in all, per million output tokens"),
     ];
     html! {
         @if !name.is_empty() { h3.endpoint { (plain(name)) } }
@@ -95,10 +97,10 @@ fn headline(name: &str, group: &Group) -> Markup {
 }
 
 fn results(summary: &Summary) -> Markup {
-    html! { @for (name, group) in tables::endpoints(summary) {
+    html! { @for (name, group) in overview::endpoints(summary) {
         .card {
             h3 { (plain(&crate::text::about(name, "Totals"))) }
-            dl { @for (label, line) in tables::totals(group) { dt { (label) } dd { (line) } } }
+            dl { @for (label, line) in overview::totals(group) { dt { (label) } dd { (line) } } }
         }
         (tables(tables::latencies(name, group)))
     } }
@@ -107,14 +109,14 @@ fn results(summary: &Summary) -> Markup {
 fn lead(summary: &Summary) -> Markup {
     html! {
         header.card.(summary.verdict.to_string().to_lowercase()) {
-            h1 { (tables::verdict_word(summary)) }
+            h1 { (overview::verdict_word(summary)) }
             p.reason { (plain(&summary.reason)) }
             p.small {
-                (plain(&tables::setting(summary)))
-                @if let Some(spend) = tables::spend(summary) { br; (spend) }
+                (plain(&overview::setting(summary)))
+                @if let Some(spend) = overview::spend(summary) { br; (spend) }
             }
         }
-        @for (name, group) in tables::endpoints(summary) { (headline(name, group)) }
+        @for (name, group) in overview::endpoints(summary) { (headline(name, group)) }
         @if !summary.findings.is_empty() {
             section {
                 h2 { "Findings" }
@@ -128,7 +130,7 @@ fn lead(summary: &Summary) -> Markup {
 
 pub fn html(report: &Report) -> String {
     let summary = &report.summary;
-    let title = format!("{}: load test {}", tables::verdict_word(summary), summary.run);
+    let title = format!("{}: load test {}", overview::verdict_word(summary), summary.run);
     let timeline = charts(timeline::charts(report));
     let how_to_zoom = html! { @if !timeline.0.is_empty() {
         p.small { "Drag across a chart to zoom, and double-click to zoom out." }
@@ -143,7 +145,7 @@ pub fn html(report: &Report) -> String {
             charts(curves::latency(report)),
             tables(tables::main_splits(summary).chain(tables::errors(summary))),
         ]))
-        (section("Where the time goes", &[
+        (section("Diagnosis", &[
             charts(vec![curves::breakdown(report)]),
             tables(tables::breakdown(report).into_iter().chain(tables::baseline(summary))),
             tables(details::slowest(report)),

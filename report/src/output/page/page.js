@@ -10,7 +10,8 @@ const FORMATS = {
   dollars: (usd) => `$${number(usd)}`,
   share: (share) => `${number(share * 100)}%`,
   nines: (nines) => (nines ? `p${+(100 - 100 / 10 ** nines).toFixed(Math.floor(nines))}` : "min"),
-  run_time(s) {
+  run_time(ms) {
+    const s = ms / 1000;
     if (s < 120) return `${number(s)} s`;
     if (s < 3600) return `${Math.floor(s / 60)}m ${twoDigits(s % 60)}s`;
     return `${Math.floor(s / 3600)}h ${twoDigits((s % 3600) / 60)}m`;
@@ -52,7 +53,7 @@ function annotations(chart) {
     },
     markArea: {
       silent: true,
-      label: { color, position: "insideTop" },
+      label: { color, position: "insideBottomLeft" },
       data: chart.shaded.map(([from, until, name]) => [
         { name, xAxis: from, itemStyle: { color: name === "outage" ? "#e5484d26" : "#8b93a126" } },
         { xAxis: until },
@@ -104,24 +105,29 @@ function options(chart) {
     nameLocation: "middle",
     nameGap: 24,
     splitLine: { show: false },
-    ...(chart.x === "run_time" && { min: "dataMin", max: "dataMax" }),
-    ...(chart.x === "nines" && { minInterval: 1 }),
+    ...(chart.x === "run_time" && { type: "time", min: "dataMin", max: "dataMax", splitNumber: 5 }),
+    ...(chart.x === "nines" && { minInterval: 1, max: "dataMax" }),
   });
-  if (chart.x === "run_time") Object.assign(x.axisLabel, { showMinLabel: false, showMaxLabel: false });
+  if (chart.x === "nines") x.axisLabel.showMaxLabel = false;
   const categories = { type: "category", inverse: true, data: chart.categories, axisLabel: { color: theme("text") } };
   const showsLegend = chart.series.length > 1 || chart.series[0].is_trouble || isBar;
   return {
     animation: false,
+    useUTC: true,
+    // A layer of its own for what is hovered would cover the tooltip.
+    hoverLayerThreshold: Infinity,
     textStyle: { fontFamily: "system-ui, sans-serif" },
     grid: { left: 4, right: 22, top: 32, bottom: chart.x_name ? 22 : 4, containLabel: true },
     legend: {
       show: showsLegend,
       type: "scroll",
       left: 0,
-      top: -4,
-      icon: "roundRect",
-      itemWidth: 12,
-      itemHeight: 6,
+      top: 0,
+      padding: 2,
+      icon: "circle",
+      itemWidth: 10,
+      itemHeight: 14,
+      pageIconSize: 11,
       textStyle: { color: theme("faint") },
       pageTextStyle: { color: theme("faint") },
     },

@@ -26,7 +26,7 @@ fn points(
     periods: &[Period],
     mut value: impl FnMut(&Period) -> Option<f64>,
 ) -> Vec<(f64, Option<f64>)> {
-    let middle = |span: Span| span.from.as_secs_f64().midpoint(span.until.as_secs_f64());
+    let middle = |span: Span| span.from.as_millis_f64().midpoint(span.until.as_millis_f64());
     periods.iter().map(|period| (middle(period.span), value(period))).collect()
 }
 
@@ -58,7 +58,7 @@ fn load(report: &Report, tracks: &[Track]) -> Chart {
         report.run.load_steps().next().map_or(0.0, |log| log.clock.start.as_secs_f64());
     let events: Vec<_> = events.iter().filter(|event| event.at_s > load_began).collect();
     for event in events.iter().step_by(events.len().div_ceil(MOST_MARKS).max(1)) {
-        chart.mark(event.at_s, &event.text);
+        chart.mark(event.at_s * 1e3, &event.text);
     }
     chart
 }
@@ -134,7 +134,7 @@ fn server(run: &Run, title: &str, unit: Unit, value: fn(&ServerSample) -> Option
     for ((endpoint, replica), samples) in replicas {
         let label = run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
         let highest = samples.chunks(merged).map(|some| {
-            (some[0].at.as_secs_f64(), some.iter().filter_map(|one| value(one)).reduce(f64::max))
+            (some[0].at.as_millis_f64(), some.iter().filter_map(|one| value(one)).reduce(f64::max))
         });
         chart.add(&about(&label, &format!("replica {}", replica + 1)), Style::Line, highest);
     }
@@ -179,7 +179,7 @@ pub fn charts(report: &Report) -> Vec<Chart> {
         server(run, "KV cache in use", Unit::Share, |sample| sample.kv_cache_use),
     ];
     for (span, label) in shaded(run) {
-        let [from, until] = [span.from, span.until].map(Micros::as_secs_f64);
+        let [from, until] = [span.from, span.until].map(Micros::as_millis_f64);
         charts.iter_mut().for_each(|chart| chart.shade(from, until, label));
     }
     charts
