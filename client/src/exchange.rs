@@ -12,7 +12,8 @@ use reqwest::{Body, Request, Response};
 use crate::clock::Clock;
 use crate::decode::{Decoder, Expected, Stop};
 use crate::net::{
-    Head, Lease, Pool, Upload, cause_of, is_refused_stream, status_failure, transport_failure,
+    Head, Lease, Pool, Upload, cause_of, is_refused_stream, is_reset_stream, status_failure,
+    transport_failure,
 };
 use crate::route::{Address, Route};
 use crate::{Prepared, SendOptions};
@@ -26,6 +27,7 @@ const MOST_ERROR_BYTES: usize = 64 << 10;
 const BRIEF_DRAIN: Micros = Micros::from_millis(5);
 /// How long the connection is given after that, with nobody waiting.
 const LONGEST_DRAIN: Duration = Duration::from_secs(2);
+const MOST_DRAINED_BYTES: usize = 64 << 10;
 /// An HTTP/2 request that has not started to go out by now is waiting for a free stream.
 const HELD_BACK: Micros = Micros::from_millis(20);
 /// A connection that dies later than this was alive when the request came.
@@ -96,19 +98,16 @@ impl<'a> Exchange<'a> {
             Ok(opened) => opened,
             Err(ending) => return self.stop(Stop::Early(ending)),
         };
-        let headers = response.headers();
-        let head = Head::new(response.status(), headers, self.route.backend_header.as_ref());
+        let head = self.take_head(&mut response);
         if head.is_llama_cpp {
             lease.note_closes_after_streams();
         }
         if head.status.is_success() {
-            let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-            self.decoder.set_content_type(content_type.unwrap_or_default());
             self.head = Some(head);
             let reached_end = self.read_reply(&mut response).await;
             let was_stream = self.decoder.is_stream();
             if reached_end {
-                lease.release(was_stream);
+                lease.release(was_stream).await;
             } else if self.decoder.has_ended() {
                 self.drain(lease, response, was_stream).await;
             }
@@ -118,7 +117,7 @@ impl<'a> Exchange<'a> {
             self.stop(Stop::Early(Ending::Failed(failure)));
             self.head = Some(head);
             if reached_end {
-                lease.release(false);
+                lease.release(false).await;
             }
         }
     }
@@ -152,14 +151,25 @@ impl<'a> Exchange<'a> {
             };
             let is_reused = lease.is_reused();
             self.connect = lease.claim_connect_time();
-            lease.note_reuse(is_reused && outcome.is_ok());
-            let failure = match outcome {
-                Ok(response) => return Ok((lease, response)),
-                Err(error) => transport_failure(&error, url),
+
+            let error = match outcome {
+                Ok(response) => {
+                    if is_reused {
+                        lease.note_reuse_worked();
+                    }
+                    return Ok((lease, response));
+                }
+                Err(error) => error,
             };
-            lease.retire();
-            self.stale_connection =
-                is_reused && failure.kind == ErrorKind::Reset && self.clock.now() < STALE_WITHIN;
+            let failure = transport_failure(&error, url);
+            if !is_reset_stream(&error) {
+                lease.retire();
+                if is_reused && failure.kind == ErrorKind::Reset && self.clock.now() < STALE_WITHIN
+                {
+                    self.stale_connection = true;
+                    lease.note_reuse_failed();
+                }
+            }
             return Err(Ending::Failed(failure));
         }
     }
@@ -210,6 +220,14 @@ impl<'a> Exchange<'a> {
         *request.headers_mut() = headers;
         *request.body_mut() = Some(body);
         request
+    }
+
+    /// The headers are dropped here, as they keep a whole read buffer alive.
+    fn take_head(&mut self, response: &mut Response) -> Head {
+        let headers = std::mem::take(response.headers_mut());
+        let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        self.decoder.set_content_type(content_type.unwrap_or_default());
+        Head::new(response.status(), &headers, self.route.backend_header.as_ref())
     }
 
     /// Returns whether the body was read to its end.
@@ -263,10 +281,10 @@ impl<'a> Exchange<'a> {
             let mut bytes = 0;
             while let Ok(chunk) = response.chunk().await {
                 let Some(chunk) = chunk else {
-                    return lease.release(was_stream);
+                    return lease.release(was_stream).await;
                 };
                 bytes += chunk.len();
-                if bytes > MOST_ERROR_BYTES {
+                if bytes > MOST_DRAINED_BYTES {
                     return;
                 }
             }

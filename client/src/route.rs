@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use common::plan::{Endpoint, RequestType};
-use common::{Credential, ExposeSecret, SecretPlace, Secrets};
-use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use common::{Credential, ExposeSecret, Micros, SecretPlace, Secrets};
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::{Position, Url};
 
@@ -52,6 +52,10 @@ impl Route {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        if endpoint.connection.lifetime == Some(Micros::ZERO) && !endpoint.connection.http2 {
+            // The side that closes first keeps the port for a minute, and we have few to spare.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         dialect.add_headers(&mut headers);
         for (name, value) in endpoint.headers.iter().chain(&request.headers) {
             let value = HeaderValue::from_str(value)
@@ -60,10 +64,12 @@ impl Route {
         }
 
         // A request type's credential or header takes the place of the endpoint's.
-        let is_replaced = |credential: &&Credential| {
-            let as_header = |header: &String| matches!(&credential.place, SecretPlace::Header(name) if name.eq_ignore_ascii_case(header));
-            request.credentials.iter().any(|own| own.place == credential.place)
-                || request.headers.keys().any(as_header)
+        let is_replaced = |credential: &&Credential| match &credential.place {
+            place if request.credentials.iter().any(|own| own.place == *place) => true,
+            SecretPlace::Header(name) => {
+                request.headers.keys().any(|own| own.eq_ignore_ascii_case(name))
+            }
+            _ => false,
         };
         let inherited = target.credentials.iter().filter(|credential| !is_replaced(credential));
         let unsigned = Address { url, headers };

@@ -6,6 +6,15 @@ use serde_json::Value;
 /// Where servers put their words, from the outside in.
 const MESSAGE_FIELDS: [&str; 6] = ["error", "message", "detail", "msg", "errors", "title"];
 
+const QUOTA_CODES: [&str; 6] = [
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "organization_usage_limit_exceeded",
+    "billing_error",
+    "billing_hard_limit_reached",
+    "billing_not_active",
+];
+
 /// A failure of this kind, unless the error says that the account's quota is gone.
 pub fn server_failure(kind: ErrorKind, body: &str) -> Failure {
     let json = serde_json::from_str::<Value>(body).unwrap_or_default();
@@ -34,9 +43,7 @@ pub fn page_title(html: &str) -> Option<&str> {
 fn is_out_of_quota(json: &Value) -> bool {
     let is_sign = |(name, value): (&String, &Value)| match (name.as_str(), value.as_str()) {
         ("code" | "type" | "error_code", Some(code)) => {
-            matches!(code, "insufficient_quota" | "credit_balance_exhausted" | "billing_error")
-                || code == "billing_hard_limit_reached"
-                || code.contains("spend_limit")
+            QUOTA_CODES.contains(&code) || code.contains("spend_limit")
         }
         ("quotaId", Some(id)) => id.contains("PerDay"),
         ("message", Some(message)) => {

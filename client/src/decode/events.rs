@@ -80,6 +80,10 @@ impl EventReader {
         match self.dialect.read_whole(&String::from_utf8_lossy(body), &mut self.transcript) {
             Err(_) if body.is_empty() => self.malformed("it is empty", body),
             Err(_) if body.starts_with(b"<") => self.malformed("it is a web page", body),
+            Err(error) if error.is_eof() => {
+                self.transcript
+                    .fail(ErrorKind::CutStream, "the reply stops in the middle of its JSON".into());
+            }
             Err(error) => self.malformed(&error.to_string(), body),
             Ok(()) if self.transcript.has_text() || self.transcript.is_complete() => {}
             Ok(()) => self.malformed("it has no text and no finish reason", body),
@@ -87,7 +91,10 @@ impl EventReader {
     }
 
     /// Reads what an event stream held outside its events.
-    pub fn read_stray(&mut self, stray: &[u8]) {
+    pub fn read_stray(&mut self, stray: &[u8], may_be_plain_text: bool) {
+        if stray.is_empty() || self.transcript.is_abandoned() {
+            return;
+        }
         let text = String::from_utf8_lossy(stray);
         let json = serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default();
         if let Some(error) = text.strip_prefix("error:") {
@@ -96,10 +103,7 @@ impl EventReader {
         } else if json.get("error").is_some_and(|error| !error.is_null()) {
             self.transcript.begin_event(self.now);
             self.transcript.fail_with(&text);
-        } else if self.events == 0
-            && !stray.is_empty()
-            && !b"data\n".starts_with(stray.trim_ascii())
-        {
+        } else if self.events == 0 && may_be_plain_text {
             self.malformed("it is neither JSON nor an event stream", stray);
         }
     }
@@ -120,3 +124,6 @@ impl EventReader {
         self.transcript.fail(ErrorKind::Malformed, message.trim_end_matches([':', ' ']).into());
     }
 }
+
+#[cfg(test)]
+mod tests;

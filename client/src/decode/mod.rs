@@ -125,9 +125,7 @@ impl Decoder {
     }
 
     pub fn finish(mut self, stop: Stop, now: Micros) -> Reply {
-        if !self.is_done() {
-            self.read_rest(matches!(stop, Stop::BodyEnd), now);
-        }
+        self.read_rest(matches!(stop, Stop::BodyEnd), now);
         let streamed = self.asked_for_stream && self.is_stream();
         let mut transcript = self.reader.transcript;
         let mut end = transcript.last_event();
@@ -194,13 +192,14 @@ impl Decoder {
         let _ = match &mut self.framing {
             Framing::Events(sse) => {
                 let finished = sse.finish(|name, data| reader.read_last_event(name, data));
-                reader.read_stray(sse.stray());
+                reader.read_stray(sse.stray(), is_body_end && !self.labelled_as_stream);
                 finished
             }
             Framing::Lines(lines) => lines.finish(|line| reader.read_last_event(b"", line)),
             Framing::Unknown { start: body, .. } | Framing::Whole(body) => {
                 let body = content_of(body);
-                if is_body_end && !(body.is_empty() && self.labelled_as_stream) {
+                if is_body_end && !reader.is_done() && !(body.is_empty() && self.labelled_as_stream)
+                {
                     reader.now = now;
                     reader.read_whole(body);
                 }

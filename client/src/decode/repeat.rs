@@ -5,6 +5,7 @@
 //! other values. So it cannot hide an error, a finish reason or a usage figure. Only the text, a
 //! running token count and the values of fields that no API reads may differ.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use super::transcript::{PlainEvent, TextKind};
@@ -103,7 +104,9 @@ impl Pattern {
             match hole {
                 Hole::Text => repeat.text = value,
                 Hole::VisibleTokens => {
-                    repeat.visible_tokens = Some(str::from_utf8(value).ok()?.parse().ok()?);
+                    // A usage of zeros has a meaning of its own.
+                    let count: NonZeroU64 = str::from_utf8(value).ok()?.parse().ok()?;
+                    repeat.visible_tokens = Some(count.get());
                 }
                 Hole::UnreadString | Hole::UnreadInteger => {}
             }

@@ -58,6 +58,11 @@ pub fn is_refused_stream(error: &reqwest::Error) -> bool {
     find::<h2::Error>(error).is_some_and(|error| error.reason() == Some(h2::Reason::REFUSED_STREAM))
 }
 
+/// Whether an HTTP/2 server ended this request alone, on a connection that lives on.
+pub fn is_reset_stream(error: &reqwest::Error) -> bool {
+    find::<h2::Error>(error).is_some_and(h2::Error::is_reset)
+}
+
 /// The innermost cause. reqwest's own words are left out, as they hold the URL with its query.
 pub fn cause_of(error: &reqwest::Error) -> String {
     causes(error).last().map_or_else(|| "no cause is known".into(), ToString::to_string)

@@ -8,7 +8,9 @@ mod pool;
 mod tls;
 mod upload;
 
-pub use self::failures::{cause_of, is_refused_stream, status_failure, transport_failure};
+pub use self::failures::{
+    cause_of, is_refused_stream, is_reset_stream, status_failure, transport_failure,
+};
 pub use self::headers::Head;
 pub use self::pool::{Lease, Pool};
 pub use self::upload::Upload;

@@ -22,7 +22,7 @@ use super::tls;
 const STREAMS_PER_CONNECTION: usize = 64;
 /// Firewalls forget idle connections without a word, some after a few minutes.
 const LONGEST_IDLE: Duration = Duration::from_secs(90);
-/// A connection that is gone this soon after a stream was not closed for being idle.
+/// A server that closes a connection after a stream does so within this time.
 const RIGHT_AFTER: Duration = Duration::from_millis(50);
 const HANDSHAKES: usize = 3;
 
@@ -104,6 +104,13 @@ impl Pool {
     fn take_available(&self, now: Instant) -> Option<Rc<Lane>> {
         let mut available = self.available.borrow_mut();
         while available.pop_front_if(|lane| !self.is_usable(lane, now)).is_some() {}
+        if self.after_stream.get() == AfterStream::Closes {
+            // By now a close has been noticed, so trying the lane is safe, and shows if the lesson was wrong.
+            return available.pop_front_if(|lane| {
+                !lane.last_was_stream.get()
+                    || now.duration_since(lane.idle_since.get()) >= RIGHT_AFTER
+            });
+        }
         std::iter::from_fn(|| available.pop_back()).find(|lane| self.is_usable(lane, now))
     }
 
@@ -114,7 +121,6 @@ impl Pool {
             && now.duration_since(lane.created) < self.lifetime
             && (in_flight > 0 || now.duration_since(lane.idle_since.get()) < LONGEST_IDLE)
             && self.login_changed.get().is_none_or(|changed| lane.created >= changed)
-            && !(lane.last_was_stream.get() && self.after_stream.get() == AfterStream::Closes)
     }
 
     fn builder(&self) -> reqwest::ClientBuilder {
@@ -200,13 +206,17 @@ impl Lease {
         limit.set(limit.get().min(self.ahead.max(1)));
     }
 
-    /// Learns from whether the connection that the last request left was still good.
-    pub fn note_reuse(&self, worked: bool) {
-        let after_stream = &self.pool.after_stream;
-        match self.idle_after_stream {
-            Some(_) if worked => after_stream.set(AfterStream::KeepsOpen),
-            Some(idle) if idle < RIGHT_AFTER => self.note_closes_after_streams(),
-            _ => {}
+    /// The connection that the last request left carried this one.
+    pub fn note_reuse_worked(&self) {
+        if self.idle_after_stream.is_some() {
+            self.pool.after_stream.set(AfterStream::KeepsOpen);
+        }
+    }
+
+    /// The connection that the last request left closed under this one.
+    pub fn note_reuse_failed(&self) {
+        if self.idle_after_stream.is_some_and(|idle| idle < RIGHT_AFTER) {
+            self.note_closes_after_streams();
         }
     }
 
@@ -221,7 +231,10 @@ impl Lease {
     }
 
     /// The whole body was read, so the connection can carry another request.
-    pub fn release(mut self, was_stream: bool) {
+    pub async fn release(mut self, was_stream: bool) {
+        // hyper takes the connection back in a task that is ready now, and would open another for a
+        // request that came sooner. Tasks run in order, so that one is done when this one is.
+        let _ = tokio::spawn(async {}).await;
         self.lane.last_was_stream.set(was_stream);
         self.is_clean = true;
     }
@@ -242,5 +255,49 @@ impl Drop for Lease {
         if !is_listed && pool.is_usable(lane, now) {
             pool.available.borrow_mut().push_back(lane.clone());
         }
+    }
+}
+
+// Other systems route only one loopback address.
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use super::*;
+
+    async fn address_reached(pool: &Rc<Pool>) -> SocketAddr {
+        let lease = pool.lease(true).unwrap();
+        lease.client().get(pool.url.clone()).send().await.unwrap().remote_addr().unwrap()
+    }
+
+    #[tokio::test]
+    async fn connections_take_each_address_in_turn_and_follow_new_answers() {
+        let first = sim::start(sim::Settings::instant()).await.unwrap();
+        let port = first.address().port();
+        let [a, b, c] = [1, 2, 3].map(|host| SocketAddr::from(([127, 0, 0, host], port)));
+        let serve = |listen| sim::start(sim::Settings { listen, ..sim::Settings::instant() });
+        let _others = (serve(b).await.unwrap(), serve(c).await.unwrap());
+
+        let answer = Arc::new(Mutex::new(Some(vec![a, b])));
+        let pool_with = |answer_lifetime| {
+            let answer = answer.clone();
+            let lookup =
+                move |_: &str| answer.lock().unwrap().clone().ok_or(std::io::Error::other("down"));
+            let url = Url::parse(&format!("http://replicas.test:{port}/health")).unwrap();
+            let pool = Pool::new(&url, &Connection::default(), Micros::from_secs(30)).unwrap();
+            Rc::new(Pool { resolver: Resolver::new(Arc::new(lookup), answer_lifetime), ..pool })
+        };
+        let (caching, asking) = (pool_with(Duration::from_secs(3600)), pool_with(Duration::ZERO));
+        for pool in [&caching, &asking] {
+            let mut reached = [address_reached(pool).await, address_reached(pool).await];
+            reached.sort();
+            assert_eq!(reached, [a, b]);
+        }
+
+        *answer.lock().unwrap() = Some(vec![c]);
+        assert_ne!(address_reached(&caching).await, c);
+        assert_eq!(address_reached(&asking).await, c);
+        *answer.lock().unwrap() = None;
+        assert_eq!(address_reached(&asking).await, c);
     }
 }

@@ -23,12 +23,13 @@ pub fn config(connection: &Connection, is_used: bool) -> Result<ClientConfig, St
             return Err("its CA file holds no certificate in PEM format".into());
         }
     }
-    let mut config =
-        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+    #[expect(deprecated, reason = "ring builds with only a C compiler")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     config.alpn_protocols = vec![if connection.http2 { "h2" } else { "http/1.1" }.into()];
     Ok(config)
 }

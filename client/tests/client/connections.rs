@@ -1,0 +1,290 @@
+//! Reuse, lifetimes, TLS, HTTP/2 and proxies.
+
+use std::num::NonZeroU32;
+use std::process::Command;
+use std::rc::Rc;
+use std::time::Duration;
+
+use common::Micros;
+use sim::{Fault, FaultRule, Settings};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use crate::mock::{EVENTS, Mock, STREAM_HEAD, Step, chunk, stream, whole, write};
+use crate::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+async fn send_each(client: &Client, count: usize) -> Vec<Reply> {
+    let mut replies = Vec::new();
+    for _ in 0..count {
+        replies.push(send(client).await);
+    }
+    replies
+}
+
+/// Runs `test` again in a process of its own, after `setup` in a shell. True in that process.
+fn in_own_process(test: &str, setup: &str) -> bool {
+    const MARK: &str = "IN_OWN_PROCESS";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let script = format!(r#"{setup}; exec "$0" --exact connections::{test}"#);
+    let mut shell = Command::new("sh");
+    let output = shell
+        .args(["-c", &script])
+        .arg(std::env::current_exe().unwrap())
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(said.contains("1 passed"), "{said}");
+    false
+}
+
+#[test]
+fn a_connection_is_reused_and_only_its_first_request_has_a_connect_time() {
+    run(async {
+        let server = Mock::streaming().await;
+        let client = client(plan(Api::OpenaiChat, &server.url));
+        let opened: Vec<_> =
+            send_each(&client, 3).await.iter().map(|reply| reply.connect.is_some()).collect();
+        assert_eq!(opened, [true, false, false]);
+        client.send(&prepared(&client), SendOptions { fresh_connection: true, ..options() }).await;
+        assert_eq!(server.connections(), [0, 0, 0, 1]);
+        assert!(client.round_trip(0).await.is_some());
+    });
+}
+
+#[test]
+fn busy_users_open_one_connection_each() {
+    const USERS: u64 = 200;
+    run(async {
+        let server = sim::start(Settings::instant()).await.unwrap();
+        let mut plan = plan(Api::OpenaiChat, &server.url());
+        plan.requests[0].stream = false;
+        let client = Rc::new(client(plan));
+        let user = |client: Rc<Client>| spawn_local(async move { send_each(&client, 5).await });
+        for user in Vec::from_iter((0..USERS).map(|_| user(client.clone()))) {
+            assert!(user.await.unwrap().iter().all(|reply| reply.failure().is_none()));
+        }
+        assert!(server.truth().connections <= USERS, "{}", server.truth().connections);
+    });
+}
+
+#[test]
+fn a_body_that_ends_late_or_never_does_not_delay_the_reply() {
+    run(async {
+        let script = |pause| {
+            move |_: &_| vec![write(STREAM_HEAD), chunk(EVENTS), Step::Pause(pause), chunk("")]
+        };
+        let server = Mock::start(script(HOUR)).await;
+        assert_eq!(send(&client(plan(Api::OpenaiChat, &server.url))).await.failure(), None);
+
+        let server = Mock::start(script(Duration::from_millis(20))).await;
+        let client = client(plan(Api::OpenaiChat, &server.url));
+        let mut tries = 0;
+        while send(&client).await.connect.is_some() {
+            tries += 1;
+            assert!(tries < 100, "no connection was reused");
+            sleep(Duration::from_millis(30)).await;
+        }
+    });
+}
+
+#[test]
+fn a_connection_is_retired_after_its_lifetime() {
+    run(async {
+        for (lifetime, expected) in [(0, [0, 1]), (10, [0, 1]), (3_600_000, [0, 0])] {
+            let server = Mock::streaming().await;
+            let mut plan = plan(Api::OpenaiChat, &server.url);
+            plan.endpoints[0].connection.lifetime = Some(Micros::from_millis(lifetime));
+            let client = client(plan);
+            for _ in 0..2 {
+                send(&client).await;
+                sleep(Duration::from_millis(15)).await;
+            }
+            assert_eq!(server.connections(), expected);
+        }
+    });
+}
+
+#[test]
+fn a_server_that_closes_after_streams_soon_costs_no_resend() {
+    run(async {
+        let server =
+            Mock::start(
+                |request| if request.earlier == 0 { stream(EVENTS) } else { vec![Step::Close] },
+            )
+            .await;
+        let replies = send_each(&client(plan(Api::OpenaiChat, &server.url)), 4).await;
+        assert_eq!(
+            (kind(&replies[1]), replies[1].stale_connection),
+            (Some(ErrorKind::Reset), true)
+        );
+        // Had the lesson not been learnt, the fourth would meet the third's connection.
+        assert_eq!((replies[2].failure(), replies[3].failure()), (None, None));
+    });
+}
+
+#[test]
+fn llama_cpp_s_connections_rest_after_a_stream_until_one_proves_open() {
+    run(async {
+        let server =
+            Mock::start(|_| whole(200, "server: llama.cpp\r\nkeep-alive: timeout=5\r\n", EVENTS))
+                .await;
+        let client = client(plan(Api::OpenaiChat, &server.url));
+        send_each(&client, 2).await;
+        assert_eq!(server.connections(), [0, 1]);
+        sleep(Duration::from_millis(60)).await;
+        send_each(&client, 3).await;
+        assert_eq!(server.connections()[2..], [0, 0, 0]);
+    });
+}
+
+#[test]
+fn a_server_that_closes_idle_connections_fails_no_request_twice() {
+    run(async {
+        let idle_timeout = Some(Duration::from_millis(200));
+        let server = sim::start(Settings { idle_timeout, ..Settings::instant() }).await.unwrap();
+        let client = client(plan(Api::OpenaiChat, &server.url()));
+        for pause in [196, 198, 199, 200, 201, 230, 0] {
+            let mut reply = send(&client).await;
+            if reply.stale_connection {
+                reply = client
+                    .send(&prepared(&client), SendOptions { fresh_connection: true, ..options() })
+                    .await;
+            }
+            assert_eq!(reply.failure(), None);
+            sleep(Duration::from_millis(pause)).await;
+        }
+        assert!(server.truth().connections > 1);
+    });
+}
+
+#[test]
+fn https_needs_the_private_ca_and_the_right_scheme() {
+    run(async {
+        let server = sim::start(Settings { tls: true, ..Settings::instant() }).await.unwrap();
+        let reply = send(&client(plan(Api::OpenaiChat, &server.url()))).await;
+        assert!(
+            kind(&reply) == Some(ErrorKind::Tls) && message(&reply).contains("private CA"),
+            "{reply:?}"
+        );
+        for http2 in [false, true] {
+            let mut plan = plan(Api::OpenaiChat, &server.url().replace("127.0.0.1", "localhost"));
+            let connection = &mut plan.endpoints[0].connection;
+            (connection.ca_pem, connection.http2) = (server.ca_pem().map(String::from), http2);
+            assert_eq!(send(&client(plan)).await.failure(), None);
+        }
+        let plain = sim::start(Settings::instant()).await.unwrap();
+        let reply =
+            send(&client(plan(Api::OpenaiChat, &plain.url().replace("http:", "https:")))).await;
+        assert!(
+            kind(&reply) == Some(ErrorKind::Tls) && message(&reply).contains("use http://"),
+            "{reply:?}"
+        );
+    });
+}
+
+#[test]
+fn no_http2_request_waits_behind_the_server_s_stream_limit() {
+    run(async {
+        for (max_streams, requests, warm) in [(100, 150, false), (4, 30, false), (4, 30, true)] {
+            let settings = Settings {
+                max_streams: NonZeroU32::new(max_streams).unwrap(),
+                batch: NonZeroU32::MAX,
+                ..Settings::instant()
+            };
+            let server = sim::start(settings).await.unwrap();
+            let mut plan = plan(Api::OpenaiChat, &server.url());
+            plan.endpoints[0].connection.http2 = true;
+            let client = Rc::new(client(plan));
+            if warm {
+                assert_eq!(send(&client).await.failure(), None);
+            }
+            // No stream ever ends, so all can be open at once only if none is queued.
+            server.set_faults([FaultRule::new(Fault::StallAfterText, 1.0)]);
+            let user = |client: Rc<Client>| spawn_local(async move { send(&client).await });
+            let users: Vec<_> = (0..requests).map(|_| user(client.clone())).collect();
+            let started = Instant::now();
+            while server.truth().in_flight < requests {
+                assert!(
+                    started.elapsed().as_secs() < 30,
+                    "limit {max_streams}: {:?}",
+                    server.truth()
+                );
+                sleep(Duration::from_millis(5)).await;
+            }
+            assert!(users.iter().all(|user| !user.is_finished()));
+            assert_eq!(server.truth().started, requests + u64::from(warm));
+            assert!(server.truth().connections < requests, "{:?}", server.truth());
+        }
+    });
+}
+
+#[test]
+fn a_proxy_gets_the_request_or_the_tunnel_with_its_login() {
+    run(async {
+        let proxy = Mock::start(|request| match request.head.starts_with("CONNECT") {
+            true => whole(407, "", ""),
+            false => stream(EVENTS),
+        })
+        .await;
+        for (url, target, expected) in [
+            ("http://llm.test", "http://llm.test/v1/chat/completions", None),
+            ("https://llm.test", "llm.test:443", Some(ErrorKind::Connect)),
+        ] {
+            let mut plan = plan(Api::OpenaiChat, url);
+            plan.endpoints[0].connection.proxy = Some(proxy.url.clone());
+            let client = client_with_secret(plan, SecretPlace::ProxyAuth, "a:b");
+            for (login, encoded) in [("a:b", "Basic YTpi"), ("a:c", "Basic YTpj")] {
+                client.set_secrets(&secrets(&[("KEY", login)])).unwrap();
+                assert_eq!((kind(&send(&client).await), proxy.last().target()), (expected, target));
+                assert!(proxy.last().head.contains(encoded));
+            }
+            assert_eq!(client.round_trip(0).await, None);
+        }
+    });
+}
+
+#[test]
+#[cfg(unix)]
+fn proxy_variables_are_ignored() {
+    // Never served: a request that came here would time out.
+    let trap = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let setup = format!(
+        "unset NO_PROXY no_proxy; export HTTP_PROXY=http://{0} http_proxy=http://{0}",
+        trap.local_addr().unwrap()
+    );
+    if in_own_process("proxy_variables_are_ignored", &setup) {
+        run(async {
+            let server = Mock::streaming().await;
+            let mut plan = plan(Api::OpenaiChat, &server.url);
+            plan.load.timeouts.total = Micros::from_secs(30);
+            assert_eq!(send(&client(plan)).await.failure(), None);
+        });
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn running_out_of_files_is_said() {
+    if in_own_process("running_out_of_files_is_said", "ulimit -n 64") {
+        run(async {
+            let server = Mock::streaming().await;
+            let client = client(plan(Api::OpenaiChat, &server.url));
+            let _all: Vec<_> =
+                std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+            let reply = send(&client).await;
+            assert!(reply.is_free() && message(&reply).contains("out of open files"), "{reply:?}");
+        });
+    }
+}
+
+#[test]
+fn an_open_request_s_future_is_small() {
+    let client = client(plan(Api::OpenaiChat, "http://localhost"));
+    let bytes = size_of_val(&client.send(&prepared(&client), options()));
+    assert!(bytes <= 2560, "{bytes}");
+}
