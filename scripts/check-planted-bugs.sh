@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 copy=$root/target/planted
 mkdir -p "$copy"
-tar -C "$root" --exclude=./target --exclude=./.git --exclude=./runs --exclude=./fuzz -c . | tar -C "$copy" -x
+tar -C "$root" --exclude=./target --exclude=./.git --exclude=./runs --exclude=./fuzz -c . | tar -C "$copy" -xm
 cd "$copy"
 
 plant() {

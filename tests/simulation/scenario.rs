@@ -29,6 +29,7 @@ pub enum Fault {
     StepWorkerClock {
         forward: bool,
     },
+    FreezeCoordinator,
     /// It dies in its next commit, which may or may not have reached the disk. By the time it
     /// resumes, its time of day may have moved.
     KillCoordinator {
@@ -120,7 +121,7 @@ fn draw_plan(rng: &mut ChaCha8Rng) -> Plan {
 }
 
 fn draw_fault(rng: &mut ChaCha8Rng, gentle: bool) -> Fault {
-    match rng.random_range(0..if gentle { 2 } else { 12 }) {
+    match rng.random_range(0..if gentle { 2 } else { 13 }) {
         0 => Fault::AddWorker,
         1 => Fault::TerminateWorker,
         2 => Fault::KillWorker,
@@ -131,6 +132,7 @@ fn draw_fault(rng: &mut ChaCha8Rng, gentle: bool) -> Fault {
         7 => Fault::BreakLink,
         8 => Fault::SlowLink,
         9 => Fault::StepWorkerClock { forward: rng.random() },
+        10 => Fault::FreezeCoordinator,
         _ => Fault::KillCoordinator {
             commit_lands: rng.random(),
             clock_step_s: *[0, 0, 3600, -3600].choose(rng).unwrap(),

@@ -57,6 +57,7 @@ pub enum Throw {
     /// The opposite of the fair throw, so that the pair's mean is the distribution's.
     Mirrored,
     Largest,
+    Middle,
 }
 
 pub struct Dice {
@@ -73,6 +74,7 @@ impl Dice {
         let mirrored = self.throw == Throw::Mirrored;
         match distribution {
             _ if self.throw == Throw::Largest => distribution.largest(),
+            _ if self.throw == Throw::Middle => distribution.mean().round() as u64,
             Distribution::Fixed(value) => value,
             Distribution::Uniform { min, max } => {
                 let rise = self.generator.random_range(0..=max - min);

@@ -208,11 +208,10 @@ impl Feed {
     }
 
     /// Tops up each worker's stock. Stocks shrink as the requests run out, so that none is left
-    /// holding jobs while another's users stand idle.
+    /// holding jobs while another's users stand idle, and we see when the full load ends.
     fn restock(&mut self, table: &mut Table) -> Result<(), workload::Error> {
         let Some(slots) = &self.slots else { return Ok(()) };
         let (held, all_slots) = (slots.held().clone(), slots.count() as u64);
-        let shares = if held.len() > 1 { 2 * all_slots } else { all_slots };
         for idle_users_only in [true, false] {
             let left = self.requests_left(table.step);
             for (&place, &slots) in &held {
@@ -222,8 +221,11 @@ impl Feed {
                 else {
                     continue;
                 };
-                let spare =
-                    if idle_users_only { 0 } else { left.saturating_mul(slots.into()) / shares };
+                let spare = match held.len() {
+                    _ if idle_users_only => 0,
+                    1 => (left / 2).max(all_slots),
+                    _ => left.saturating_mul(slots.into()) / (2 * all_slots),
+                };
                 let target = u64::from(appetite.idle_users)
                     .saturating_add(spare)
                     .min(appetite.wanted_stock.into());

@@ -173,7 +173,6 @@ impl Machine {
             let key = PieceKey { second: due.whole_secs(), cell, ..PieceKey::default() };
             results.pieces.entry(key).or_default().tally.add(Count::SkippedInOutage, 1);
             results.flows.entry((due.whole_secs(), cell.lane)).or_default().due += 1;
-            self.note_outage(Span { from: due, until: due + Micros(1) });
         }
         if !results.pieces.is_empty() {
             let frame = Frame { results: Some((&results).into()), ..Frame::default() };
@@ -185,6 +184,10 @@ impl Machine {
         for (key, totals) in &accepted.results.pieces {
             self.cells.entry(key.cell).or_default().merge(totals);
             self.recent.add(now, key, &totals.tally);
+            if totals.tally.counts[Count::SkippedInOutage] > 0 {
+                let from = Micros::from_secs(key.second);
+                self.note_outage(Span { from, until: from + Micros::SECOND });
+            }
             let step = &self.log.steps[key.cell.step as usize].step;
             if let Some(stop) =
                 self.stop_watch.observe(now, &self.spec.plan, step, key.cell, &totals.tally)

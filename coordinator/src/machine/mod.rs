@@ -8,6 +8,7 @@ mod feed;
 mod intake;
 mod member;
 mod membership;
+mod outage;
 mod probe;
 mod rota;
 mod slots;
@@ -20,9 +21,7 @@ mod study;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use common::{
-    Cell, Cells, Event, Micros, Money, RunLog, RunSpec, ServerSample, Span, Stop, StopReason,
-};
+use common::{Cell, Cells, Event, Micros, Money, RunLog, RunSpec, ServerSample, Stop, StopReason};
 use journal::{Commit, RunState};
 use proto::{Lease, Orders, Prepare};
 use workload::Workload;
@@ -33,7 +32,6 @@ use self::{budget::Budget, feed::Feed, member::Member, status::Recent, stop_rule
 pub const TICK: Micros = Micros::from_millis(100);
 
 const EVENTS_IN_STATUS: usize = 8;
-const MOST_OUTAGES: usize = 1000;
 /// Every request has a record up to here. After that, each doubling of the run adds a fixed number.
 const RECORDS_KEPT_WHOLE: u64 = 1_000_000;
 const RECORDS_PER_DOUBLING: u64 = 50_000;
@@ -70,7 +68,7 @@ pub struct Machine {
     records_kept: u64,
     gathering_since: Option<Micros>,
     wait_for_workers: Micros,
-    charged_until: Micros,
+    last_turn: Micros,
     abort: bool,
 
     // Gathered for the next turn.
@@ -131,7 +129,7 @@ impl Machine {
             records_kept: state.records_kept,
             gathering_since: Some(now),
             wait_for_workers,
-            charged_until: now,
+            last_turn: now,
             abort: false,
             commit: Commit::default(),
             log_changed: true,
@@ -202,18 +200,6 @@ impl Machine {
         self.commit.events.push(Event { at: now, text });
     }
 
-    fn note_outage(&mut self, outage: Span) {
-        let outages = &mut self.log.outages;
-        let is_full = outages.len() >= MOST_OUTAGES;
-        match outages.last_mut() {
-            Some(last) if is_full || outage.from <= last.until + Micros::SECOND => {
-                *last =
-                    Span { from: last.from.min(outage.from), until: last.until.max(outage.until) };
-            }
-            _ => outages.push(outage),
-        }
-    }
-
     fn orders_changed(&mut self) {
         self.log_changed = true;
         self.members.iter_mut().for_each(|member| member.knows_orders = false);
@@ -227,12 +213,14 @@ impl Machine {
         store: impl FnOnce(Commit) -> Result<(), E>,
     ) -> Result<Vec<(LinkId, Outgoing)>, E> {
         if !self.log.ended {
+            self.notice_own_stall(now);
             self.review_members(now);
             self.direct(now);
             self.deal(now);
             self.store_missed(now);
             self.fund(now);
             self.issue_leases(now);
+            self.last_turn = now;
         }
         if self.log.ended {
             (0..self.members.len()).for_each(|place| self.detach(place, Outgoing::Farewell(None)));

@@ -124,7 +124,9 @@ fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u
         let cause = format!("was asked for {PROBE_TOKENS} tokens and generated more");
         return Err(format!("{place} {cause}, so no spend cap can hold there"));
     }
-    Ok(tally.counts[Count::Succeeded] + tally.errors_of(ErrorKind::Overrun))
+    // Neither of these would go better a second time, and a timeout is long.
+    let final_failures = tally.errors_of(ErrorKind::Overrun) + tally.errors_of(ErrorKind::Timeout);
+    Ok(tally.counts[Count::Succeeded] + final_failures)
 }
 
 fn calibrate_length(log: &mut RunLog, cells: &Cells, lane: Lane) -> Option<()> {

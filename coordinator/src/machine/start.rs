@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use common::{Micros, Money, Presence, Span, StopReason};
+use common::{Micros, StopReason};
 
 use super::Machine;
-use super::budget::cost_of_time;
-use super::feed::{Feed, HORIZON};
 use super::member::Member;
 
 /// A resumed run goes on without the workers that are not back by then.
@@ -15,64 +13,6 @@ const STRAGGLERS: Micros = Micros::from_secs(8);
 const OWN_FILES: u64 = 64;
 
 impl Machine {
-    /// Picks up what the journal's last coordinator left. `cap` replaces the run's own.
-    pub(super) fn carry_on(&mut self, now: Micros, cap: Option<Money>) {
-        let last_commit = self.log.now;
-        let had_ended = std::mem::take(&mut self.log.ended);
-        if had_ended || std::mem::take(&mut self.log.suspended) {
-            (self.log.stop, self.log.suspended) = (None, false);
-        }
-        self.log.cap = cap.or(self.log.cap);
-        self.note(now, "the coordinator resumed".into());
-
-        let leases_end =
-            self.members.iter().map(|member| member.log.lease_end).max().unwrap_or(last_commit);
-        for place in 0..self.members.len() {
-            let member = &mut self.members[place];
-            member.find_region(&self.log.regions);
-            if !member.is_present() {
-                continue;
-            } else if had_ended || self.spec.listen.is_none() {
-                // Local workers end with their coordinator.
-                member.set_presence(if had_ended { Presence::Left } else { Presence::Lost });
-                member.heard = Micros::ZERO;
-            } else {
-                // The time of day may have moved while we were gone, so assume the longest lease.
-                member.log.lease_end = now + proto::LEASE;
-            }
-        }
-
-        let Some(logged) = self.log.steps.last_mut() else { return };
-        self.feeds = Feed::all_of(
-            &logged.step,
-            &logged.feeds,
-            &self.spec.plan,
-            &self.log.regions,
-            &self.workload,
-        );
-        if self.log.stop.is_some()
-            || logged.clock.pauses.last().is_some_and(|pause| pause.until == Micros::NEVER)
-        {
-            logged.clock.stopped_at.take_if(|_| self.log.stop.is_none());
-            logged.ended = None;
-            return;
-        }
-        let clock = &mut logged.clock;
-        let next_due = self.feeds.iter_mut().filter_map(Feed::next_due).min();
-        let offered_until = match (clock.stopped_at.take(), next_due) {
-            (Some(stopped_at), _) => stopped_at,
-            (None, Some(next_due)) => clock.run_time(next_due).min(last_commit + HORIZON),
-            (None, None) if logged.step.shape.is_closed_loop() => leases_end.min(now),
-            (None, None) => last_commit + HORIZON,
-        };
-        let from = offered_until.max(clock.pauses.last().map_or(clock.start, |pause| pause.until));
-        clock.pauses.push(Span { from, until: Micros::NEVER });
-        clock.steady_until.take_if(|_| logged.ended.take().is_some());
-        logged.ended = None;
-        self.log.time_cost += cost_of_time(&self.spec.plan, &self.log.regions, from - last_commit);
-        self.note_outage(Span { from: last_commit.min(from), until: now });
-    }
-
     fn workers_in(&self, region: Option<&String>) -> u32 {
         let counts = |member: &&Member| {
             member.takes_work() && region.is_none_or(|region| *region == member.log.region)
@@ -109,20 +49,6 @@ impl Machine {
             );
             self.stop(now, StopReason::NoWorkers, detail);
         }
-    }
-
-    fn end_pause(&mut self, now: Micros) {
-        let Some(logged) = self.log.steps.last() else { return };
-        let until = now + self.lead(&logged.step);
-        let Some(pause) =
-            self.log.steps.last_mut().and_then(|logged| logged.clock.pauses.last_mut())
-        else {
-            return;
-        };
-        pause.until = until.max(pause.from);
-        let outage = Span { from: pause.from, until: pause.until + HORIZON };
-        self.note_outage(outage);
-        self.orders_changed();
     }
 
     fn begin(&mut self, now: Micros) {

@@ -117,9 +117,9 @@ impl Machine {
     pub(super) fn fund(&mut self, now: Micros) {
         let spec = self.spec.clone();
         let cost = |log: &common::RunLog, time| cost_of_time(&spec.plan, &log.regions, time);
-        let since = std::mem::replace(&mut self.charged_until, now);
         let Some(StepLog { clock, ended: None, .. }) = self.log.steps.last() else { return };
-        self.log.time_cost += cost(&self.log, clock.unpaused(Span { from: since, until: now }));
+        self.log.time_cost +=
+            cost(&self.log, clock.unpaused(Span { from: self.last_turn, until: now }));
         let Some(cap) = self.log.cap else { return };
 
         let mut for_draining = Money::ZERO;

@@ -114,7 +114,7 @@ impl Machine {
         }
         let orders: Option<Orders> =
             lease.orders_json.as_deref().map(serde_json::from_str).transpose()?;
-        self.clock.observe(now, &lease);
+        self.clock.observe(now, &lease, self.holding.is_empty());
         self.outbox.acknowledge(lease.frame_mark);
         self.purse.grant(Money(lease.granted), Money(lease.keep));
         // The coordinator starts nothing until it sees that leases get through.

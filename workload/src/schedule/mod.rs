@@ -131,6 +131,10 @@ impl Jobs {
                 if order.ordinal >= BASELINE_REQUESTS {
                     return Ok(None);
                 }
+                // Five random lengths would put their own spread into every slowdown.
+                if self.throw == Throw::Fair {
+                    dice = Dice::new(self.key.stream(Stream::Job).with(index), Throw::Middle);
+                }
                 let trace = self.sources.trace.as_ref();
                 order.trace_row =
                     trace.and_then(|trace| trace.sample(order.request_type, order.ordinal));

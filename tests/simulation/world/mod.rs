@@ -1,17 +1,19 @@
-//! The cluster, stepped from one event to the next, and what must hold of it.
+//! The cluster, stepped from one event to the next.
+
+mod checks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use common::Micros;
 use common::plan::Plan;
-use common::{Count, Histogram, Metric, Micros, Money, StopReason, Tally};
 use coordinator::machine::{LinkId, Machine, Outgoing, TICK};
 use proto::from_worker;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use worker::machine::succeeded;
 use workload::Workload;
 
+pub use self::checks::Ending;
 use crate::disk::Disk;
 use crate::endpoint::Endpoint;
 use crate::network::{Link, Route};
@@ -21,13 +23,6 @@ use crate::scenario::{Fault, Mishap, Scenario};
 const WAIT_FOR_WORKERS: Micros = Micros::from_secs(100);
 const LONGEST_RUN: Micros = Micros::from_secs(200);
 const DUPLICATED: f64 = 0.05;
-
-pub struct Ending {
-    pub reason: StopReason,
-    pub unknown: u64,
-    pub lost_a_worker: bool,
-    pub resumes: u32,
-}
 
 /// A worker's machine, across the lives of its process.
 struct Host {
@@ -55,6 +50,7 @@ pub struct World {
     run_ahead_us: i64,
     /// When the coordinator next turns or, if it is dead, resumes.
     turns_at: Micros,
+    frozen_until: Micros,
     doomed: Option<Mishap>,
     resumes: u32,
     hosts: Vec<Host>,
@@ -87,6 +83,7 @@ impl World {
             disk: Disk::new(spec),
             run_ahead_us: 0,
             turns_at: Micros::ZERO,
+            frozen_until: Micros::ZERO,
             doomed: None,
             resumes: 0,
             hosts: Vec::new(),
@@ -123,7 +120,9 @@ impl World {
                 self.befall(mishap);
             }
             (0..self.hosts.len()).for_each(|host| self.step_host(host));
-            self.step_coordinator();
+            if self.now >= self.frozen_until {
+                self.step_coordinator();
+            }
             self.check_always();
             self.now = self.next_event().max(self.now + Micros(50));
         }
@@ -131,8 +130,10 @@ impl World {
     }
 
     fn next_event(&mut self) -> Micros {
-        let mut next =
-            self.turns_at.min(self.mishaps.last().map_or(Micros::NEVER, |mishap| mishap.at));
+        let arrivals =
+            self.links.values().filter(|link| link.accepted).map(|link| link.up.next_arrival());
+        let turn = arrivals.fold(self.turns_at, Micros::min).max(self.frozen_until);
+        let mut next = turn.min(self.mishaps.last().map_or(Micros::NEVER, |mishap| mishap.at));
         for host in &mut self.hosts {
             let link_event =
                 host.link.map_or(host.dials_at, |link| self.links[&link].down.next_arrival());
@@ -143,11 +144,7 @@ impl World {
                     .max(host.still_until),
             );
         }
-        self.links
-            .values()
-            .filter(|link| link.accepted)
-            .map(|link| link.up.next_arrival())
-            .fold(next, Micros::min)
+        next
     }
 
     fn befall(&mut self, mishap: Mishap) {
@@ -186,6 +183,7 @@ impl World {
                 (host.still_until, host.node.clock_paused) = (until, true);
             }
             Fault::StepWorkerClock { .. } => {}
+            Fault::FreezeCoordinator => self.frozen_until = until,
             Fault::KillCoordinator { .. } => self.doomed = Some(mishap),
         }
     }
@@ -321,132 +319,5 @@ impl World {
             }
         }
         self.check_journal();
-    }
-
-    fn check_always(&self) {
-        let cap = self.plan.max_spend.unwrap();
-        assert!(
-            self.endpoint.bill <= cap,
-            "the bill is {} under a cap of {cap}",
-            self.endpoint.bill
-        );
-        if let Some(slots) = self.plan.load.shape.slots().filter(|_| self.gentle) {
-            let copies =
-                if self.plan.load.replicate { self.disk.state.log.regions.len() } else { 1 };
-            let in_flight: usize = self.hosts.iter().map(|host| host.node.load_in_flight(0)).sum();
-            assert!(in_flight <= slots as usize * copies, "{in_flight} in flight in {slots} slots");
-        }
-    }
-
-    /// The ended requests whose frames the journal says it has.
-    fn reported(&self) -> impl Iterator<Item = &Ended> {
-        let members = &self.disk.state.members;
-        self.ended.iter().filter(|ended| {
-            members.iter().any(|member| {
-                member.incarnation == ended.incarnation && ended.frame <= member.frame_mark
-            })
-        })
-    }
-
-    fn stored(&self, count: Count) -> u64 {
-        self.disk.state.cells.values().map(|totals| totals.tally.counts[count]).sum()
-    }
-
-    fn check_journal(&self) {
-        let state = &self.disk.state;
-        let outcomes = [Count::Succeeded, Count::Failed, Count::Unknown]
-            .map(|count| self.stored(count))
-            .iter()
-            .sum::<u64>();
-        assert_eq!(
-            outcomes,
-            self.reported().count() as u64,
-            "the journal's outcomes are not those of its frames"
-        );
-        let open = self.disk.open_requests(|_| true);
-        assert!(
-            self.endpoint.requests <= outcomes + open,
-            "a request was sent that the journal cannot account for"
-        );
-        let committed: Money = state.members.iter().map(|member| member.account.committed()).sum();
-        assert!(self.endpoint.bill <= committed, "the journal does not cover the bill");
-        assert!(committed <= self.plan.max_spend.unwrap(), "more than the cap is granted");
-    }
-
-    fn check_ending(&self) -> Ending {
-        let state = &self.disk.state;
-        let merged: Tally = state.cells.values().map(|totals| &totals.tally).sum();
-        let successes = || self.reported().filter(|ended| succeeded(&ended.reply));
-        let mut e2e = Histogram::default();
-        successes().filter(|ended| !ended.frozen).for_each(|ended| e2e.record(ended.reply.end));
-        assert_eq!(merged.latencies[Metric::E2e], e2e);
-        assert_eq!(
-            merged.counts[Count::OutputTokens],
-            successes().map(|ended| ended.reply.usage.unwrap().output).sum::<u64>()
-        );
-        assert_eq!(
-            merged.token_cost(),
-            state.members.iter().map(|member| member.account.spent).sum()
-        );
-
-        let unknown = self.disk.open_requests(|_| true);
-        if unknown == 0 {
-            assert_eq!(
-                self.reported().count() as u64,
-                self.endpoint.requests,
-                "a result is missing"
-            );
-            assert!(
-                merged.token_cost() >= self.endpoint.bill,
-                "the reported spend is under the bill"
-            );
-        }
-        let reason = state.log.stop.as_ref().unwrap().reason;
-        assert!(
-            matches!(reason, StopReason::Completed | StopReason::SpendCap),
-            "{:?}",
-            state.log.stop
-        );
-        assert!(
-            reason == StopReason::Completed || self.plan.max_spend < Some(Money::from_usd(1.0)),
-            "it stopped with money to spare"
-        );
-        assert!(!self.gentle || unknown == 0, "an orderly exit lost requests");
-        if reason == StopReason::Completed {
-            self.check_the_whole_schedule_is_accounted_for();
-        }
-        let lost_a_worker = self.disk.events.iter().any(|event| event.text.ends_with("was lost"));
-        Ending { reason, unknown, lost_a_worker, resumes: self.resumes }
-    }
-
-    fn check_the_whole_schedule_is_accounted_for(&self) {
-        let state = &self.disk.state;
-        let step = &state.log.steps.last().unwrap().step;
-        let (closed_loop, has_sessions) =
-            (step.shape.is_closed_loop(), self.plan.requests[1].turns.is_some());
-        let expected = match step.shape.requests {
-            // A session's later turns can cross into another stage, or end with a failure.
-            _ if has_sessions && !closed_loop => return,
-            Some(requests) => requests,
-            None if closed_loop => return,
-            None => {
-                let stages = self
-                    .workload
-                    .jobs(step, 0)
-                    .map(|job| step.shape.stage_at(Micros(job.unwrap().due_us())));
-                stages.filter(|&stage| step.is_measured(stage as u32)).count() as u64
-            }
-        };
-        let copies = if self.plan.load.replicate { state.log.regions.len() as u64 } else { 1 };
-        let measured = |cell: common::Cell| {
-            cell.step == step.id && step.is_measured(cell.stage) && cell.lane.endpoint == 0
-        };
-        let cells = state.cells.iter().filter(|(cell, _)| measured(**cell));
-        let scheduled: u64 = cells.map(|(_, totals)| totals.tally.scheduled()).sum();
-        assert_eq!(
-            scheduled + self.disk.open_requests(measured),
-            expected * copies,
-            "the outcomes do not add up to the schedule"
-        );
     }
 }
