@@ -1,0 +1,70 @@
+//! What every scenario needs.
+
+mod cluster;
+mod endpoints;
+mod process;
+mod report;
+
+use std::sync::LazyLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
+
+pub use self::cluster::{Cluster, Relay};
+pub use self::endpoints::{ClosedPort, Mock, Sim, chat_stream, http, profile};
+pub use self::process::{Home, Process, Signal};
+pub use self::report::Report;
+
+/// The longest wait for anything. Only a hang comes near it.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+
+/// Makes one test of these functions.
+macro_rules! scenarios {
+    ($($scenario:ident),+ $(,)?) => {
+        #[test]
+        fn scenarios() {
+            crate::harness::side_by_side(&[$((stringify!($scenario), $scenario)),+]);
+        }
+    };
+}
+
+pub fn side_by_side(scenarios: &[(&'static str, fn())]) {
+    let wanted = std::env::var("SCENARIO").unwrap_or_default();
+    let start = |&(name, scenario): &(&'static str, fn())| {
+        (name, thread::Builder::new().name(name.into()).spawn(scenario).unwrap())
+    };
+    let running: Vec<_> =
+        scenarios.iter().filter(|(name, _)| name.contains(&wanted)).map(start).collect();
+    let failed: Vec<_> = running
+        .into_iter()
+        .filter_map(|(name, thread)| thread.join().err().map(|_| name))
+        .collect();
+    assert!(failed.is_empty(), "these scenarios failed: {failed:#?}");
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let since = Instant::now();
+    while !holds() {
+        assert!(since.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(25));
+    }
+}
+
+/// Runs a profile on local workers, to its end.
+pub fn run(profile: &str, flags: &str) -> Report {
+    Home::new().run(profile, flags).report()
+}
+
+#[track_caller]
+pub fn assert_within<T: PartialOrd + std::fmt::Debug>(
+    value: T,
+    range: impl std::ops::RangeBounds<T> + std::fmt::Debug,
+) {
+    assert!(range.contains(&value), "{value:?} is not in {range:?}");
+}
