@@ -8,11 +8,13 @@ use common::{Ending, ErrorKind, Failure, Micros, Reply};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
 use reqwest::{Body, Request, Response};
+use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use crate::clock::Clock;
 use crate::decode::{Decoder, Expected, Stop};
 use crate::net::{
-    Head, Lease, Pool, Upload, cause_of, is_refused_stream, is_reset_stream, status_failure,
+    Head, Lease, Pool, Rest, Upload, cause_of, is_refused_stream, is_reset_stream, status_failure,
     transport_failure,
 };
 use crate::route::{Address, Route};
@@ -177,21 +179,26 @@ impl<'a> Exchange<'a> {
     /// `None` if the connection has no stream free, and so the server did not get the request.
     async fn try_on(&mut self, lease: &Lease) -> Result<Option<reqwest::Result<Response>>, Ending> {
         let body = self.prepared.body.clone();
-        let upload = lease.is_shared().then(|| Upload::new(body.clone()));
-        let body = upload.clone().map_or_else(|| body.into(), Body::wrap);
+        let (body, mut may_be_held) = if lease.is_shared() {
+            let (upload, rest) = Upload::new(body);
+            (Body::wrap(upload), Some(rest))
+        } else {
+            (body.into(), None)
+        };
         let mut response = std::pin::pin!(lease.client().execute(self.request(body)));
         let (deadline, alarm) = self.deadline();
-        let mut may_be_held = upload.as_ref();
+
         loop {
             let was_connected = may_be_held.is_some() && lease.has_connected();
-            let check_at = may_be_held.map_or(Micros::NEVER, |_| self.clock.now() + HELD_BACK);
+            let check_at =
+                may_be_held.as_ref().map_or(Micros::NEVER, |_| self.clock.now() + HELD_BACK);
             match self.clock.until(deadline.min(check_at), &mut response).await {
                 Some(Err(error)) if lease.is_shared() && is_refused_stream(&error) => {
                     return Ok(None);
                 }
                 Some(outcome) => return Ok(Some(outcome)),
                 None if deadline <= check_at => break,
-                None if was_connected && may_be_held.take().is_some_and(Upload::withdraw) => {
+                None if was_connected && may_be_held.take().is_some_and(Rest::withdraw) => {
                     return Ok(None);
                 }
                 None => {}
@@ -275,22 +282,16 @@ impl<'a> Exchange<'a> {
     }
 
     /// Reads to the end of the body, without which the connection would close.
-    async fn drain(&mut self, lease: Lease, response: Response, was_stream: bool) {
-        let mut draining = Box::pin(async move {
-            let mut response = response;
-            let mut bytes = 0;
-            while let Ok(chunk) = response.chunk().await {
-                let Some(chunk) = chunk else {
-                    return lease.release(was_stream).await;
-                };
-                bytes += chunk.len();
-                if bytes > MOST_DRAINED_BYTES {
-                    return;
+    async fn drain(&mut self, lease: Lease, mut response: Response, was_stream: bool) {
+        let deadline = self.stopped_at + BRIEF_DRAIN;
+        match self.clock.until(deadline, reaches_end(&mut response)).await {
+            Some(true) => lease.release(was_stream).await,
+            Some(false) => {}
+            None => drop(spawn_local(async move {
+                if timeout(LONGEST_DRAIN, reaches_end(&mut response)).await == Ok(true) {
+                    lease.release(was_stream).await;
                 }
-            }
-        });
-        if self.clock.until(self.stopped_at + BRIEF_DRAIN, &mut draining).await.is_none() {
-            tokio::task::spawn_local(tokio::time::timeout(LONGEST_DRAIN, draining));
+            })),
         }
     }
 
@@ -320,4 +321,16 @@ impl<'a> Exchange<'a> {
         };
         Ending::Failed(Failure { kind: ErrorKind::Timeout, message })
     }
+}
+
+async fn reaches_end(response: &mut Response) -> bool {
+    let mut bytes = 0;
+    while bytes < MOST_DRAINED_BYTES {
+        match response.chunk().await {
+            Ok(Some(chunk)) => bytes += chunk.len(),
+            Ok(None) => return true,
+            Err(_) => break,
+        }
+    }
+    false
 }

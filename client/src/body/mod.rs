@@ -29,8 +29,8 @@ pub struct BodyBuilder {
 }
 
 enum Writer {
-    Standard(Standard),
-    Template(Template),
+    Standard(Box<Standard>),
+    Template(Box<Template>),
 }
 
 impl BodyBuilder {
@@ -45,12 +45,12 @@ impl BodyBuilder {
             (Some(format), _) => {
                 let takes_images = format.shape().takes_images;
                 let standard = Standard::new(format, site, request.exact_output, extras);
-                (Writer::Standard(standard), takes_images)
+                (Writer::Standard(standard.into()), takes_images)
             }
             (None, Some(custom)) => {
                 let template = Template::new(&custom.template, site, extras);
                 let takes_images = template.takes_messages();
-                (Writer::Template(template), takes_images)
+                (Writer::Template(template.into()), takes_images)
             }
             (None, None) => return Err("api \"custom\" needs a body template".into()),
         };

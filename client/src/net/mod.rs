@@ -13,4 +13,4 @@ pub use self::failures::{
 };
 pub use self::headers::Head;
 pub use self::pool::{Lease, Pool};
-pub use self::upload::Upload;
+pub use self::upload::{Rest, Upload};

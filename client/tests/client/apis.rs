@@ -1,6 +1,8 @@
 //! Every API against the simulated endpoint, streamed and not, healthy and faulty.
 
-use common::plan::CancelAfter;
+use std::time::Duration;
+
+use common::plan::{CancelAfter, Timeouts};
 use common::{Ending, Micros};
 use sim::{Fault, FaultRule, Settings};
 
@@ -143,6 +145,10 @@ fn each_fault_has_its_kind_in_every_api() {
             for (name, plan) in
                 variants(&server.origin()).filter(|(_, plan)| plan.requests[0].stream)
             {
+                // These two have no code that tells a spent quota from a rate limit.
+                let has_codes = !matches!(plan.endpoints[0].api, Api::Ollama | Api::Custom);
+                let expected =
+                    if fault == Fault::Quota && !has_codes { Some(RateLimited) } else { expected };
                 let reply = send(&client(plan)).await;
                 if kind(&reply) != expected {
                     wrong.push(format!("{fault} in {name}: {:?}", reply.ending));
@@ -156,47 +162,60 @@ fn each_fault_has_its_kind_in_every_api() {
 
 #[test]
 fn an_endpoint_that_never_ends_is_given_up_on() {
-    const SOON: Micros = Micros::from_millis(50);
+    const SOON: Micros = Micros::from_millis(200);
+    let usual = Timeouts {
+        total: Micros::from_secs(30),
+        first_token: None,
+        idle: None,
+        ..Timeouts::default()
+    };
+    let first_token = Timeouts { first_token: Some(SOON), ..usual };
     run(async {
-        let server = sim::start(Settings {
-            itl: std::time::Duration::from_millis(1),
-            ..Settings::instant()
-        })
-        .await
-        .unwrap();
-        let endless = async |fault, set: fn(&mut common::plan::Timeouts)| {
-            server.set_faults([FaultRule::new(fault, 1.0)]);
+        let server = sim::start(Settings::instant()).await.unwrap();
+        for (fault, timeouts, expected) in [
+            (Fault::StallBeforeText, first_token, "no first token in 200.0 ms"),
+            (Fault::DripKeepalives, first_token, "no first token in 200.0 ms"),
+            (
+                Fault::StallAfterText,
+                Timeouts { idle: Some(SOON), ..usual },
+                "no further token for 200.0 ms",
+            ),
+            (
+                Fault::DripTokens,
+                Timeouts { total: SOON, ..usual },
+                "the reply was not complete in 200.0 ms",
+            ),
+            (Fault::EndlessLine, usual, "a line or event is over 8 MiB long"),
+        ] {
             let mut plan = plan(Api::OpenaiChat, &server.url());
-            set(&mut plan.load.timeouts);
+            plan.load.timeouts = timeouts;
             let client = client(plan);
+            // With the connection open, a busy machine cannot turn this into a failure to connect.
+            server.set_faults([]);
+            send(&client).await;
+            server.set_faults([FaultRule::new(fault, 1.0)]);
             let reply = client
                 .send(&prepared(&client), SendOptions { most_text_events: u64::MAX, ..options() })
                 .await;
-            assert!(reply.end >= SOON || fault == Fault::EndlessLine);
-            format!("{}: {}", kind(&reply).unwrap(), message(&reply))
-        };
-        // On a busy machine the time can run out before the connection is made.
-        let or_connect = |found: String, expected| {
-            assert!(found == expected || found.ends_with("no answer in 50.0 ms"), "{found}")
-        };
-        or_connect(
-            endless(Fault::StallBeforeText, |limits| limits.first_token = Some(SOON)).await,
-            "timeout: no first token in 50.0 ms",
-        );
-        or_connect(
-            endless(Fault::DripTokens, |limits| limits.total = SOON).await,
-            "timeout: the reply was not complete in 50.0 ms",
-        );
-        for fault in [Fault::StallAfterText, Fault::DripKeepalives] {
-            assert_eq!(
-                endless(fault, |limits| limits.idle = Some(SOON)).await,
-                "timeout: no further token for 50.0 ms"
+            assert_eq!(message(&reply), expected);
+            assert!(
+                kind(&reply) == Some(ErrorKind::TooLarge)
+                    || reply.end >= SOON && kind(&reply) == Some(ErrorKind::Timeout)
             );
         }
-        assert_eq!(
-            endless(Fault::EndlessLine, |_| {}).await,
-            "too_large: a line or event is over 8 MiB long"
-        );
+    });
+}
+
+#[test]
+fn text_that_keeps_coming_outlasts_the_idle_timeout() {
+    run(async {
+        let server = sim::start(Settings { itl: Duration::from_millis(60), ..Settings::instant() })
+            .await
+            .unwrap();
+        let mut plan = plan(Api::OpenaiChat, &server.url());
+        plan.load.timeouts.idle = Some(Micros::SECOND);
+        let reply = send(&client(plan)).await;
+        assert!(reply.failure().is_none() && reply.end > Micros::SECOND, "{reply:?}");
     });
 }
 
@@ -219,7 +238,7 @@ fn a_client_can_hang_up_after_some_text_or_some_time() {
         let reply = cancelled(CancelAfter::Time(Micros(30_000))).await;
         assert!(reply.ending == Ending::Cancelled && reply.end.0 >= 30_000, "{reply:?}");
         while server.truth().in_flight > 0 {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
         assert_eq!(server.truth().aborted, server.truth().started);
     });

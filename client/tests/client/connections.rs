@@ -194,11 +194,13 @@ fn no_http2_request_waits_behind_the_server_s_stream_limit() {
             let settings = Settings {
                 max_streams: NonZeroU32::new(max_streams).unwrap(),
                 batch: NonZeroU32::MAX,
+                tls: true,
                 ..Settings::instant()
             };
             let server = sim::start(settings).await.unwrap();
             let mut plan = plan(Api::OpenaiChat, &server.url());
             plan.endpoints[0].connection.http2 = true;
+            plan.endpoints[0].connection.ca_pem = server.ca_pem().map(String::from);
             let client = Rc::new(client(plan));
             if warm {
                 assert_eq!(send(&client).await.failure(), None);
@@ -220,6 +222,36 @@ fn no_http2_request_waits_behind_the_server_s_stream_limit() {
             assert_eq!(server.truth().started, requests + u64::from(warm));
             assert!(server.truth().connections < requests, "{:?}", server.truth());
         }
+    });
+}
+
+#[test]
+fn plain_http2_needs_no_upgrade_and_a_reset_stream_is_not_retried() {
+    run(async {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut plan = plan(Api::OpenaiChat, &format!("http://{}", listener.local_addr().unwrap()));
+        plan.endpoints[0].connection.http2 = true;
+        plan.load.timeouts.total = Micros::from_secs(30);
+        // Serves one connection. A retry of the refused stream would get the last answer.
+        spawn_local(async move {
+            let mut connection =
+                h2::server::handshake(listener.accept().await.unwrap().0).await.unwrap();
+            let mut refusals = [None, Some(h2::Reason::REFUSED_STREAM)].into_iter();
+            let mut requests = Vec::new();
+            while let Some(Ok((request, mut respond))) = connection.accept().await {
+                requests.push(request);
+                if let Some(reason) = refusals.next().flatten() {
+                    respond.send_reset(reason);
+                } else {
+                    let mut body = respond.send_response(http::Response::new(()), false).unwrap();
+                    body.send_data(EVENTS.into(), true).unwrap();
+                }
+            }
+        });
+        let replies = send_each(&client(plan), 3).await;
+        let outcomes: Vec<_> =
+            replies.iter().map(|reply| (kind(reply), reply.stale_connection)).collect();
+        assert_eq!(outcomes, [(None, false), (Some(ErrorKind::Reset), false), (None, false)]);
     });
 }
 
