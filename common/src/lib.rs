@@ -11,6 +11,7 @@ mod run;
 mod secret;
 mod status;
 mod step;
+mod study;
 mod tally;
 mod units;
 
@@ -18,5 +19,5 @@ pub use enum_map::Enum;
 
 pub use self::{
     histogram::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*, step::*,
-    tally::*, units::*,
+    study::*, tally::*, units::*,
 };

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use common::Study;
 use common::plan::Plan;
+use common::{Axis, Study};
+use profile::Loaded;
 use workload::Workload;
 
+use super::study::LadderFlags;
 use crate::flags::{self, Expected, ProfileFlags};
 use crate::terminal::{print, say};
 
@@ -18,6 +20,8 @@ pub struct Estimate {
     /// The workers that the run will have, as in eu=2,us=1; their regions matter to the cost
     #[arg(long, value_name = "N", value_parser = flags::expected, alias = "workers")]
     expect: Option<Expected>,
+    #[command(flatten)]
+    ladder: LadderFlags,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -32,7 +36,7 @@ pub fn open_workload(plan: &Plan) -> Result<Arc<Workload>> {
 
 pub fn estimate(
     plan: &Plan,
-    _study: Option<&Study>,
+    study: Option<&Study>,
     workload: &Workload,
     workers: &[(Option<String>, u32)],
 ) -> workload::Estimate {
@@ -44,14 +48,34 @@ pub fn estimate(
     }
     regions.sort();
     regions.dedup();
-    workload.estimate(&regions, std::slice::from_ref(&plan.load.shape))
+    let shape = &plan.load.shape;
+    let Some(study) = study else {
+        return workload.estimate(&regions, std::slice::from_ref(shape));
+    };
+    let levels = study.highest_levels(shape.level());
+    let mut estimate = if study.axis() == Axis::InputTokens {
+        let lengths: Vec<_> = levels.iter().map(|&tokens| tokens as u32).collect();
+        workload.estimate_lengths(&regions, &lengths)
+    } else {
+        let loads: Vec<_> = levels.iter().map(|&level| shape.at_level(level)).collect();
+        workload.estimate(&regions, &loads)
+    };
+    if let (Study::Search { .. }, Some(highest)) = (study, levels.last()) {
+        estimate.unknowns.push(format!(
+            "This is an upper bound: {} steps that climb to a {} of {highest}. Most searches \
+             send far less.",
+            levels.len(),
+            study.axis()
+        ));
+    }
+    estimate
 }
 
 impl Estimate {
-    pub fn execute(self) -> Result<()> {
-        let plan = self.profile.load()?.plan;
+    pub fn execute(mut self) -> Result<()> {
+        let (Loaded { plan, .. }, study) = self.ladder.load(&mut self.profile)?;
         let workers = self.expect.map(|expected| expected.0).unwrap_or_default();
-        let estimate = estimate(&plan, None, &*open_workload(&plan)?, &workers);
+        let estimate = estimate(&plan, study.as_ref(), &*open_workload(&plan)?, &workers);
         print(if self.json {
             serde_json::to_string_pretty(&estimate)?
         } else {

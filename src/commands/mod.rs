@@ -6,6 +6,7 @@ mod files;
 mod remote;
 mod report;
 mod run;
+mod study;
 mod worker;
 
 use anyhow::Result;
@@ -33,6 +34,12 @@ pub enum Command {
     /// Run a load test, from a profile or from flags alone
     #[command(after_help = exit::HELP)]
     Run(run::Run),
+    /// Run the profile at each of several rates, concurrencies or prompt lengths
+    #[command(after_help = exit::HELP)]
+    Sweep(study::Sweep),
+    /// Find the highest rate or concurrency that meets the SLO, starting from the profile's load
+    #[command(after_help = exit::HELP)]
+    Search(study::Search),
     /// Carry on a run whose coordinator died, or that was stopped early
     Resume(run::Resume),
     /// Rebuild a run's outputs from its journal, also while it goes on
@@ -74,6 +81,8 @@ impl Command {
         match self {
             Self::Demo(demo) => return demo.execute(),
             Self::Run(run) => return run.execute(None),
+            Self::Sweep(sweep) => return sweep.execute(),
+            Self::Search(search) => return search.execute(),
             Self::Resume(resume) => return resume.execute(),
             Self::Report(report) => return report.execute(),
             Self::Init(init) => init.execute()?,
