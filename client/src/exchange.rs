@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::clock::Clock;
 use crate::decode::{Decoder, Expected, Stop};
 use crate::net::{
-    Head, Lease, Pool, Rest, Upload, cause_of, is_refused_stream, is_reset_stream, status_failure,
+    Head, Lease, Pool, Upload, cause_of, is_refused_stream, is_reset_stream, status_failure,
     transport_failure,
 };
 use crate::route::{Address, Route};
@@ -198,10 +198,13 @@ impl<'a> Exchange<'a> {
                 }
                 Some(outcome) => return Ok(Some(outcome)),
                 None if deadline <= check_at => break,
-                None if was_connected && may_be_held.take().is_some_and(Rest::withdraw) => {
-                    return Ok(None);
+                None => {
+                    if let Some(rest) = may_be_held.take_if(|_| was_connected)
+                        && rest.withdraw_if_held().await
+                    {
+                        return Ok(None);
+                    }
                 }
-                None => {}
             }
         }
         self.connect = lease.claim_connect_time();

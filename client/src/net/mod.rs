@@ -13,4 +13,9 @@ pub use self::failures::{
 };
 pub use self::headers::Head;
 pub use self::pool::{Lease, Pool};
-pub use self::upload::{Rest, Upload};
+pub use self::upload::Upload;
+
+/// Lets hyper's tasks that are ready run: tasks run in order, so they are done when a new one is.
+async fn run_ready_tasks() {
+    let _ = tokio::spawn(async {}).await;
+}

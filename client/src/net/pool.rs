@@ -16,7 +16,7 @@ use url::Url;
 
 use super::dns::Resolver;
 use super::lane::{Connects, Lane};
-use super::tls;
+use super::{run_ready_tasks, tls};
 
 /// Below the 100 that HTTP/2 advises servers to allow.
 const STREAMS_PER_CONNECTION: usize = 64;
@@ -233,8 +233,8 @@ impl Lease {
     /// The whole body was read, so the connection can carry another request.
     pub async fn release(mut self, was_stream: bool) {
         // hyper takes the connection back in a task that is ready now, and would open another for a
-        // request that came sooner. Tasks run in order, so that one is done when this one is.
-        let _ = tokio::spawn(async {}).await;
+        // request that came sooner.
+        run_ready_tasks().await;
         self.lane.last_was_stream.set(was_stream);
         self.is_clean = true;
     }

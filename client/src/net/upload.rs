@@ -6,14 +6,18 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 use tokio::sync::oneshot;
 
+use super::run_ready_tasks;
+
 const MOST_START_BYTES: usize = 512;
+/// Several times the number of tasks that a request passes through on its way to the socket.
+const ROUNDS_TO_WRITE: usize = 16;
 
 pub struct Upload {
     start: Option<Bytes>,
@@ -23,12 +27,15 @@ pub struct Upload {
 }
 
 #[derive(Clone)]
-pub struct Rest(Arc<Mutex<Option<Bytes>>>);
+pub struct Rest {
+    bytes: Arc<Mutex<Option<Bytes>>>,
+    unwritten_start: Weak<oneshot::Sender<()>>,
+}
 
 /// The connection drops these bytes once it has written them.
 struct Start {
     bytes: Bytes,
-    _written: oneshot::Sender<()>,
+    _written: Arc<oneshot::Sender<()>>,
 }
 
 impl AsRef<[u8]> for Start {
@@ -40,22 +47,31 @@ impl AsRef<[u8]> for Start {
 impl Upload {
     pub fn new(mut body: Bytes) -> (Self, Rest) {
         let bytes_left = body.len();
-        let (_written, start_written) = oneshot::channel();
+        let (written, start_written) = oneshot::channel();
+        let written = Arc::new(written);
+        let unwritten_start = Arc::downgrade(&written);
         let bytes = body.split_to(MOST_START_BYTES.min(bytes_left / 2));
-        let start = Some(Bytes::from_owner(Start { bytes, _written }));
-        let rest = Rest(Arc::new(Mutex::new(Some(body))));
+        let start = Some(Bytes::from_owner(Start { bytes, _written: written }));
+        let rest = Rest { bytes: Arc::new(Mutex::new(Some(body))), unwritten_start };
         (Self { start, start_written, rest: rest.clone(), bytes_left }, rest)
     }
 }
 
 impl Rest {
-    /// Returns whether it was in time, so that the body will never be complete.
-    pub fn withdraw(self) -> bool {
-        self.take().is_some()
+    /// Takes the rest back if the start is stuck. True means that the body will never be complete.
+    pub async fn withdraw_if_held(&self) -> bool {
+        // A busy thread delays a request too, so the connection first gets every chance to write.
+        for _ in 0..ROUNDS_TO_WRITE {
+            if self.unwritten_start.strong_count() == 0 {
+                return false;
+            }
+            run_ready_tasks().await;
+        }
+        self.unwritten_start.strong_count() > 0 && self.take().is_some()
     }
 
     fn take(&self) -> Option<Bytes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.bytes.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 

@@ -226,6 +226,30 @@ fn no_http2_request_waits_behind_the_server_s_stream_limit() {
 }
 
 #[test]
+fn a_busy_thread_is_not_taken_for_a_stream_limit() {
+    run(async {
+        let server = sim::start(Settings { tls: true, ..Settings::instant() }).await.unwrap();
+        let mut plan = plan(Api::OpenaiChat, &server.url());
+        let connection = &mut plan.endpoints[0].connection;
+        (connection.ca_pem, connection.http2) = (server.ca_pem().map(String::from), true);
+        let client = Rc::new(client(plan));
+        let user = |client: Rc<Client>| {
+            spawn_local(async move {
+                for _ in 0..4 {
+                    std::thread::sleep(Duration::from_micros(500));
+                    assert_eq!(send(&client).await.failure(), None);
+                }
+            })
+        };
+        for user in Vec::from_iter((0..256).map(|_| user(client.clone()))) {
+            user.await.unwrap();
+        }
+        let truth = server.truth();
+        assert!(truth.started == 1024 && truth.connections <= 1024 / 64, "{truth:?}");
+    });
+}
+
+#[test]
 fn plain_http2_needs_no_upgrade_and_a_reset_stream_is_not_retried() {
     run(async {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
