@@ -113,7 +113,10 @@ pub fn start(
     let Loaded { mut plan, inline_secrets, resolved_toml } = loaded;
     plan.telemetry.tracing = telemetry::wants_traces(&plan.telemetry);
     let workload = open_workload(&plan)?;
-    say(estimate(&plan, spec.study.as_ref(), &workload, &spec.expected_workers));
+    let estimate = estimate(&plan, spec.study.as_ref(), &workload, &spec.expected_workers);
+    if estimate.endpoints.iter().any(|endpoint| endpoint.figures.says_something()) {
+        say(format_args!("{estimate}\n"));
+    }
     if let Some(reason) = profile::missing_cap(&plan) {
         bail!(reason);
     }

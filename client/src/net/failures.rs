@@ -25,7 +25,7 @@ pub fn transport_failure(error: &reqwest::Error, url: &str) -> Failure {
     } else if let Some(tls) = find::<rustls::Error>(error) {
         let advice = match tls {
             rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
-                "; if a private CA signed it, give that CA's certificate"
+                "; if a private CA signed it, set `ca_file` to that CA's certificate"
             }
             rustls::Error::InvalidMessage(_) => "; if it serves plain HTTP, use http://",
             _ => "",

@@ -53,6 +53,16 @@ impl Plan {
         self.requests[request_type].price.as_ref().or(of_endpoint)
     }
 
+    /// The request types that get a probe: the first with each model, key and set of headers.
+    pub fn probed_types(&self) -> impl Iterator<Item = usize> {
+        let route = |place: usize| {
+            let request = &self.requests[place];
+            (&request.model, &request.credentials, &request.headers)
+        };
+        (0..self.requests.len())
+            .filter(move |&place| (0..place).all(|earlier| route(earlier) != route(place)))
+    }
+
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
         let targets = self.endpoints.iter().flat_map(Endpoint::targets);
         let of_requests = self.requests.iter().flat_map(|request| &request.credentials);

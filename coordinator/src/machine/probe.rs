@@ -20,15 +20,8 @@ fn probe(log: &RunLog, request_types: Vec<u32>, lanes: Vec<Lane>, input_tokens: 
     Next::Step(Step { input_tokens: Some(input_tokens), ..step })
 }
 
-/// One probe for each different model, key and set of headers.
 pub fn first(plan: &Plan, log: &RunLog, lanes: Vec<Lane>) -> Next {
-    let route = |place: usize| {
-        let request = &plan.requests[place];
-        (&request.model, &request.credentials, &request.headers)
-    };
-    let distinct = (0..plan.requests.len())
-        .filter(|&place| (0..place).all(|earlier| route(earlier) != route(place)));
-    probe(log, distinct.map(|place| place as u32).collect(), lanes, SHORT_PROMPT)
+    probe(log, plan.probed_types().map(|place| place as u32).collect(), lanes, SHORT_PROMPT)
 }
 
 /// What the server counted for the prompt in the lane's latest probe of this length.

@@ -139,11 +139,13 @@ impl Machine {
         if !self.budget.fund(now, cap - self.log.time_cost - for_draining, &mut self.members)
             || out_of_time
         {
-            self.stop(
-                now,
-                StopReason::SpendCap,
-                format!("the cap of {cap} cannot pay for the load any longer"),
-            );
+            let needs = if out_of_time {
+                "the time to drain"
+            } else {
+                "the worst case of every request in flight"
+            };
+            let detail = format!("what is left of the {cap} cap does not cover {needs}");
+            self.stop(now, StopReason::SpendCap, detail);
         }
         // The drain is taking longer than was set aside for it.
         if out_of_time && used + cost(&self.log, Micros::SECOND) > cap {

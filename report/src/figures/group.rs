@@ -186,8 +186,11 @@ impl<'a> Figures<'a> {
         means.max().map(|peak| peak.max(1))
     }
 
-    /// From the first send to the last reply of each step, less pauses.
-    fn seconds(&self, parts: &[Part]) -> f64 {
+    /// From the first send to the last reply of each step, less pauses. The parts of an endpoint's
+    /// load share its time, so that their rates add up and a rare type's is not flattered.
+    fn seconds(&self, scope: Scope) -> f64 {
+        let parts =
+            self.run.parts(Scope { region: None, request_type: None, slice: None, ..scope });
         let steps = parts.chunk_by(|one, next| one.step == next.step);
         let lengths = steps.filter_map(|parts| {
             Some(self.run.step(parts[0].step)?.clock.unpaused(active_span(parts)).as_secs_f64())
@@ -219,7 +222,7 @@ impl<'a> Figures<'a> {
         let parts = self.run.parts(scope);
         let tally: Tally = parts.iter().map(|part| &part.totals.tally).sum();
         let counts = tally.counts;
-        let seconds = self.seconds(&parts);
+        let seconds = self.seconds(scope);
         let rate = |count| per(counts[count] as f64, seconds);
         let steady_seconds = self.steady.seconds(scope).filter(|_| tally.sent() > 0);
         let steady_tokens =

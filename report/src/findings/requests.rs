@@ -27,7 +27,10 @@ impl Findings {
         let over_steps = if summary.pools_steps() { " over all steps" } else { "" };
         for (label, group) in endpoints(run, summary) {
             let (tally, requests) = (&group.tally, &group.requests);
-            if let Some(errors) = describe_errors(tally) {
+            // The verdict's reason already quotes a failed probe.
+            if let Some(errors) =
+                describe_errors(tally).filter(|_| run.shown_phase() != Phase::Probe)
+            {
                 let ended = requests.succeeded + requests.failed;
                 let failed = part_of(requests.failed, ended, "request");
                 let text = format!("{failed} failed{over_steps}, {errors}.");

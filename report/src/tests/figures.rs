@@ -27,7 +27,7 @@ fn four_thousand_tokens_in_twenty_seconds_are_200_a_second_and_no_sum_of_workers
     assert_near(&json["overall"]["output_tokens_per_s"], 200.0);
     assert_near(&json["overall"]["steady_output_tokens_per_s"], 200.0);
     assert_near(&json["overall"]["input_tokens_per_s"], 400.0);
-    assert_near(&sum_of(&json["by_worker"], "output_tokens_per_s"), 400.0);
+    assert_near(&sum_of(&json["by_worker"], "output_tokens_per_s"), 200.0);
 }
 
 #[test]

@@ -12,6 +12,8 @@ use super::ticket::{Flight, Standing, Ticket};
 
 /// An arrival this late is skipped: sending it would bunch the load.
 const PATIENCE: Micros = Micros::from_millis(500);
+/// One that waits for money waits longer: by then it is paid for, or the cap has ended the run.
+const PATIENCE_FOR_MONEY: Micros = Micros::from_millis(2500);
 /// A generous guess at the bytes of one token of a reply, as it goes back in the next turn.
 const BYTES_PER_REPLY_TOKEN: u64 = 6;
 const MOST_TEXT_EVENTS_WITHOUT_A_LIMIT: u64 = 1 << 20;
@@ -68,9 +70,10 @@ impl Machine {
     fn is_missed(&self, now: Micros, ticket: &Ticket) -> bool {
         let offered_until =
             self.clock.to_run(now).min(ticket.orders().clock.stopped_at.unwrap_or(Micros::NEVER));
+        let patience = if ticket.starved > Money::ZERO { PATIENCE_FOR_MONEY } else { PATIENCE };
         !ticket.is_closed_loop()
             && ticket.turn == 0
-            && ticket.due_in_run_time() + PATIENCE < offered_until
+            && ticket.due_in_run_time() + patience < offered_until
     }
 
     fn is_called_off(&mut self, now: Micros, ticket: &mut Ticket) -> bool {

@@ -47,6 +47,11 @@ impl Figures {
         let reply = &observation.reply;
         let events = reply.text_times.len() as u64;
         let (usage, counted_by) = match (credible_usage(reply), observation.tokenized) {
+            // An application may count only its output.
+            (Some(usage), tokenized) if usage.input == 0 => {
+                let input = tokenized.map_or(observation.prompt_tokens, |counted| counted.input);
+                (Usage { input, ..usage }, Count::CountedByUsage)
+            }
             (Some(usage), _) => (usage, Count::CountedByUsage),
             (None, Some(usage)) => (usage, Count::CountedByTokenizer),
             (None, None) => {

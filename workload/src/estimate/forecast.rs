@@ -48,8 +48,10 @@ impl Forecaster<'_> {
         }
         let [short, long] = common::PROBE_PROMPT_TOKENS.map(|tokens| [probe_turn(Some(tokens))]);
         self.meter.charge(&mut bill, 0, &long, 1.0);
-        for request_type in 0..plan.requests.len() {
+        for request_type in plan.probed_types() {
             self.meter.charge(&mut bill, request_type, &short, 1.0);
+        }
+        for request_type in 0..plan.requests.len() {
             if plan.baseline && self.sources.trace.is_none() {
                 self.charge_type(&mut bill, request_type, BASELINE_REQUESTS as f64, 1)?;
             }

@@ -51,6 +51,14 @@ pub struct Figures {
     pub cost_per_hour_usd: Option<f64>,
 }
 
+impl Figures {
+    pub fn says_something(&self) -> bool {
+        let costs =
+            [self.expected_cost_usd, self.expected_cost_per_request_usd, self.cost_per_hour_usd];
+        self.requests.is_some() || costs.iter().any(Option::is_some)
+    }
+}
+
 struct Lane<'a> {
     endpoint: usize,
     region: &'a str,
