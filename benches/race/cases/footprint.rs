@@ -9,13 +9,14 @@ use crate::figures::Figure;
 use crate::servers::Server;
 
 pub fn idle(bench: &Bench) -> Result<Vec<Figure>> {
-    let load = Load { streams: 15_000, requests: 15_000, tokens: 3, ttft_ms: 50, itl_ms: 2000 };
+    let load = Load { streams: 15_000, requests: 15_000, tokens: 4, ttft_ms: 50, itl_ms: 2000 };
     let run = ours_alone(bench, &load, |run| run.set("load.start=6000/s"))?;
     let held = run.peak_streams()?;
     Ok(vec![
         Figure::new("the worker's memory a stream, KB", run.usage.children_peak_mb * 1e3 / held)
             .at_most(50.0),
-        Figure::new("most streams at the server", held),
+        Figure::new("streams short of 15,000 at the server", load.streams as f64 - held)
+            .at_most(0.0),
     ])
 }
 
