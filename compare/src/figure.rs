@@ -1,0 +1,163 @@
+//! The figures that can be compared.
+
+use std::fmt;
+
+use common::{Count, Metric, Share};
+use serde_json::Value;
+
+use crate::slices::Slice;
+
+const METRICS: [Metric; 5] =
+    [Metric::Ttft, Metric::FirstAnswer, Metric::Itl, Metric::Tpot, Metric::E2e];
+const PERCENTILES: [Share; 5] = [Share::P50, Share::P90, Share::P95, Share::P99, Share::P999];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Figure {
+    Percentile(Metric, Share),
+    Mean(Metric),
+    OutputTokensPerS,
+    RequestsPerS,
+    PerUserTokensPerS,
+    ErrorRate,
+    Goodput,
+    CostPerRequest,
+    CostPerMillionOutputTokens,
+}
+
+use Figure::*;
+
+impl Figure {
+    /// Shown in every comparison.
+    pub const USUAL: [Self; 18] = [
+        Mean(Metric::Ttft),
+        Percentile(Metric::Ttft, Share::P50),
+        Percentile(Metric::Ttft, Share::P95),
+        Percentile(Metric::Ttft, Share::P99),
+        Percentile(Metric::Itl, Share::P50),
+        Percentile(Metric::Itl, Share::P95),
+        Mean(Metric::Tpot),
+        Mean(Metric::E2e),
+        Percentile(Metric::E2e, Share::P50),
+        Percentile(Metric::E2e, Share::P95),
+        Percentile(Metric::E2e, Share::P99),
+        OutputTokensPerS,
+        RequestsPerS,
+        PerUserTokensPerS,
+        ErrorRate,
+        Goodput,
+        CostPerRequest,
+        CostPerMillionOutputTokens,
+    ];
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let of_metric = |metric| {
+            PERCENTILES
+                .into_iter()
+                .map(move |share| Percentile(metric, share))
+                .chain([Mean(metric)])
+        };
+        // As summary.json spells them, too.
+        let wanted = name.replace("_ms.", ".").replace("p999", "p99.9").replace("steady_", "");
+        let mut all = METRICS.into_iter().flat_map(of_metric).chain(Self::USUAL);
+        all.find(|figure| figure.to_string() == wanted).ok_or_else(|| {
+            let others =
+                Self::USUAL.into_iter().filter(|it| !matches!(it, Percentile(..) | Mean(_)));
+            format!(
+                "{name:?} is not a figure. Give one of {} with .mean, .p50, .p90, .p95, .p99 or \
+                 .p99.9; or one of {}",
+                METRICS.map(|metric| metric.to_string()).join(", "),
+                others.map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ")
+            )
+        })
+    }
+
+    /// A share changes by percentage points, and anything else by a factor.
+    pub fn is_share(self) -> bool {
+        matches!(self, ErrorRate | Goodput)
+    }
+
+    /// 1 if a rise is a regression, and -1 if a fall is.
+    pub fn worse(self) -> f64 {
+        match self {
+            OutputTokensPerS | RequestsPerS | PerUserTokensPerS | Goodput => -1.0,
+            _ => 1.0,
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Percentile(..) | Mean(_) => "ms",
+            OutputTokensPerS | PerUserTokensPerS => "tokens/s",
+            RequestsPerS => "requests/s",
+            ErrorRate | Goodput => "fraction",
+            CostPerRequest | CostPerMillionOutputTokens => "usd",
+        }
+    }
+
+    /// Its value in a group of `summary.json`.
+    pub fn reported(self, group: &Value) -> Option<f64> {
+        let latency = |metric: Metric, key: &str| group[format!("{metric}_ms")][key].as_f64();
+        match self {
+            Percentile(metric, share) => {
+                latency(metric, &format!("p{}", share.as_percent()).replace('.', ""))
+            }
+            Mean(metric) => latency(metric, "mean"),
+            OutputTokensPerS => group["steady_output_tokens_per_s"]
+                .as_f64()
+                .or(group["output_tokens_per_s"].as_f64()),
+            CostPerRequest => group["cost_per_request_usd"].as_f64(),
+            CostPerMillionOutputTokens => group["cost_per_million_tokens_usd"]["output"].as_f64(),
+            RequestsPerS | PerUserTokensPerS | ErrorRate | Goodput => {
+                group[self.to_string()].as_f64()
+            }
+        }
+    }
+
+    /// A quantity that varies over a run as this figure does, and how much stands behind it.
+    pub fn in_slice(self, slice: &Slice) -> Option<(f64, f64)> {
+        let (tally, counts) = (&slice.tally, slice.tally.counts);
+        let per =
+            |amount: Count, units: u64| Some((common::ratio(counts[amount], units)?, units as f64));
+        let rate =
+            |amount: f64| (slice.seconds > 0.0).then(|| (amount / slice.seconds, slice.seconds));
+        match self {
+            Percentile(metric, share) => {
+                let histogram = &tally.latencies[metric];
+                Some((histogram.percentile(share)?.as_millis_f64(), histogram.count() as f64))
+            }
+            Mean(metric) => {
+                let histogram = &tally.latencies[metric];
+                Some((histogram.mean_ms()?, histogram.count() as f64))
+            }
+            PerUserTokensPerS => Mean(Metric::Tpot).in_slice(slice),
+            OutputTokensPerS => rate(slice.tokens_served),
+            RequestsPerS => rate(slice.requests_served),
+            ErrorRate => per(Count::Failed, counts[Count::Succeeded] + counts[Count::Failed]),
+            Goodput => per(Count::Good, tally.scheduled()),
+            CostPerRequest => per(Count::CostPicodollars, counts[Count::Succeeded]),
+            CostPerMillionOutputTokens => per(Count::CostPicodollars, counts[Count::OutputTokens]),
+        }
+    }
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Percentile(metric, share) => return write!(f, "{metric}.p{}", share.as_percent()),
+            Mean(metric) => return write!(f, "{metric}.mean"),
+            OutputTokensPerS => "output_tokens_per_s",
+            RequestsPerS => "requests_per_s",
+            PerUserTokensPerS => "per_user_tokens_per_s",
+            ErrorRate => "error_rate",
+            Goodput => "goodput",
+            CostPerRequest => "cost_per_request",
+            CostPerMillionOutputTokens => "cost_per_million_output_tokens",
+        })
+    }
+}
+
+impl serde::Serialize for Figure {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,195 @@
+//! A comparison as text, Markdown and JSON.
+
+use common::{Micros, Money};
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use crate::figure::Figure;
+use crate::{Comparison, Outline, Pairing, Row, Verdict};
+
+enum Block {
+    Heading(String),
+    Sentence(String),
+    Items(Vec<String>),
+    /// The first row holds the titles.
+    Table(Vec<[String; 6]>),
+}
+
+pub fn describe_change(figure: Figure, change: f64) -> String {
+    let percent = change * 100.0;
+    match figure.is_share() {
+        true => format!("{percent:+.2} pt"),
+        false if percent > 1e6 => format!("{percent:+.0e}%"),
+        false => format!("{percent:+.1}%"),
+    }
+}
+
+pub fn describe_interval(figure: Figure, interval: [f64; 2]) -> String {
+    interval.map(|end| describe_change(figure, end)).join(" to ")
+}
+
+fn describe_value(figure: Figure, value: f64) -> String {
+    match figure {
+        Figure::Percentile(..) | Figure::Mean(_) => Micros::from_secs_f64(value / 1e3).to_string(),
+        Figure::ErrorRate | Figure::Goodput => format!("{:.2}%", value * 100.0),
+        Figure::CostPerRequest | Figure::CostPerMillionOutputTokens => {
+            Money::from_usd(value).to_string()
+        }
+        _ if value < 100.0 => format!("{value:.2}"),
+        _ => format!("{value:.0}"),
+    }
+}
+
+fn describe_term(value: &Value) -> String {
+    match value {
+        Value::Null => "(none)".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn cells(&Row { figure, base, value, change, .. }: &Row) -> [String; 6] {
+    let absent = || "-".to_owned();
+    let interval = change.map(|change| match change.interval {
+        Some(interval) => describe_interval(figure, interval),
+        None => "too few samples".into(),
+    });
+    let direction = change
+        .filter(|change| change.is_real())
+        .map(|change| if change.estimate * figure.worse() > 0.0 { "worse" } else { "better" });
+    [
+        figure.to_string(),
+        base.map_or_else(absent, |value| describe_value(figure, value)),
+        value.map_or_else(absent, |value| describe_value(figure, value)),
+        change.map_or_else(absent, |change| describe_change(figure, change.estimate)),
+        interval.unwrap_or_else(absent),
+        direction.unwrap_or_default().into(),
+    ]
+}
+
+fn remarks(outline: &Outline) -> impl Iterator<Item = Block> {
+    let unfinished = outline.unfinished.iter().map(|why| format!("{} {why}.", outline.dir));
+    let capacity = outline.capacity.as_object().and_then(|capacity| capacity.iter().next());
+    let capacity = capacity
+        .map(|(axis, level)| format!("{} found a capacity of {axis}={level}.", outline.dir));
+    unfinished.chain(capacity).map(Block::Sentence)
+}
+
+impl Pairing {
+    fn blocks(&self, base: &Outline) -> Vec<Block> {
+        let mut blocks = vec![Block::Heading(format!("{} against {}", self.outline.dir, base.dir))];
+        blocks.extend(remarks(base).chain(remarks(&self.outline)));
+        let differences = self.contract_differences.iter().map(|it| {
+            format!("{}: {} → {}", it.key, describe_term(&it.base), describe_term(&it.value))
+        });
+        blocks.extend(match self.contract_differences.len() {
+            0 => vec![Block::Sentence("The contracts and labels are the same.".into())],
+            _ => vec![
+                Block::Sentence("The contracts differ:".into()),
+                Block::Items(differences.collect()),
+            ],
+        });
+        for load in &self.loads {
+            let titles = ["figure", "base", "this run", "change", "95% interval", ""];
+            let rows = [titles.map(String::from)].into_iter().chain(load.figures.iter().map(cells));
+            blocks.push(Block::Sentence(format!("Endpoint {}:", load.name)));
+            blocks.push(Block::Table(rows.collect()));
+        }
+        if !self.unmatched.is_empty() {
+            blocks.push(Block::Sentence("Only one of the two has:".into()));
+            blocks.push(Block::Items(self.unmatched.clone()));
+        }
+        if !self.gate.is_empty() {
+            let rulings = self.gate.iter().map(|it| {
+                let load = it.load.as_ref().filter(|_| self.loads.len() > 1);
+                let place = load.map(|load| format!(" of {load}")).unwrap_or_default();
+                format!("{} {}{place}: {}", it.verdict, it.figure, it.reason)
+            });
+            blocks.extend([Block::Sentence("Gate:".into()), Block::Items(rulings.collect())]);
+        }
+        blocks
+    }
+}
+
+/// One line that cannot move a cursor or reorder what surrounds it.
+fn plain(text: &str) -> String {
+    let reorders = |letter| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|letter: char| letter.is_control() || reorders(letter), "\u{fffd}")
+}
+
+/// A code span, inside which Markdown gives nothing a meaning, not even a URL or a mention.
+fn literal(text: &str) -> String {
+    let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    format!("{fence} {} {fence}", plain(text))
+}
+
+fn aligned(rows: &[[String; 6]]) -> Vec<String> {
+    let widths: [usize; 6] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let line = |row: &[String; 6]| {
+        let cells =
+            row.iter().zip(widths).enumerate().map(|(column, (cell, width))| match column {
+                1..=4 => format!("  {cell:>width$}"),
+                _ => format!("  {cell:<width$}"),
+            });
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+impl Comparison {
+    fn blocks(&self) -> impl Iterator<Item = Block> {
+        self.others.iter().flat_map(|other| other.blocks(&self.base))
+    }
+
+    fn conclusion(&self) -> Option<String> {
+        let meaning = match self.verdict {
+            Verdict::NoGate => return None,
+            Verdict::Pass => "no figure is surely worse and past its limit",
+            Verdict::Undecided => "the gate could not be decided",
+            Verdict::Regression => "a figure is past its limit, by more than noise explains",
+        };
+        Some(format!("{}: {meaning}.", self.verdict))
+    }
+
+    pub fn text(&self) -> String {
+        let lines = self.blocks().flat_map(|block| match block {
+            Block::Heading(text) => vec![String::new(), format!("== {text} ==")],
+            Block::Sentence(text) => vec![String::new(), text],
+            Block::Items(items) => items.iter().map(|item| format!("  {item}")).collect(),
+            Block::Table(rows) => aligned(&rows),
+        });
+        let lines = lines.chain(self.conclusion().into_iter().flat_map(|it| [String::new(), it]));
+        lines.skip(1).map(|line| plain(&line) + "\n").collect()
+    }
+
+    pub fn markdown(&self) -> String {
+        let blocks = self.blocks().map(|block| match block {
+            Block::Heading(text) => format!("### {}\n", escaped(&text)),
+            Block::Sentence(text) => format!("{}\n", escaped(&text)),
+            Block::Items(items) => items.iter().map(|it| format!("- {}\n", literal(it))).collect(),
+            Block::Table(rows) => {
+                let mut lines: Vec<_> =
+                    rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+                lines.insert(1, "|-|-:|-:|-:|-:|-|\n".into());
+                lines.concat().replace('$', "\\$")
+            }
+        });
+        let conclusion = self.conclusion().map(|text| format!("**{text}**\n"));
+        conclusion.into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
+    }
+}
+
+/// A sentence in which each word that is more than letters and digits is a code span.
+fn escaped(sentence: &str) -> String {
+    let words = sentence.split(' ').map(|word| {
+        let is_simple = word.trim_end_matches(['.', ':', ',']).chars().all(char::is_alphanumeric);
+        if is_simple { word.into() } else { literal(word) }
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
