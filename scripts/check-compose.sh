@@ -32,11 +32,16 @@ compose() {
         --file "$deploy/compose/compose.yaml" --file "$dir/override.yaml" "$@" 2>>"$dir/compose.log"
 }
 
+build() {
+    docker build --quiet --force-rm --file "$deploy/Dockerfile" "$@" \
+        --build-arg "RUNTIME_IMAGE=$base_image" --build-arg BINARY=dist/tokenstorm "$dir/context"
+}
+
 clean_up() {
     if (($? != 0 && failures == 0)); then tail "$dir/compose.log" >&2 || true; fi
     compose logs --no-color >"$dir/containers.log" || true
     compose down --volumes --timeout 1 || true
-    docker image rm "$TOKENSTORM_IMAGE" >/dev/null || true
+    docker image rm "$TOKENSTORM_IMAGE" "$project-build" >/dev/null || true
     rm -rf "$dir/context"
 }
 
@@ -92,8 +97,9 @@ PROFILE
 echo 'services: { sim: { ports: ["127.0.0.1::8000"] } }' >"$dir/override.yaml"
 
 trap clean_up EXIT
-docker build --quiet --force-rm --file "$deploy/Dockerfile" --tag "$TOKENSTORM_IMAGE" \
-    --build-arg "RUNTIME_IMAGE=$base_image" --build-arg BINARY=dist/tokenstorm "$dir/context"
+# Without BuildKit the first stage stays behind as an image, so it gets a name to remove it by.
+build --target build --tag "$project-build"
+build --tag "$TOKENSTORM_IMAGE"
 compose up --detach
 sim=$(compose port sim 8000)
 coordinator=$(compose ps --quiet coordinator)

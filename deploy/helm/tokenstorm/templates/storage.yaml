@@ -29,7 +29,8 @@ spec:
       {{- include "tokenstorm.container" . | nindent 6 }}
       command: [sleep, infinity]
       resources:
-        requests: { cpu: 10m, memory: 32Mi }
+        # No CPU request, so that it fits where idle workers have reserved every core.
+        requests: { memory: 32Mi }
         limits: { memory: 1Gi }
       volumeMounts:
         - { name: runs, mountPath: /runs }
