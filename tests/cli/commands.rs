@@ -74,7 +74,10 @@ fn a_quick_run_needs_no_profile_and_is_never_overwritten() {
 
     let (summary, truth) = (report.file("summary.json"), sim.truth());
     home.spawn(&command).exits(2).says("out");
-    assert_eq!((report.file("summary.json"), sim.truth()), (summary, truth));
+    assert_eq!((report.file("summary.json"), sim.truth()), (summary.clone(), truth));
+    std::fs::remove_file(home.path("out/journal.sqlite")).unwrap();
+    home.spawn(&command).exits(2).says("out");
+    assert_eq!(report.file("summary.json"), summary);
 }
 
 fn a_report_is_rebuilt_from_the_journal() {

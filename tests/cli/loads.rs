@@ -52,6 +52,9 @@ fn separate_workers_run_a_mix_and_then_another_run() {
             "by_region.us.requests.succeeded": 50, "partial": false,
         }));
         assert_eq!(report.each("by_worker", "requests.succeeded").len(), 3);
+        let rate = |group| report.number(&format!("{group}.output_tokens_per_s"));
+        let of_types = ["by_request.short", "by_request.medium", "by_request.long"].map(rate);
+        assert_within(of_types.iter().sum::<f64>() / rate("overall"), 0.999..1.001);
         std::fs::remove_dir_all(cluster.home.path("out")).unwrap();
     }
     for mut worker in workers {

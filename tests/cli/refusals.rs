@@ -27,6 +27,7 @@ fn bad_input_sends_nothing() {
         (&keyed, "", &["NOT_SET"]),
         (LOAD, "--max-spend 1", &["price"]),
         (LOAD, "--set load.rat=3", &["rate"]),
+        (LOAD, "--workers eu=1 --set endpoint.region.europe.model=other", &["europe"]),
         (LOAD, "--workers 0", &["--workers"]),
         (LOAD, "--listen 127.0.0.1:0 --expect 1 --key profile.toml", &["keygen"]),
     ] {

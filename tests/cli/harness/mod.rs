@@ -5,6 +5,8 @@ mod endpoints;
 mod process;
 mod report;
 
+use std::cell::Cell;
+use std::panic::{catch_unwind, resume_unwind};
 use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -33,10 +35,28 @@ macro_rules! scenarios {
     };
 }
 
+thread_local! {
+    /// A report of this scenario says that the machine held up its workers until they skipped arrivals.
+    static HELD_UP: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Skipping is right on a machine that stalls, but spoils exact counts. Only that earns another try.
+fn attempt(scenario: fn()) {
+    for _ in 0..2 {
+        let Err(failure) = catch_unwind(scenario) else { return };
+        if !HELD_UP.take() {
+            resume_unwind(failure);
+        }
+    }
+    scenario();
+}
+
 pub fn side_by_side(scenarios: &[(&'static str, fn())]) {
     let wanted = std::env::var("SCENARIO").unwrap_or_default();
     let start = |&(name, scenario): &(&'static str, fn())| {
-        (name, thread::Builder::new().name(name.into()).spawn(scenario).unwrap())
+        // Starting a process is the costly part, so they do not all start at once.
+        thread::sleep(Duration::from_millis(150));
+        (name, thread::Builder::new().name(name.into()).spawn(move || attempt(scenario)).unwrap())
     };
     let running: Vec<_> =
         scenarios.iter().filter(|(name, _)| name.contains(&wanted)).map(start).collect();

@@ -29,6 +29,9 @@ impl Report {
         let status = process.status();
         let summary = serde_json::from_str(&process.home.read(&format!("{dir}/summary.json")));
         let report = Self { process, dir: dir.into(), summary: summary.unwrap() };
+        if report.has_finding("generator_late") && report.requests("skipped") > 0 {
+            super::HELD_UP.set(true);
+        }
         let due_status = match report.at("verdict").as_str().unwrap() {
             "pass" | "no_slo" => 0,
             "fail" => 1,
@@ -90,10 +93,13 @@ impl Report {
         self
     }
 
+    fn has_finding(&self, kind: &str) -> bool {
+        self.at("findings").as_array().unwrap().iter().any(|finding| finding["kind"] == kind)
+    }
+
     #[track_caller]
     pub fn finds(&self, kind: &str) -> &Self {
-        let findings = self.at("findings").as_array().unwrap();
-        assert!(findings.iter().any(|finding| finding["kind"] == kind), "no finding of {kind}");
+        assert!(self.has_finding(kind), "no finding of {kind}");
         self
     }
 
