@@ -17,6 +17,15 @@ const LOAD: &str = "[load]\nrate = 20\narrivals = 'constant'\nrequests = 140";
 /// What `LOAD` sends in a lease of 3 s, and a second's slack.
 const HORIZON_REQUESTS: u64 = 80;
 
+/// `LOAD` makes 100 tokens a second, though not on a machine that is too busy to keep time.
+#[track_caller]
+fn assert_steady_rate(report: &Report) {
+    assert_within(report.number("overall.steady_duration_s"), ..=7.0);
+    if !report.has_finding("generator_late") {
+        assert_within(report.number("overall.steady_output_tokens_per_s"), 80.0..120.0);
+    }
+}
+
 fn remote_workers_keep_their_results_for_the_next_coordinator() {
     let (cluster, sim) = (Cluster::new(), Sim::start(""));
     let mut running = cluster.run(&sim.profile(&format!("{PRICE}\n{LOAD}")), "2 --max-spend 5");
@@ -35,7 +44,7 @@ fn remote_workers_keep_their_results_for_the_next_coordinator() {
         "run": as_left.at("run"), "verdict": "no_slo", "partial": false,
         "overall.requests.scheduled": 140, "spend_usd": bill(&sim),
     }));
-    assert_within(report.number("overall.steady_duration_s"), ..=7.0);
+    assert_steady_rate(&report);
     assert_within(report.number("overall.requests_per_s"), 14.0..25.0);
 }
 
@@ -78,6 +87,7 @@ fn a_killed_local_run_is_resumed() {
     report.brackets(&sim).has(json!({
         "stop_reason": "completed", "overall.requests.scheduled": 140, "overall.requests.failed": 0,
     }));
+    assert_steady_rate(&report);
     assert_within(bill(&sim), report.number("spend_usd")..=report.number("spend_at_most_usd"));
 }
 

@@ -93,7 +93,7 @@ impl Report {
         self
     }
 
-    fn has_finding(&self, kind: &str) -> bool {
+    pub fn has_finding(&self, kind: &str) -> bool {
         self.at("findings").as_array().unwrap().iter().any(|finding| finding["kind"] == kind)
     }
 
