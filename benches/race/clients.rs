@@ -128,11 +128,8 @@ pub fn ours_alone(
     adjust(Ours::new(bench, &referee, load)).deliver(&referee, load)
 }
 
-/// The peer against a fresh referee, if there is a peer.
-pub fn peer_alone(bench: &Bench, load: &Load) -> Result<Option<Measured>> {
-    let Some(peer) = &bench.options.peer else { return Ok(None) };
-    let (referee, dir) = (Server::referee(bench, load)?, bench.new_dir()?);
-    let mut command = pinned(bench.options.client_core, peer);
+fn peer_command(bench: &Bench, referee: &Server, load: &Load, dir: &TempDir) -> Option<Command> {
+    let mut command = pinned(bench.options.client_core, bench.options.peer.as_ref()?);
     command
         .env("HOME", dir.path())
         .args(["--backend=openai-chat", "--model=m", "--disable-tqdm", "--save-result"])
@@ -148,9 +145,26 @@ pub fn peer_alone(bench: &Bench, load: &Load) -> Result<Option<Measured>> {
         .arg(&bench.options.peer_tokenizer)
         .arg("--result-filename")
         .arg(dir.path().join(SUMMARY));
+    Some(command)
+}
+
+/// The peer against a fresh referee, if there is a peer.
+pub fn peer_alone(bench: &Bench, load: &Load) -> Result<Option<Measured>> {
+    let (referee, dir) = (Server::referee(bench, load)?, bench.new_dir()?);
+    let Some(command) = peer_command(bench, &referee, load, &dir) else { return Ok(None) };
     fs::create_dir(dir.path().join("out"))?;
     let ended = Running::start(command, dir)?.finish()?;
     Measured::checked(Client::Peer, ended, &referee, load).map(Some)
+}
+
+/// The peer's CPU a request when it makes its prompts and sends none of them.
+pub fn peer_prompt_us(bench: &Bench, load: &Load) -> Result<Option<f64>> {
+    let (referee, dir) = (Server::referee(bench, load)?, bench.new_dir()?);
+    let Some(mut command) = peer_command(bench, &referee, load, &dir) else { return Ok(None) };
+    command.arg("--dry-run");
+    let (status, usage) = Metered::start(command, &dir.path().join(LOG))?.finish()?;
+    ensure!(status.success(), "the peer's dry run failed ({status})");
+    Ok(Some(usage.cpu_us_per(load.requests)))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -24,10 +24,6 @@ const NOTES: &str = "\
 CPU and memory are whole-process. Ours are the sums over the coordinator and its workers, with the
 journal and every report written. An error is the distance from the server's own figure.";
 
-const PEER_NOTES: &str = "\
-The peer's figures include its prompt generation, which is about 300 µs of CPU a request.
-It opens all its streams at once; tokenstorm, by default, opens 2,000 a second.";
-
 #[derive(Parser)]
 #[command(name = "race", bin_name = "cargo bench --bench race --")]
 pub struct Options {
@@ -105,8 +101,11 @@ fn main() -> Result<ExitCode> {
         }
     }
     println!("\n{NOTES}");
-    if options.peer.is_some() {
-        println!("{PEER_NOTES}");
+    if let Some(micros) = clients::peer_prompt_us(&bench, &cases::SHORT)? {
+        println!(
+            "The peer's figures include its prompt generation: {micros:.0} µs of CPU a request here.\n\
+             It opens all its streams at once; tokenstorm, by default, opens 2,000 a second."
+        );
     }
     Ok(exit)
 }

@@ -10,6 +10,7 @@ mod traced;
 use anyhow::Result;
 use clap::ValueEnum;
 
+pub use self::speed::SHORT;
 use crate::Bench;
 use crate::clients::{Latency, Load, Measured, ours_alone, peer_alone};
 use crate::figures::Figure;
