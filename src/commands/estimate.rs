@@ -62,9 +62,8 @@ pub fn estimate(
     };
     if let (Study::Search { .. }, Some(highest)) = (study, levels.last()) {
         estimate.unknowns.push(format!(
-            "This is an upper bound: {} steps that climb to a {} of {highest}. Most searches \
+            "This is an upper bound: every step, climbing to a {} of {highest}. Most searches \
              send far less.",
-            levels.len(),
             study.axis()
         ));
     }

@@ -40,11 +40,10 @@ pub fn dispersion(shape: &Shape) -> f64 {
     }
 }
 
-/// The requests that were due in one stage, and the tokens that arrived in it.
+/// The requests that were due in one stage.
 struct Quarter {
     seconds: f64,
     requests: f64,
-    tokens: f64,
     latency_s: f64,
     /// Of one request's latency.
     variance: f64,
@@ -61,7 +60,6 @@ impl Quarter {
         (latencies.count() > 1 && length > Micros::ZERO).then(|| Self {
             seconds: length.as_secs_f64(),
             requests: tally.sent() as f64,
-            tokens: tally.counts[Count::SteadyTokens] as f64,
             latency_s,
             variance: squares.sum::<f64>() / (latencies.count() - 1) as f64,
         })
@@ -83,10 +81,12 @@ impl Service {
     /// `None` for a closed loop, whose queue cannot grow, and where there is too little to compare.
     pub fn new(logged: &StepLog, cells: &Cells, wanted: impl Fn(&Cell) -> bool) -> Option<Self> {
         let StepLog { step, clock, feeds, .. } = logged;
+        let tally_at = |stage: usize| {
+            tally_of(cells, step.id, |cell| cell.stage == stage as u32 && wanted(cell))
+        };
         let quarter = |(stage, span): (usize, Span)| {
-            let tally = tally_of(cells, step.id, |cell| cell.stage == stage as u32 && wanted(cell));
             let span = Span { until: span.until.min(logged.ended?), ..span };
-            Quarter::new(clock.unpaused(span), &tally)
+            Quarter::new(clock.unpaused(span), &tally_at(stage))
         };
         let mut quarters: Vec<_> = clock.steady_spans(&step.shape).filter_map(quarter).collect();
         let whole_s = quarters.first()?.seconds;
@@ -97,7 +97,11 @@ impl Service {
         let requests_per_arrival = ratio(all.scheduled(), arrivals).unwrap_or(1.0).max(1.0);
         let tokens_per_request = ratio(all.counts[Count::OutputTokens], all.sent());
         let peak = tokens_per_request.filter(|&tokens| tokens > 0.0).map(|tokens| {
-            let rates = quarters.iter().map(|quarter| quarter.tokens / quarter.seconds);
+            // Requests in flight when a step is stopped go on counting to their stage's end.
+            let rates = step.shape.steady_offsets().map(|(stage, whole)| {
+                let arrived = tally_at(stage).counts[Count::SteadyTokens];
+                ratio(arrived, whole.length().0).unwrap_or(0.0) * 1e6
+            });
             rates.fold(0.0, f64::max) / tokens / requests_per_arrival
         });
         let (level, dispersion) = (step.shape.level(), dispersion(&step.shape));
@@ -122,7 +126,7 @@ impl Service {
     }
 
     /// The rate at which requests were completed, from the first quarter's to the last's.
-    pub fn completed(&self) -> f64 {
+    fn completed(&self) -> f64 {
         let (first, last) = (&self.quarters[0], &self.quarters[self.quarters.len() - 1]);
         let between_middles = |amount: fn(&Quarter) -> f64| {
             self.quarters.iter().map(amount).sum::<f64>() - (amount(first) + amount(last)) / 2.0
@@ -131,6 +135,11 @@ impl Service {
         between_middles(|each| each.requests)
             / (between_middles(|each| each.seconds) + rise_s)
             / self.requests_per_arrival
+    }
+
+    /// A rate that the endpoint has shown it can serve.
+    pub fn proven(&self) -> f64 {
+        self.completed().max(self.peak.unwrap_or(0.0))
     }
 
     /// If the queue grew, the most that the endpoint served.

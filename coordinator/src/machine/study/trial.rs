@@ -173,7 +173,7 @@ impl<'a> Judged<'a> {
         // A step that drew few arrivals does not show that the endpoint can serve more.
         let lucky = service.zip(known_ceiling).and_then(|(service, ceiling)| {
             let most = ceiling * (1.0 + SLACK);
-            (level > most && service.completed() <= most * (1.0 + SLACK)).then(|| {
+            (level > most && service.proven() <= most * (1.0 + SLACK)).then(|| {
                 format!("the queue would grow: at most {ceiling:.1} requests/s can be served")
             })
         });
