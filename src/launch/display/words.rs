@@ -1,0 +1,112 @@
+//! A status in words, for the dashboard and for plain lines alike.
+
+use std::collections::BTreeMap;
+
+use common::{EndpointStatus, Micros, Money, Presence, Status, StopReason, WorkerStatus};
+use unicode_width::UnicodeWidthChar;
+
+/// Text from a user or a server as one harmless line of at most `columns`.
+pub fn fit(text: &str, columns: usize) -> String {
+    let reorders = |letter| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let text = text.replace(|letter: char| letter.is_control() || reorders(letter), " ");
+    // An emoji selector has no width of its own, but widens the character before it.
+    let width = |letter: char| letter.width().unwrap_or(0).max((letter == '\u{fe0f}').into());
+    if text.chars().map(width).sum::<usize>() <= columns {
+        return text;
+    }
+    let mut used = 0;
+    let fits = |&letter: &char| {
+        used += width(letter);
+        used < columns
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+pub fn clock(elapsed_s: f64) -> String {
+    match elapsed_s as u64 {
+        secs @ ..3600 => format!("{}:{:02}", secs / 60, secs % 60),
+        secs => format!("{}:{:02}:{:02}", secs / 3600, secs / 60 % 60, secs % 60),
+    }
+}
+
+pub fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+pub fn time(millis: f64) -> String {
+    Micros::from_secs_f64(millis / 1e3).to_string()
+}
+
+pub fn spend(status: &Status) -> Option<String> {
+    let spent = Money::from_usd(status.spend_usd?);
+    Some(match status.max_spend_usd {
+        Some(cap) => format!("{spent} of {}", Money::from_usd(cap)),
+        None => spent.to_string(),
+    })
+}
+
+pub fn outcomes(endpoint: &EndpointStatus) -> String {
+    let others = [(endpoint.failed, "failed"), (endpoint.skipped, "skipped")].into_iter();
+    let shown = [(endpoint.succeeded, "ok")].into_iter().chain(others.filter(|it| it.0 > 0));
+    shown.map(|(number, kind)| format!("{} {kind}", count(number))).collect::<Vec<_>>().join(", ")
+}
+
+pub fn throughput(endpoint: &EndpointStatus) -> String {
+    let tokens = count(endpoint.output_tokens_per_s.round() as u64);
+    format!("{:.1} req/s, {tokens} tok/s", endpoint.requests_per_s)
+}
+
+/// What to do about a drain that the user is waiting for.
+pub fn hint(status: &Status) -> Option<&'static str> {
+    (status.stop_reason == Some(StopReason::Interrupted) && !status.ended)
+        .then_some("A second Ctrl-C stops at once, as does `tokenstorm stop --now`.")
+}
+
+/// Some of a run's workers.
+pub struct Crew<'a> {
+    pub name: String,
+    pub workers: Vec<&'a WorkerStatus>,
+}
+
+impl<'a> Crew<'a> {
+    /// One for each region, but no more than `most`: the last then holds all the rest.
+    pub fn by_region(status: &'a Status, most: usize) -> Vec<Self> {
+        let mut regions = BTreeMap::<_, Vec<_>>::new();
+        for worker in &status.workers {
+            regions.entry(&worker.region).or_default().push(worker);
+        }
+        let mut crews: Vec<_> = regions
+            .into_iter()
+            .map(|(name, workers)| Self { name: name.clone(), workers })
+            .collect();
+        if crews.len() > most {
+            let rest = crews.split_off(most - 1);
+            let name = format!("{} regions", rest.len());
+            crews
+                .push(Self { name, workers: rest.into_iter().flat_map(|it| it.workers).collect() });
+        }
+        crews
+    }
+
+    pub fn has_lost_one(&self) -> bool {
+        self.workers.iter().any(|worker| worker.presence == Presence::Lost)
+    }
+
+    pub fn describe(&self) -> String {
+        let kinds = [Presence::Live, Presence::Leaving, Presence::Lost, Presence::Left];
+        let mut parts: Vec<_> = (kinds.into_iter())
+            .map(|kind| (self.workers.iter().filter(|it| it.presence == kind).count(), kind))
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, kind)| format!("{number} {kind}"))
+            .collect();
+        let in_flight = self.workers.iter().map(|worker| u64::from(worker.in_flight)).sum();
+        parts.push(format!("{} in flight", count(in_flight)));
+        let live = self.workers.iter().filter(|worker| worker.presence == Presence::Live);
+        let busiest = live.map(|worker| worker.cpu).reduce(f64::max);
+        parts.extend(busiest.map(|cpu| format!("top CPU {:.0}%", cpu * 100.0)));
+        parts.join(", ")
+    }
+}
