@@ -5,6 +5,7 @@
 //! about the whole run's value gives its standard error. The more each slice resembles the next,
 //! the fewer and longer the batches.
 
+use common::{Histogram, Micros};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -75,7 +76,8 @@ impl Batches {
             .collect();
         let freedom = deviations.len().checked_sub(1).filter(|&freedom| freedom > 0)? as f64;
         let squares: f64 = deviations.iter().map(|deviation| deviation * deviation).sum();
-        let size = (squares * (freedom + 1.0) / freedom).sqrt();
+        let size =
+            (squares * (freedom + 1.0) / freedom).sqrt().max(jackknife(figure, batches, whole));
         Some(if figure.is_share() {
             // Batches with no failure at all do not show that there can be none.
             let share = (whole * samples + 1.0) / (samples + 2.0);
@@ -91,6 +93,19 @@ impl Batches {
     }
 }
 
+/// A percentile may rest on one slow spell, which shows when its batch is left out.
+fn jackknife(figure: Figure, batches: &[Slice], whole: f64) -> f64 {
+    let Figure::Percentile(metric, share) = figure else { return 0.0 };
+    let without = |left_out: usize| {
+        let mut rest = Histogram::default();
+        let others = batches.iter().enumerate().filter(|(place, _)| *place != left_out);
+        others.for_each(|(_, batch)| rest.merge(&batch.tally.latencies[metric]));
+        rest.percentile(share).map_or(whole, Micros::as_millis_f64)
+    };
+    let squares: f64 = (0..batches.len()).map(|place| (without(place) - whole).powi(2)).sum();
+    (squares * (1.0 - 1.0 / batches.len() as f64)).sqrt()
+}
+
 /// As a fraction of the base; for a share, as a plain difference.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Change {
@@ -99,12 +114,12 @@ pub struct Change {
 }
 
 impl Change {
-    /// Welch's interval, which misses the truth with chance `doubt`. `None` if there is no ratio.
+    /// Its interval misses the truth with chance `doubt`. `None` if there is no ratio.
     pub fn new(figure: Figure, base: Estimate, other: Estimate, doubt: f64) -> Option<Self> {
         let margin = base.error.zip(other.error).and_then(|(one, two)| {
             let variance = one.size.powi(2) + two.size.powi(2);
-            let freedom = variance.powi(2)
-                / (one.size.powi(4) / one.freedom + two.size.powi(4) / two.freedom);
+            // The fewer of the two, as batches of a heavy load still lean on each other a little.
+            let freedom = one.freedom.min(two.freedom);
             let spread = StudentsT::new(0.0, 1.0, freedom.min(1000.0)).ok()?;
             Some(spread.inverse_cdf(1.0 - doubt / 2.0) * variance.sqrt())
         });

@@ -25,7 +25,7 @@ const FORMAT: u32 = 1;
 const DOUBT: f64 = 0.05;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {cause}", dir.display())]
+#[error("cannot compare {}: {cause}", dir.display())]
 pub struct Error {
     dir: PathBuf,
     cause: report::Error,

@@ -1,5 +1,6 @@
 //! The commands.
 
+mod compare;
 mod demo;
 mod estimate;
 mod files;
@@ -44,6 +45,9 @@ pub enum Command {
     Resume(run::Resume),
     /// Rebuild a run's outputs from its journal, also while it goes on
     Report(report::Report),
+    /// Set runs side by side, with confidence intervals and a regression gate
+    #[command(after_help = exit::HELP)]
+    Compare(compare::Compare),
     /// Serve a coordinator's runs, one after another, until stopped
     Worker(worker::Worker),
     /// Write the key file that a cluster's machines share
@@ -85,6 +89,7 @@ impl Command {
             Self::Search(search) => return search.execute(),
             Self::Resume(resume) => return resume.execute(),
             Self::Report(report) => return report.execute(),
+            Self::Compare(compare) => return compare.execute(),
             Self::Init(init) => init.execute()?,
             Self::Estimate(estimate) => estimate.execute()?,
             Self::Worker(worker) => block_on(0, worker.execute())?,
