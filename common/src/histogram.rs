@@ -2,7 +2,6 @@
 //!
 //! A dense one takes 184 KiB, and a run holds thousands.
 
-use hdrhistogram::serialization::{Serializer, V2Serializer};
 use rustc_hash::FxHashMap;
 
 use crate::{Micros, Share};
@@ -134,7 +133,7 @@ impl Histogram {
     }
 
     pub fn to_dense(&self) -> hdrhistogram::Histogram<u64> {
-        let largest = middle_of(bucket_of(self.exact.max.0)).max(2);
+        let largest = self.largest_bucket_value();
         let mut dense = hdrhistogram::Histogram::new_with_bounds(1, largest, SIGNIFICANT_DIGITS)
             .expect("the bounds and digits are valid");
         for (&bucket, &count) in &self.buckets {
@@ -143,13 +142,32 @@ impl Histogram {
         dense
     }
 
-    /// The standard V2 encoding.
+    /// The standard V2 encoding, written from the sparse buckets: a frame can hold thousands of
+    /// histograms, and the `hdrhistogram` writer would scan a dense copy of each.
     pub fn to_v2(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        V2Serializer::new()
-            .serialize(&self.to_dense(), &mut bytes)
-            .expect("a Vec takes any length");
-        bytes
+        let mut buckets: Vec<_> =
+            self.buckets.iter().map(|(&bucket, &count)| (u64::from(bucket), count)).collect();
+        buckets.sort_unstable();
+        let (mut payload, mut next) = (Vec::with_capacity(2 * buckets.len()), 0);
+        for (bucket, count) in buckets {
+            if bucket > next {
+                put_varint(&mut payload, 2 * (bucket - next) - 1);
+            }
+            put_varint(&mut payload, 2 * count);
+            next = bucket + 1;
+        }
+        let layout = [V2_COOKIE as u32, payload.len() as u32, 0, SIGNIFICANT_DIGITS.into()];
+        let range = [1, self.largest_bucket_value(), 1.0_f64.to_bits()];
+        [
+            layout.map(u32::to_be_bytes).as_flattened(),
+            range.map(u64::to_be_bytes).as_flattened(),
+            &payload,
+        ]
+        .concat()
+    }
+
+    fn largest_bucket_value(&self) -> u64 {
+        middle_of(bucket_of(self.exact.max.0)).max(2)
     }
 
     /// Reads V2 straight into sparse buckets. The `hdrhistogram` reader allocates whatever the
@@ -191,6 +209,14 @@ impl Histogram {
     }
 }
 
+fn put_varint(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
 /// Six bytes hold any real count, and keep every sum of them far from overflow.
 fn take_varint(bytes: &mut &[u8]) -> Result<u64, MalformedHistogram> {
     let last = bytes.iter().take(6).position(|byte| byte & 0x80 == 0);
@@ -202,7 +228,7 @@ fn take_varint(bytes: &mut &[u8]) -> Result<u64, MalformedHistogram> {
 
 #[cfg(test)]
 mod tests {
-    use hdrhistogram::serialization::Deserializer;
+    use hdrhistogram::serialization::{Deserializer, Serializer, V2Serializer};
     use rand::{RngExt, SeedableRng};
 
     use super::*;
@@ -235,6 +261,9 @@ mod tests {
             let standard: hdrhistogram::Histogram<u64> =
                 Deserializer::new().deserialize(&mut &merged.to_v2()[..]).unwrap();
             assert_eq!(standard, one_process, "seed {seed}");
+            let mut from_library = Vec::new();
+            V2Serializer::new().serialize(&one_process, &mut from_library).unwrap();
+            assert_eq!(Histogram::from_v2(&from_library, merged.exact).as_ref(), Ok(&merged));
 
             samples.sort_unstable();
             for share in

@@ -25,6 +25,10 @@ pub enum Doubt {
     LostRequests,
     #[strum(to_string = "it is met from the send but missed from the due time")]
     SendLag,
+    #[strum(to_string = "the replies that had no such text could change it")]
+    NoText,
+    #[strum(to_string = "the arrivals that were skipped at max_in_flight could change it")]
+    Skipped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -74,7 +78,8 @@ pub fn worst<'a>(checks: impl IntoIterator<Item = &'a Check>) -> Standing {
 
 /// Requests whose outcome we lost through a fault of our own.
 fn lost(tally: &Tally) -> u64 {
-    tally.counts[Count::Unknown] + tally.counts[Count::SkippedInOutage]
+    let kinds = [Count::Unknown, Count::SkippedInOutage, Count::Aborted];
+    kinds.into_iter().map(|kind| tally.counts[kind]).fold(0, u64::saturating_add)
 }
 
 /// Requests whose latency we lost.
@@ -118,11 +123,20 @@ fn check_latency(objective: &LatencyLimit, streamed: bool, tally: &Tally) -> Che
     let unobserved = unobserved(tally).saturating_mul(weight);
     let holds = |histogram, fast, slow| percentile_with(histogram, percentile, fast, slow) <= limit;
     let from_due = metric.counted_from_due().map(|metric| &tally.latencies[metric]);
-    let standing = standing(
+    let mut standing = standing(
         holds(histogram, unobserved, timeouts),
         holds(histogram, 0, timeouts + unobserved),
         from_due.is_none_or(|late| late.count() == 0 || holds(late, 0, timeouts + unobserved)),
     );
+    // A percentile of the requests that had it easy says little about the rest.
+    let is_to_first_text = matches!(metric, Metric::Ttft | Metric::FirstAnswer);
+    let textless = if is_to_first_text { timed.saturating_sub(histogram.count()) } else { 0 };
+    let skipped = tally.counts[Count::SkippedAtLimit].saturating_mul(weight);
+    for (left_out, doubt) in [(textless, Doubt::NoText), (textless + skipped, Doubt::Skipped)] {
+        if standing == Standing::Met && !holds(histogram, 0, timeouts + unobserved + left_out) {
+            standing = Standing::Undecided(doubt);
+        }
+    }
     let actual = (histogram.count() + timeouts > 0)
         .then(|| percentile_with(histogram, percentile, 0, timeouts));
     let name = format!("{stated}.p{}", percentile.as_percent());
@@ -148,7 +162,7 @@ fn check_error_rate(limit: Share, tally: &Tally) -> Check {
 }
 
 fn check_goodput(floor: Share, tally: &Tally) -> Check {
-    let whole = tally.scheduled() - tally.counts[Count::Cancelled];
+    let whole = tally.meant_to_finish();
     let holds = |good| compare(good, whole, floor).is_ge();
     let good = tally.counts[Count::Good];
     let standing = standing(
@@ -290,6 +304,22 @@ mod tests {
         assert_eq!(with_unknown(5, 200), Standing::Met);
         assert_eq!(with_unknown(6, 200), Standing::Undecided(Doubt::LostRequests));
         assert_eq!(with_unknown(6, 50), Standing::Missed);
+    }
+
+    #[test]
+    fn requests_that_left_no_sample_cannot_make_a_pass() {
+        let with_ten = |kinds: &[Count]| {
+            let mut tally = successes(90, &[(Metric::Ttft, 100)]);
+            kinds.iter().for_each(|&kind| tally.add(kind, 10));
+            judged(&ttft_p95(200), &tally)
+        };
+        assert_eq!(with_ten(&[Count::Succeeded]), Standing::Undecided(Doubt::NoText));
+        assert_eq!(with_ten(&[Count::SkippedAtLimit]), Standing::Undecided(Doubt::Skipped));
+        assert_eq!(
+            with_ten(&[Count::Cancelled, Count::Aborted]),
+            Standing::Undecided(Doubt::LostRequests)
+        );
+        assert_eq!(with_ten(&[Count::Cancelled]), Standing::Met);
     }
 
     #[test]

@@ -74,6 +74,8 @@ pub enum Count {
     OverrunTokens,
     /// What requests cost beyond the worst case reserved for them.
     OverrunPicodollars,
+    /// Cancelled because the run could not wait for them, so they may be its very worst.
+    Aborted,
 }
 
 /// Journals store these by position: add new ones at the end.
@@ -203,8 +205,13 @@ impl Tally {
         )
     }
 
+    /// The requests that goodput is a share of: all but those that the profile cancels.
+    pub fn meant_to_finish(&self) -> u64 {
+        self.scheduled() - self.counts[Count::Cancelled].saturating_sub(self.counts[Count::Aborted])
+    }
+
     pub fn goodput(&self) -> Option<f64> {
-        ratio(self.counts[Count::Good], self.scheduled() - self.counts[Count::Cancelled])
+        ratio(self.counts[Count::Good], self.meant_to_finish())
     }
 
     /// One user's speed: 1 ÷ the mean TPOT.

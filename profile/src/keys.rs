@@ -148,7 +148,7 @@ const LOAD: Kind = Table(&[
     key("duration", Time, "How long the measured load lasts."),
     key("requests", Whole, "End after this many measured requests."),
     key("warmup", Time, "Load before the measured part: paid for, not measured."),
-    key("stage", List(&STAGE, 10_000), "Ramps and steps."),
+    key("stage", List(&STAGE, 1000), "Ramps and steps."),
     key("arrivals", Choice(&["poisson", "constant", "gamma"]), "How a rate's arrivals are spaced."),
     key("burstiness", Number, "The shape of gamma arrivals; below 1 is burstier than Poisson."),
     key("max_in_flight", Whole, "Arrivals beyond this many open requests are skipped."),

@@ -31,6 +31,24 @@ pub enum Error {
     Write { path: PathBuf, cause: io::Error },
 }
 
+type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
+
+const REQUESTS: &str = "requests.jsonl";
+const SUMMARIES: [(&str, Render); 7] = [
+    ("summary.json", |report, out| out.write_all(report.json().as_bytes())),
+    ("summary.csv", output::summary_csv),
+    ("timeline.csv", output::timeline_csv),
+    ("summary.md", |report, out| out.write_all(report.markdown().as_bytes())),
+    ("junit.xml", |report, out| out.write_all(output::junit(report).as_bytes())),
+    ("report.html", |report, out| out.write_all(report.html().as_bytes())),
+    ("latency.hlog", output::interval_log),
+];
+
+/// The files that [`write_all`] replaces.
+pub fn file_names() -> impl Iterator<Item = &'static str> {
+    SUMMARIES.into_iter().map(|(name, _)| name).chain([REQUESTS])
+}
+
 pub struct Report {
     run: Run,
     records: Records,
@@ -55,7 +73,7 @@ pub fn write_all(dir: &Path) -> Result<Report, Error> {
     let run = Run::new(reader.contents()?);
     let mut scan = RecordScan::default();
     // The summary is still worth writing when the disk has no room for the largest file.
-    let mut requests = Draft::create(dir, "requests.jsonl")?;
+    let mut requests = Draft::create(dir, REQUESTS)?;
     let mut rows = RequestRows::new(&run);
     let mut written = Ok(());
     reader.for_each_record(|worker, record| {
@@ -101,17 +119,7 @@ impl Report {
     }
 
     fn write_summaries(&self, dir: &Path) -> Result<(), Error> {
-        type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
-        let files: [(&str, Render); 7] = [
-            ("summary.json", |report, out| out.write_all(report.json().as_bytes())),
-            ("summary.csv", output::summary_csv),
-            ("timeline.csv", output::timeline_csv),
-            ("summary.md", |report, out| out.write_all(report.markdown().as_bytes())),
-            ("junit.xml", |report, out| out.write_all(output::junit(report).as_bytes())),
-            ("report.html", |report, out| out.write_all(report.html().as_bytes())),
-            ("latency.hlog", output::interval_log),
-        ];
-        files.into_iter().try_for_each(|(name, render)| {
+        SUMMARIES.into_iter().try_for_each(|(name, render)| {
             let mut draft = Draft::create(dir, name)?;
             let written = render(self, &mut draft.out);
             draft.publish(written)

@@ -129,6 +129,12 @@ impl Assessment {
                 }
             }
             assessment.add_totals(figures, whole, &plan.totals_slo);
+            if plan.load.shape.is_closed_loop() {
+                let (_, group) = figures.split([(String::new(), whole)]).0.remove(0);
+                assessment.caveats.extend(
+                    users_never_reached(run, &group).map(|text| about(&run.label(whole), &text)),
+                );
+            }
         }
         assessment.caveats.extend(long_outages(run, scope));
         assessment
@@ -189,6 +195,18 @@ impl Assessment {
             more => format!("{} ({more} more {})", first.describe(), first.result),
         })
     }
+}
+
+/// Users who never think should all have been in flight at once, at some time.
+pub fn users_never_reached(run: &Run, group: &Group) -> Option<String> {
+    let plan = run.plan();
+    let Pacing::Users { think_time, .. } = plan.load.shape.pacing else { return None };
+    let mut think_times =
+        plan.requests.iter().map(|request| request.think_time).chain([think_time]);
+    let (peak, offered) = (group.concurrency.peak?, group.concurrency.offered.as_ref()?.as_f64()?);
+    (think_times.all(|time| time.largest() == 0) && f64::from(peak) < 0.75 * offered).then(|| {
+        format!("at most {peak} of the {offered} users were in flight at once, so the load was lighter than planned")
+    })
 }
 
 fn short_replies(tally: &Tally) -> Option<String> {
@@ -281,6 +299,9 @@ pub fn decide(
     let errors = describe_errors(&whole.tally);
     match if used_its_budget(run) { Completed } else { stop } {
         Baseline => stopped(Verdict::Fail, assessment.reason()),
+        Completed if whole.requests.scheduled == 0 => {
+            (Verdict::Inconclusive, "No request fell due, so raise the load or its length.".into())
+        }
         Completed if nothing_succeeded => {
             (Verdict::Inconclusive, with_detail("No request succeeded", errors))
         }

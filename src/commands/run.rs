@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
+use common::plan::Plan;
 use common::{Micros, Money, RunLog, RunSpec, SecretSource, Secrets, StopReason, Study};
 use coordinator::RunClock;
 use coordinator::machine::Machine;
@@ -15,8 +16,11 @@ use super::estimate::{estimate, open_workload};
 use super::{block_on, cores};
 use crate::exit::Exit;
 use crate::flags::{ClusterFlags, ProfileFlags, WaitFlags};
+use crate::launch::local_workers::DEFAULT_REGION;
 use crate::launch::{self, Launch, Venue};
 use crate::terminal::say;
+
+const RESOLVED_PROFILE: &str = "resolved.toml";
 
 #[derive(Args)]
 pub struct Run {
@@ -78,7 +82,8 @@ impl Run {
         if let Some(dir) =
             self.out.as_ref().filter(|dir| self.resume_if_exists && journal::exists(dir))
         {
-            let (journal, state) = Journal::reopen(dir)?;
+            let (journal, mut state) = Journal::reopen(dir)?;
+            state.spec.expected_workers = self.cluster.expected_workers();
             if state.log.ended && !state.log.suspended {
                 return launch::publish(dir);
             }
@@ -112,6 +117,7 @@ pub fn start(
 ) -> Result<Exit> {
     let Loaded { mut plan, inline_secrets, resolved_toml } = loaded;
     plan.telemetry.tracing = telemetry::wants_traces(&plan.telemetry);
+    check_regions(&plan, &spec)?;
     let workload = open_workload(&plan)?;
     let estimate = estimate(&plan, spec.study.as_ref(), &workload, &spec.expected_workers);
     if estimate.endpoints.iter().any(|endpoint| endpoint.figures.says_something()) {
@@ -134,8 +140,9 @@ pub fn start(
                 humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "-");
             Path::new("runs").join(format!("{time}-{}", &spec.name()[..4]))
         });
+        check_is_free(&dir)?;
         let journal = Journal::create(&dir, &spec)?;
-        let resolved = dir.join("resolved.toml");
+        let resolved = dir.join(RESOLVED_PROFILE);
         std::fs::write(&resolved, resolved_toml)
             .map_err(|error| anyhow!("cannot write {}: {error}", resolved.display()))?;
         let machine = Machine::start(spec, workload, clock.now(), wait.wait.into());
@@ -145,9 +152,39 @@ pub fn start(
     })
 }
 
+/// A misspelt region would send its load to the default URL. Remote workers that were only
+/// counted have no regions yet, so for them the report warns instead.
+fn check_regions(plan: &Plan, spec: &RunSpec) -> Result<()> {
+    let unnamed = spec.listen.is_none().then_some(DEFAULT_REGION);
+    let regions = spec.expected_workers.iter().map(|(region, _)| region.as_deref().or(unnamed));
+    let Some(regions) = regions.collect::<Option<Vec<_>>>() else { return Ok(()) };
+    if let Some(missing) =
+        plan.named_regions().into_iter().find(|name| !regions.contains(&name.as_str()))
+    {
+        let flag = if unnamed.is_some() { "--workers" } else { "--expect" };
+        let regions = regions.join(", ");
+        bail!(
+            "the profile has settings for region {missing}, but the workers are in {regions}; name it in {flag}, as in {missing}=1, or take it out of the profile"
+        );
+    }
+    Ok(())
+}
+
+/// A run's reports outlive its journal when someone deletes that to save space.
+fn check_is_free(dir: &Path) -> Result<()> {
+    let mut outputs = report::file_names().chain([RESOLVED_PROFILE]);
+    match outputs.find(|name| dir.join(name).exists()) {
+        _ if dir.is_file() => bail!("{} is a file, and --out takes a directory", dir.display()),
+        Some(name) if !journal::exists(dir) => {
+            bail!("{} already holds {name}; choose another directory", dir.display())
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Resume {
     pub fn execute(self) -> Result<Exit> {
-        let (journal, state) = Journal::reopen(&self.dir)?;
+        let (journal, mut state) = Journal::reopen(&self.dir)?;
         let (spec, log) = (&state.spec, &state.log);
         match (self.max_spend, log.cap.or(spec.plan.max_spend)) {
             (Some(_), None) => bail!("this run has no cap to raise"),
@@ -156,10 +193,13 @@ impl Resume {
             }
             _ => {}
         }
-        if let Some(why) = why_it_is_over(log, self.max_spend) {
-            say(why);
+        let over = why_it_is_over(log, self.max_spend);
+        over.iter().for_each(say);
+        if over.is_some() && log.ended {
             return launch::publish(&self.dir);
         }
+        // A run that is over but died in its drain only finishes that.
+        state.log.suspended = over.is_none();
         // Keys that are written in the profile are never stored, so they are read from it again.
         let has_inline_secrets = spec
             .plan
@@ -175,7 +215,7 @@ impl Resume {
 
 fn why_it_is_over(log: &RunLog, new_cap: Option<Money>) -> Option<String> {
     use StopReason::*;
-    match log.stop.as_ref().filter(|_| log.ended)?.reason {
+    match log.stop.as_ref()?.reason {
         Interrupted | NoWorkers | Quota | KeyRejected | ErrorRate => None,
         SpendCap if new_cap > log.cap => None,
         SpendCap => Some(

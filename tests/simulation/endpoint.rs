@@ -25,6 +25,10 @@ pub fn bound_of(ticket: &Ticket) -> TokenBound {
     }
 }
 
+pub fn cost_of(tokens: TokenBound) -> Money {
+    INPUT_PRICE.times(tokens.input) + OUTPUT_PRICE.times(tokens.output)
+}
+
 impl Endpoint {
     pub fn new(replicated: bool) -> Self {
         Self { bill: Money::ZERO, requests: 0, seen: BTreeSet::new(), replicated }
@@ -51,7 +55,7 @@ impl Endpoint {
         // Often the very worst case, or an overspend could hide in the slack.
         let output =
             if rng.random_bool(0.8) { bound.output } else { rng.random_range(3..=bound.output) };
-        self.bill += INPUT_PRICE.times(bound.input) + OUTPUT_PRICE.times(output);
+        self.bill += cost_of(TokenBound { output, ..bound });
         let text_times: Vec<_> = (0..3).map(|event| first + Micros(event * 7000)).collect();
         let mut reply = Reply {
             streamed: true,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use common::plan::Plan;
 use common::{Micros, Reply};
 use proto::{Frame, Hello, LEASE, Lease, PROTOCOL};
+use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use worker::machine::{Admission, Machine, Observation, Ticket};
 
-use crate::endpoint::{Endpoint, bound_of};
+use crate::endpoint::{Endpoint, bound_of, cost_of};
 
 const CORES: usize = 2;
 
@@ -172,6 +173,15 @@ impl Node {
                         self.clock_paused || now - self.last_lease < LEASE,
                         "an orphan went on sending"
                     );
+                    // The server billed an attempt whose connection then closed.
+                    if rng.random_bool(0.03)
+                        && matches!(
+                            machine.admit_resend(local, &mut session.ticket),
+                            Admission::Send { .. }
+                        )
+                    {
+                        endpoint.bill += cost_of(bound);
+                    }
                     now + session.reply.insert(endpoint.serve(&session.ticket, rng)).end
                 }
             };

@@ -18,6 +18,7 @@ thread_local! {
     pub static STREAMS: Cell<u32> = const { Cell::new(0) };
 }
 
+const CLAIMS_AT_ONCE: u64 = 16;
 /// Below this, waking for each event costs little, and is the most exact.
 const STREAMS_WORTH_BATCHING: u32 = 200;
 const LONGEST_NAP: Duration = Duration::from_micros(600);
@@ -84,12 +85,15 @@ async fn pace(core: &Rc<Core>) {
             sessions.abort_all();
         }
         // A timer wakes up to a millisecond late, so this takes everything that is due.
-        while let Some(ticket) = shared.act(|machine| machine.claim(core.index, clock.now())) {
+        let claims =
+            std::iter::from_fn(|| shared.act(|machine| machine.claim(core.index, clock.now())));
+        for (count, ticket) in (1..).zip(claims) {
             let closed_loop = ticket.job.due_us.is_none();
             sessions.spawn_local(session::serve(core.clone(), ticket));
-            if closed_loop {
-                // Lets this user send before the next one starts its own clock.
+            if closed_loop || count % CLAIMS_AT_ONCE == 0 {
+                // Lets these go out, and replies come in, before any more clocks are started.
                 tokio::task::yield_now().await;
+                while sessions.try_join_next().is_some() {}
             }
         }
         let next = shared.machine().next_claim_at(core.index, clock.now());

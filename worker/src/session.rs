@@ -166,20 +166,27 @@ async fn exchange(
     let request = &shared.plan.requests[ticket.job.request_type as usize];
     let cancel =
         request.cancel.filter(|_| ticket.current_turn().cancels).map(|cancel| cancel.after);
-    let mut fresh_connection = false;
+    let mut first_attempt: Option<(Instant, Box<Reply>)> = None;
     loop {
         let gate_moved = shared.gate_moved.notified();
         // The clock is read under the lock, so that waiting for it is never part of a latency.
-        let (started, admission) = shared.act(|machine| {
-            let started = Instant::now();
-            (started, machine.admit(clock.at(started), ticket, prepared.bound()))
+        let (now, admission) = shared.act(|machine| {
+            let now = Instant::now();
+            match first_attempt {
+                None => (now, machine.admit(clock.at(now), ticket, prepared.bound())),
+                Some(_) => (now, machine.admit_resend(clock.at(now), ticket)),
+            }
         });
         let look_again = match admission {
-            Admission::Never => return None,
+            Admission::Never => {
+                return first_attempt.map(|(started, reply)| (clock.at(started), *reply));
+            }
             Admission::Early(due) => due,
-            Admission::Wait => clock.at(started) + LOOK_AGAIN,
+            Admission::Wait => clock.at(now) + LOOK_AGAIN,
             Admission::Send { most_text_events, sampled } => {
                 let traceparent = trace.map(|ids| traceparent(ids, sampled));
+                let started = first_attempt.as_ref().map_or(now, |(started, _)| *started);
+                let fresh_connection = first_attempt.is_some();
                 let options = SendOptions {
                     started,
                     traceparent,
@@ -194,8 +201,7 @@ async fn exchange(
                 if !reply.stale_connection || fresh_connection {
                     return Some((clock.at(started), reply));
                 }
-                shared.act(|machine| machine.prepare_resend(clock.now(), ticket, &reply));
-                fresh_connection = true;
+                first_attempt = Some((started, Box::new(reply)));
                 continue;
             }
         };

@@ -89,7 +89,7 @@ impl Shape {
         })
     }
 
-    /// The part of each stage that offers a full, level load: no warm-up, ramp or paced start.
+    /// The part of each stage that offers a full, level load: no warm-up, ramp, rest or paced start.
     pub fn steady_offsets(&self) -> impl Iterator<Item = (usize, Span)> + '_ {
         self.stage_spans().enumerate().filter_map(|(index, span)| {
             let stage = &self.stages[index];
@@ -99,7 +99,9 @@ impl Shape {
                     index.checked_sub(1).map_or(0.0, |before| self.stages[before].to);
                 from += start_gap.times((stage.to - users_before - 1.0) as u64);
             }
-            (!stage.warmup && stage.from == stage.to).then_some((index, Span { from, ..span }))
+            let has_load = stage.to > 0.0 || matches!(self.pacing, Pacing::Trace { .. });
+            (has_load && !stage.warmup && stage.from == stage.to)
+                .then_some((index, Span { from, ..span }))
         })
     }
 }
@@ -217,6 +219,12 @@ mod tests {
             [0, 4, 15, 25].map(Some)
         );
         assert_eq!([active(4, 26), active(10, 0), active(0, 30)], [None; 3]);
+    }
+
+    #[test]
+    fn a_stage_without_load_is_not_steady() {
+        let shape = users(0, &[(4.0, 4.0), (0.0, 0.0), (4.0, 4.0)]);
+        assert_eq!(shape.steady_offsets().map(|(stage, _)| stage).collect::<Vec<_>>(), [0, 2]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ mod load;
 mod request;
 mod slo;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,13 @@ impl Plan {
     pub fn price(&self, endpoint: usize, region: &str, request_type: usize) -> Option<&Price> {
         let of_endpoint = self.endpoints[endpoint].target(region).price.as_ref();
         self.requests[request_type].price.as_ref().or(of_endpoint)
+    }
+
+    /// The regions that have a target or a weight of their own.
+    pub fn named_regions(&self) -> BTreeSet<&String> {
+        let with_targets =
+            self.endpoints.iter().flat_map(|endpoint| endpoint.regional_targets.keys());
+        with_targets.chain(self.load.region_weights.keys()).collect()
     }
 
     /// The request types that get a probe: the first with each model, key and set of headers.

@@ -105,7 +105,8 @@ impl Feed {
         } else {
             let cut_short = self.requests_left(table.step) == 0
                 || matches!(shape.pacing, common::plan::Pacing::Trace { .. });
-            (cut_short && self.is_dry(table.step)).then(|| table.clock.run_time(self.last_due))
+            (cut_short && self.is_dry(table.step))
+                .then(|| table.clock.run_time(self.last_due).max(table.now))
         }
     }
 

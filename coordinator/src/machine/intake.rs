@@ -158,9 +158,21 @@ impl Machine {
 
     /// Requests that were dealt but will not count toward the step's total.
     pub(super) fn uncount(&mut self, step: u32, endpoint: u32, region: Option<u32>, requests: u64) {
-        let is_current = step as usize + 1 == self.log.steps.len();
-        if let Some(feed) =
-            self.feeds.iter_mut().find(|feed| is_current && feed.serves(endpoint, region))
+        let Some(logged) = self.log.steps.last().filter(|logged| logged.step.id == step) else {
+            return;
+        };
+        let shape = &logged.step.shape;
+        // An open loop's schedule has moved on by the time that its last sessions fall short.
+        let can_make_up = |counted| {
+            shape.is_closed_loop()
+                || Some(counted) < shape.requests
+                || logged.clock.stopped_at.is_some()
+                || self.gathering_since.is_some()
+        };
+        if let Some(feed) = self
+            .feeds
+            .iter_mut()
+            .find(|feed| feed.serves(endpoint, region) && can_make_up(feed.progress.counted))
         {
             feed.progress.counted = feed.progress.counted.saturating_sub(requests);
         }

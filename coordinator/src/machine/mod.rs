@@ -215,6 +215,7 @@ impl Machine {
         if !self.log.ended {
             self.notice_own_stall(now);
             self.review_members(now);
+            self.remark_on_a_slow_probe(now);
             self.direct(now);
             self.deal(now);
             self.store_missed(now);

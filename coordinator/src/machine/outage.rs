@@ -78,6 +78,8 @@ impl Machine {
             // Only an answer to a new lease shows that the last one was fresh.
             (member.in_step, member.knows_orders) = (false, false);
         }
+        // A worker that thought the step was over has let its users go.
+        (0..self.members.len()).for_each(|place| self.reconsider(place));
         if self.begin_pause(now, self.last_turn).is_some() {
             self.gathering_since = Some(now);
         }
@@ -103,7 +105,7 @@ impl Machine {
         };
         let from = offered_until.max(running_since);
         clock.pauses.push(Span { from, until: Micros::NEVER });
-        clock.steady_until.take_if(|_| stopped_at.is_some());
+        clock.steady_until.take_if(|until| stopped_at.is_some_and(|stopped| *until > stopped));
         self.note_outage(Span { from: last_turn.min(from), until: now });
         self.orders_changed();
         Some(from)

@@ -101,10 +101,15 @@ fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u
     let place = place_of(plan, log, lane);
     let other_field = client::other_limit_field(endpoint, &log.regions[lane.region as usize]);
     let capped = log.cap.is_some() && tally.token_cost().0 > 0;
+    // An unstreamed reply cannot be cut, so a second try must be affordable even if it overruns too.
+    let affordable = log.cap.is_none_or(|cap| tally.token_cost().times(4) <= cap);
     let calibration = calibration_of(log, lane);
     let overran = tally.counts[Count::OverrunTokens] > 0;
     let rejected = tally.errors_of(ErrorKind::BadRequest) > 0;
-    if (overran || rejected) && calibration.limit_field.is_none() && other_field.is_some() {
+    if ((overran && affordable) || rejected)
+        && calibration.limit_field.is_none()
+        && other_field.is_some()
+    {
         calibration.limit_field = other_field;
         if probes_of(log, lane, SHORT_PROMPT).count() < ATTEMPTS {
             return Ok(0);

@@ -58,9 +58,7 @@ impl Machine {
         for member in &mut self.members {
             member.find_region(&self.log.regions);
         }
-        let plan = &self.spec.clone().plan;
-        let named = plan.endpoints.iter().flat_map(|endpoint| endpoint.regional_targets.keys());
-        for region in named.chain(plan.load.region_weights.keys()).collect::<BTreeSet<_>>() {
+        for region in self.spec.clone().plan.named_regions() {
             if !self.log.regions.contains(region) {
                 self.note(
                     now,

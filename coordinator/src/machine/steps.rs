@@ -1,6 +1,6 @@
 //! One step from its start to its end: dealing it, paying for it, and seeing that it is over.
 
-use common::{Metric, Micros, Money, Span, Step, StepClock, StepLog, StopReason};
+use common::{Metric, Micros, Money, Purpose, Span, Step, StepClock, StepLog, StopReason};
 
 use super::budget::{committed, cost_of_time};
 use super::director::{self, Next};
@@ -11,7 +11,24 @@ use super::{Machine, TICK};
 /// How long a step's end waits for a lost worker to bring its results back.
 const LOST_WORKER_GRACE: Micros = Micros::from_secs(5);
 
+const SLOW_PROBE: Micros = Micros::from_secs(15);
+
 impl Machine {
+    /// A wrong port can accept a request and never answer, but so can a server that is loading its model.
+    pub(super) fn remark_on_a_slow_probe(&mut self, now: Micros) {
+        let Some(StepLog { step, clock, ended: None, .. }) = self.log.steps.last() else { return };
+        let since_last_turn = Span { from: self.last_turn, until: now };
+        if matches!(step.purpose, Purpose::Probe { .. })
+            && since_last_turn.contains(clock.start + SLOW_PROBE)
+        {
+            let timeout = self.spec.plan.load.timeouts.total;
+            self.note(
+                now,
+                format!("no answer to the probe in {SLOW_PROBE}; it waits for up to {timeout}"),
+            );
+        }
+    }
+
     /// How long workers need to get their first jobs and money, so that all start together.
     pub(super) fn lead(&self, step: &Step) -> Micros {
         let round_trips = self

@@ -6,7 +6,7 @@ use common::judge::{Standing, judge_requests};
 use common::plan::Plan;
 use common::{Cell, Count, ErrorKind, Lane, Micros, Money, Purpose, Step, Stop, StopReason, Tally};
 
-/// Fewer requests than this say little about an error rate.
+/// Fewer requests than this say little about an error rate, so they carry over to the next period.
 const FEWEST_FOR_A_RATE: u64 = 10;
 
 /// Tallies that are judged, and started afresh, each time a period ends.
@@ -103,8 +103,11 @@ impl StopWatch {
         let rules = &plan.stop_rules;
         let name = |endpoint: u32| &plan.endpoints[endpoint as usize].name;
         for ((endpoint, _), tally) in self.errors.take_if_over(now, rules.error_window) {
-            let rate =
-                tally.error_rate().filter(|_| tally.sent() >= FEWEST_FOR_A_RATE).unwrap_or(0.0);
+            if tally.sent() < FEWEST_FOR_A_RATE {
+                self.errors.add(now, (endpoint, 0), &tally);
+                continue;
+            }
+            let rate = tally.error_rate().unwrap_or(0.0);
             if rules.error_rate.is_some_and(|limit| rate > limit.as_fraction()) {
                 let (percent, window, cause) =
                     (rate * 100.0, rules.error_window, describe_errors(&tally));

@@ -193,7 +193,12 @@ impl<'a> Figures<'a> {
             self.run.parts(Scope { region: None, request_type: None, slice: None, ..scope });
         let steps = parts.chunk_by(|one, next| one.step == next.step);
         let lengths = steps.filter_map(|parts| {
-            Some(self.run.step(parts[0].step)?.clock.unpaused(active_span(parts)).as_secs_f64())
+            let (active, clock) = (active_span(parts), &self.run.step(parts[0].step)?.clock);
+            // Where no load followed a pause, what lies in it is the last drain, and that counts.
+            let last_drain = clock.pauses.iter().filter(|pause| pause.until >= active.until);
+            let last_drain =
+                last_drain.fold(Micros::ZERO, |sum, pause| sum + pause.overlap(active).length());
+            Some((clock.unpaused(active) + last_drain).as_secs_f64())
         });
         lengths.sum()
     }

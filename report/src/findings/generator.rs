@@ -28,13 +28,19 @@ fn over(
     Some((text::some_of(&Vec::from_iter(names)), highest))
 }
 
+/// The count of ports is of the whole machine, and a port can serve several destinations, so it
+/// means something only if connections also failed.
+fn lacked_ports(summary: &Summary) -> bool {
+    summary.overall.errors.contains_key(&common::ErrorKind::Connect)
+}
+
 /// How many workers like these would carry the load in comfort, and how many there were.
 fn workers_needed(summary: &Summary) -> (u64, u64) {
     let workers = &summary.workers;
     let had = workers.iter().map(|worker| &worker.name).collect::<BTreeSet<_>>().len() as f64;
     let use_of = |worker: &Worker| {
         let cpu = worker.mean_cores_used.map(|used| used / f64::from(worker.cores.max(1)));
-        [cpu, worker.open_files_used, worker.local_ports_used]
+        [cpu, worker.open_files_used, worker.local_ports_used.filter(|_| lacked_ports(summary))]
             .into_iter()
             .flatten()
             .fold(0.0, f64::max)
@@ -57,9 +63,11 @@ impl Findings {
             over(workers, |worker| worker.open_files_used, NEARLY_ALL).map(|(names, share)| {
                 format!("{names} used {} of the open-file limit", percent(share))
             }),
-            over(workers, |worker| worker.local_ports_used, NEARLY_ALL).map(|(names, share)| {
-                format!("{names} used {} of the local ports", percent(share))
-            }),
+            over(workers, |worker| worker.local_ports_used, NEARLY_ALL)
+                .filter(|_| lacked_ports(summary))
+                .map(|(names, share)| {
+                    format!("{names} used {} of the local ports", percent(share))
+                }),
         ];
         let (share, lags) = (Share::P99, &summary.overall.tally.latencies[Metric::SendLag]);
         // One late send among a few is no pattern.

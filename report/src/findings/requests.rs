@@ -1,14 +1,14 @@
 //! Findings about what became of the requests, and how they were counted and paid for.
 
 use common::plan::Cache;
-use common::{Count, Micros, Money, ratio};
+use common::{Count, Micros, Money, StopReason, ratio};
 
 use super::{Findings, Severity};
 use crate::figures::Group;
 use crate::run::{Phase, Run, Scope};
 use crate::summary::Summary;
 use crate::text::{self, about, counted, part_of, percent, usd};
-use crate::verdict::describe_errors;
+use crate::verdict::{describe_errors, users_never_reached};
 
 /// A share of requests from which a trouble is a warning.
 const MATTERS: f64 = 0.01;
@@ -35,6 +35,17 @@ impl Findings {
                 let failed = part_of(requests.failed, ended, "request");
                 let text = format!("{failed} failed{over_steps}, {errors}.");
                 self.add(severity(requests.failed, ended), "failures", about(&label, &text));
+            }
+            if let Some(text) = users_never_reached(run, group)
+                .filter(|_| run.stop_reason() == Some(StopReason::Completed))
+            {
+                self.warn(
+                    "users",
+                    about(
+                        &label,
+                        &format!("In this run {text}. A longer run gives them all time to start."),
+                    ),
+                );
             }
             let at_limit = tally.counts[Count::SkippedAtLimit];
             if at_limit > 0 {
@@ -71,19 +82,26 @@ impl Findings {
         let skipped = counts[Count::SkippedInOutage];
         if length > Micros::ZERO {
             let text = format!(
-                "For {length} the full load was not offered, through a fault in the cluster. \
+                "For {length} the full load was not offered, as the cluster was down or behind. \
                  Steady rates leave that time out."
             );
             self.warn("outage", text);
         }
         if skipped > 0 {
             let skipped_of = part_of(skipped, summary.overall.requests.scheduled, "arrival");
-            let text = format!("{skipped_of} could not be sent, through a fault in the cluster.");
+            let text = format!(
+                "{skipped_of} could not be sent in time, as the cluster was down or behind."
+            );
             self.add(severity(skipped, summary.overall.requests.scheduled), "skipped", text);
         }
         if counts[Count::Untimed] > 0 {
             let untimed = counted(counts[Count::Untimed], "request");
-            self.warn("untimed", format!("No latency is known of {untimed} whose worker froze."));
+            self.warn(
+                "untimed",
+                format!(
+                    "No latency is known of {untimed} whose worker stood still for over a second."
+                ),
+            );
         }
     }
 
@@ -171,6 +189,19 @@ impl Findings {
     }
 
     pub(super) fn method(&mut self, run: &Run, summary: &Summary) {
+        let regions = &run.log().regions;
+        for unused in run
+            .plan()
+            .named_regions()
+            .into_iter()
+            .filter(|&name| !regions.is_empty() && !regions.contains(name))
+        {
+            let text = format!(
+                "The profile has settings for region {unused}, but the workers were in {}.",
+                text::some_of(regions)
+            );
+            self.warn("region", text);
+        }
         let overall = &summary.overall;
         let guessed = [
             (

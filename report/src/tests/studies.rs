@@ -49,9 +49,14 @@ fn a_sweep_marks_its_knee_and_says_up_to_which_step_the_slo_is_met() {
 
 #[test]
 fn throughput_that_still_grows_has_no_knee_however_fine_the_ladder() {
-    let run = sweep(&[(40, 40, 100), (42, 42, 100), (44, 44, 100)]);
+    let run = sweep(&[(40, 800, 100), (42, 840, 100), (44, 880, 100)]);
     assert_eq!(run.json()["study"]["knee"]["prod"], Value::Null);
     run.assert_verdict(Verdict::Pass, "Nothing higher was tried");
+}
+
+#[test]
+fn a_step_whose_users_never_all_ran_is_no_pass() {
+    sweep(&[(40, 40, 100)]).assert_verdict(Verdict::Inconclusive, "at most 3 of the 40 users");
 }
 
 #[test]

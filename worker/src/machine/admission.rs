@@ -67,7 +67,7 @@ impl Machine {
     }
 
     /// Whether it is an arrival that the schedule called for and that can no longer go out on time.
-    fn is_missed(&self, now: Micros, ticket: &Ticket) -> bool {
+    pub(super) fn is_missed(&self, now: Micros, ticket: &Ticket) -> bool {
         let offered_until =
             self.clock.to_run(now).min(ticket.orders().clock.stopped_at.unwrap_or(Micros::NEVER));
         let patience = if ticket.starved > Money::ZERO { PATIENCE_FOR_MONEY } else { PATIENCE };
@@ -113,12 +113,7 @@ impl Machine {
         let price = self.token_price(ticket.endpoint, &ticket.job);
         let reserved = price.map_or(Money::ZERO, |price| price.worst_case(bound));
         let rough = ticket.queued.scaled(1, (ticket.job.turns.len() - ticket.turn) as u64);
-        let funded =
-            self.purse.reserve(reserved, if rough > Money::ZERO { rough } else { reserved });
-        let starved = if funded { Money::ZERO } else { reserved };
-        self.outbox.has_news |= starved > ticket.starved;
-        self.purse.restate_wait(std::mem::replace(&mut ticket.starved, starved), starved);
-        if !funded {
+        if !self.reserve(ticket, reserved, rough) {
             return Admission::Wait;
         }
         ticket.queued -= rough;
@@ -130,9 +125,28 @@ impl Machine {
         }
         let sampled = self.records.spans.draw_ordinary(now);
         let (sent, send_lag) = (self.clock.to_run(now), now - due);
-        ticket.flight = Some(Flight { started: now, sent, send_lag, reserved, bound, sampled });
+        let flight = Flight { started: now, sent, send_lag, reserved, bound, sampled };
+        ticket.flight = Some(flight);
         self.in_flight += 1;
-        let most_text_events = match self.plan.endpoints[endpoint].api {
+        self.clearance(ticket, flight)
+    }
+
+    /// Sets the worst case aside, or notes that the ticket is waiting for that much.
+    fn reserve(&mut self, ticket: &mut Ticket, worst_case: Money, rough: Money) -> bool {
+        let funded =
+            self.purse.reserve(worst_case, if rough > Money::ZERO { rough } else { worst_case });
+        let starved = if funded { Money::ZERO } else { worst_case };
+        self.outbox.has_news |= starved > ticket.starved;
+        self.purse.restate_wait(std::mem::replace(&mut ticket.starved, starved), starved);
+        funded
+    }
+
+    fn clearance(
+        &self,
+        ticket: &Ticket,
+        Flight { reserved, bound, sampled, .. }: Flight,
+    ) -> Admission {
+        let most_text_events = match self.plan.endpoints[ticket.endpoint as usize].api {
             _ if self.purse.is_capped() && reserved > Money::ZERO => bound.output,
             // An application may have no output limit at all.
             Api::Custom => MOST_TEXT_EVENTS_WITHOUT_A_LIMIT,
@@ -168,14 +182,24 @@ impl Machine {
         (Some(cost), guessed)
     }
 
-    /// Pays for an attempt that met a closed connection. The turn then has to be admitted again.
-    pub fn prepare_resend(&mut self, now: Micros, ticket: &mut Ticket, reply: &Reply) {
-        let Some(flight) = ticket.flight.take() else { return };
-        let (cost, guessed) = self.land(ticket, flight, reply);
+    /// Asks to send the turn in flight once more, as it met a closed connection. It keeps its first
+    /// start, and the first attempt is paid in full. After `Never`, finish it with its first reply.
+    pub fn admit_resend(&mut self, now: Micros, ticket: &mut Ticket) -> Admission {
+        let Some(flight) = ticket
+            .flight
+            .filter(|flight| !self.overrun && now - flight.started < PATIENCE_FOR_MONEY)
+        else {
+            return Admission::Never;
+        };
+        if now >= self.lease_end || !self.reserve(ticket, flight.reserved, Money::ZERO) {
+            return Admission::Wait;
+        }
+        self.purse.settle(flight.reserved, flight.reserved);
         let tally = self.recorder.tally(self.clock.to_run(now), ticket);
         tally.add(Count::Resent, 1);
-        tally.add(Count::CostPicodollars, cost.unwrap_or_default().0);
-        tally.add(Count::ChargedInFull, guessed.into());
+        tally.add(Count::CostPicodollars, flight.reserved.0);
+        tally.add(Count::ChargedInFull, (flight.reserved > Money::ZERO).into());
+        self.clearance(ticket, flight)
     }
 
     /// Records the turn in flight. Gives whether the session has another turn to send.
@@ -271,6 +295,7 @@ impl Machine {
         if let Some(flight) = ticket.flight {
             let reply =
                 Reply { ending: Ending::Cancelled, end: now - flight.started, ..Reply::default() };
+            self.recorder.tally(self.clock.to_run(now), &ticket).add(Count::Aborted, 1);
             self.finish(now, &mut ticket, &Observation { reply, ..Observation::default() });
         }
         self.refresh(&mut ticket);

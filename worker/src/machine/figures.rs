@@ -78,6 +78,8 @@ impl Figures {
     pub fn meets(&self, slo: &Slo, reply: &Reply, lag: Micros) -> bool {
         slo.per_request().all(|objective| match objective.metric {
             Metric::Ttft => self.ttft.unwrap_or(self.e2e) + lag <= objective.limit,
+            // It reasoned until its tokens ran out.
+            Metric::FirstAnswer if self.ttft.is_some() && self.first_answer.is_none() => false,
             Metric::FirstAnswer => self.first_answer.unwrap_or(self.e2e) + lag <= objective.limit,
             Metric::Tpot => self.tpot.is_none_or(|tpot| tpot <= objective.limit),
             Metric::Itl => {

@@ -217,7 +217,7 @@ impl Machine {
     }
 
     pub fn claim(&mut self, core: usize, now: Micros) -> Option<Ticket> {
-        let standing = self.standing.as_ref()?;
+        let standing = &self.standing.clone()?;
         let shape = &standing.orders.step.shape;
         if shape.is_closed_loop() && !self.users_may_start(standing, now) {
             return None;
@@ -231,7 +231,12 @@ impl Machine {
                 .min()
                 .filter(|&(next, _)| next <= offset)?;
             if let Some(claim) = self.queues[endpoint].claim(core, shape, offset) {
-                return Some(self.ticket(standing, core, endpoint, claim));
+                let ticket = self.ticket(standing, core, endpoint, claim);
+                if !self.is_missed(now, &ticket) {
+                    return Some(ticket);
+                }
+                // A worker that is behind must not spend its time on prompts that it will never send.
+                self.retire(now, ticket);
             }
         }
     }

@@ -129,10 +129,17 @@ impl Recorder {
         self.flow(ended.sent - ended.send_lag, cell.lane).due += 1;
         self.flow(ended.sent, cell.lane).sent += 1;
         let counts_tokens = succeeded(ended.reply());
-        let steady = ended.ticket.standing.steady.iter();
-        let steady = steady.filter(|(_, window)| {
-            counts_tokens && window.from <= span.until && span.from < window.until
-        });
+        let windows = &ended.ticket.standing.steady;
+        let windows = &windows[windows.partition_point(|(_, window)| window.until <= span.from)..];
+        let steady =
+            windows.iter().take_while(|(_, window)| counts_tokens && window.from <= span.until);
+        // What is left over from a heavier stage is a drain, not part of a lighter one's load.
+        let stages = &ended.ticket.orders().step.shape.stages;
+        let own_level = match ended.ticket.slot.filter(|_| ended.ticket.is_closed_loop()) {
+            Some(user) => f64::from(user + 1),
+            None => stages[cell.stage as usize].from.max(stages[cell.stage as usize].to),
+        };
+        let steady = steady.filter(|(stage, _)| own_level <= stages[*stage as usize].to.ceil());
         for second in span.from.whole_secs()..=span.until.whole_secs() {
             let second =
                 Span { from: Micros::from_secs(second), until: Micros::from_secs(second + 1) };
