@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{LimitField, Plan};
-use crate::{Cell, Lane, Micros, Money, Span, Step, StepClock};
+use crate::{Cell, Lane, Micros, Money, PROBE_PROMPT_TOKENS, Span, Step, StepClock};
 
 /// Fixed when the run is created.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,8 +111,8 @@ pub struct Calibration {
     pub lane: Lane,
     /// Prompt tokens that the server adds, such as its chat template.
     pub overhead_tokens: u32,
-    /// The server's tokens for each word of a synthetic prompt.
-    pub tokens_per_word: f64,
+    /// The server's tokens for each word of a synthetic prompt, if the probe could measure that.
+    pub tokens_per_word: Option<f64>,
     /// The field that the probe moved to, if the usual one failed.
     pub limit_field: Option<LimitField>,
 }
@@ -120,7 +120,15 @@ pub struct Calibration {
 impl Calibration {
     /// Before any probe: room for a generous chat template.
     pub fn assumed(lane: Lane) -> Self {
-        Self { lane, overhead_tokens: 256, tokens_per_word: 1.0, limit_field: None }
+        Self { lane, overhead_tokens: 256, tokens_per_word: None, limit_field: None }
+    }
+
+    /// The most tokens that the server can count, besides its overhead, for a request that differs
+    /// from the probe only in its `tokens` of synthetic text. Any body has at most one for each byte.
+    pub fn most_tokens_like_the_probe(&self, body_bytes: u64, tokens: u32) -> u64 {
+        // The overhead was found by taking the short probe's text to be as long as asked.
+        let measured = u64::from(tokens + tokens / 4 + PROBE_PROMPT_TOKENS[0]);
+        self.tokens_per_word.map_or(body_bytes, |_| measured.min(body_bytes))
     }
 }
 
@@ -276,4 +284,18 @@ pub struct ServerSample {
     pub queued: Option<f64>,
     pub running: Option<f64>,
     pub kv_cache_use: Option<f64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_measured_count_lowers_the_bound_from_one_token_a_byte() {
+        let assumed = Calibration::assumed(Lane::default());
+        let measured = Calibration { tokens_per_word: Some(1.1), ..assumed };
+        assert_eq!(assumed.most_tokens_like_the_probe(1100, 200), 1100);
+        assert_eq!(measured.most_tokens_like_the_probe(1100, 200), 274);
+        assert_eq!(measured.most_tokens_like_the_probe(250, 200), 250);
+    }
 }

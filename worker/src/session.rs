@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use client::{Ask, Prepared, SendOptions};
-use common::{Message, Micros, Prompt, Purpose, Reply, Role, Usage};
+use common::{Message, Micros, Prompt, Purpose, Reply, Role, TokenBound, Usage};
 use proto::turn::Input;
 use workload::PromptId;
 
@@ -67,7 +67,7 @@ async fn send_turn(core: &Core, ticket: &mut Ticket, history: &mut Vec<Message>)
         id,
         request_type,
         turn,
-        calibration.tokens_per_word,
+        calibration.tokens_per_word.unwrap_or(1.0),
         std::mem::take(history),
     );
     let (output_tokens, limit_field) = (turn.output_tokens, calibration.limit_field);
@@ -78,6 +78,13 @@ async fn send_turn(core: &Core, ticket: &mut Ticket, history: &mut Vec<Message>)
         output_tokens,
         limit_field,
     });
+
+    let mut bound = prepared.bound();
+    if let (Some(Input::Synthetic(synthetic)), 0) = (&turn.input, ticket.turn)
+        && shared.plan.requests[request_type].is_framed_like(&shared.plan.requests[0])
+    {
+        bound.input = calibration.most_tokens_like_the_probe(bound.input, synthetic.tokens);
+    }
 
     let mut observation = Observation::default();
     observation.prompt_tokens = match &turn.input {
@@ -96,7 +103,7 @@ async fn send_turn(core: &Core, ticket: &mut Ticket, history: &mut Vec<Message>)
     observation.trace = telemetry.tracing.then(rand::random);
 
     let Some((started, reply)) =
-        exchange(core, ticket, &prepared, observation.trace, keep_text).await
+        exchange(core, ticket, &prepared, bound, observation.trace, keep_text).await
     else {
         return false;
     };
@@ -159,6 +166,7 @@ async fn exchange(
     core: &Core,
     ticket: &mut Ticket,
     prepared: &Prepared,
+    bound: TokenBound,
     trace: Option<[u8; 24]>,
     keep_text: bool,
 ) -> Option<(Micros, Reply)> {
@@ -173,7 +181,7 @@ async fn exchange(
         let (now, admission) = shared.act(|machine| {
             let now = Instant::now();
             match first_attempt {
-                None => (now, machine.admit(clock.at(now), ticket, prepared.bound())),
+                None => (now, machine.admit(clock.at(now), ticket, bound)),
                 Some(_) => (now, machine.admit_resend(clock.at(now), ticket)),
             }
         });

@@ -132,5 +132,5 @@ fn calibrate_length(log: &mut RunLog, cells: &Cells, lane: Lane) -> Option<()> {
         [SHORT_PROMPT, LONG_PROMPT].map(|length| counted_input(log, cells, lane, length));
     let slope = long?.checked_sub(short?)? as f64 / f64::from(LONG_PROMPT - SHORT_PROMPT);
     // Outside this range the server is not counting the prompt at all.
-    (0.25..=8.0).contains(&slope).then(|| calibration_of(log, lane).tokens_per_word = slope)
+    (0.25..=8.0).contains(&slope).then(|| calibration_of(log, lane).tokens_per_word = Some(slope))
 }

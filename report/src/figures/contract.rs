@@ -92,7 +92,7 @@ pub struct CalibrationTerms {
     endpoint: String,
     region: String,
     overhead_tokens: u32,
-    tokens_per_word: f64,
+    tokens_per_word: Option<f64>,
     limit_field: Option<LimitField>,
 }
 
@@ -186,7 +186,7 @@ impl Contract {
             endpoint: run.endpoint_name(found.lane.endpoint).into(),
             region: run.region_name(found.lane.region).into(),
             overhead_tokens: found.overhead_tokens,
-            tokens_per_word: (found.tokens_per_word * 1e3).round() / 1e3,
+            tokens_per_word: found.tokens_per_word.map(|ratio| (ratio * 1e3).round() / 1e3),
             limit_field: found.limit_field,
         });
         Self {

@@ -36,10 +36,11 @@ impl Purse {
     }
 
     fn wanted(&self) -> Money {
-        self.queued
-            .scaled(self.reserved_so_far.0, self.rough_so_far.0)
-            .max(self.queued)
-            .max(self.starved)
+        let scaled = match self.rough_so_far {
+            Money::ZERO => self.queued,
+            rough => self.queued.scaled(self.reserved_so_far.0, rough.0),
+        };
+        scaled.max(self.starved)
     }
 
     pub fn grant(&mut self, granted: Money, keep: Money) {

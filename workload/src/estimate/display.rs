@@ -43,7 +43,7 @@ impl fmt::Display for Estimate {
         if self.total.worst_case_cost_usd.is_some() {
             write!(
                 f,
-                "\nThe worst case is what the spend cap reserves, with every length at its largest."
+                "\nThe worst case counts a token for each byte sent, with every length at its largest."
             )?;
         }
         Ok(())

@@ -42,7 +42,7 @@ pub struct Figures {
     /// If every reply runs to its limit.
     pub output_tokens: Option<u64>,
     pub expected_cost_usd: Option<f64>,
-    /// As the spend cap reserves, with every length at its largest.
+    /// At a token for each byte sent, with every length at its largest.
     pub worst_case_cost_usd: Option<f64>,
     /// Of the load's mean request, where all prices are by the token.
     pub expected_cost_per_request_usd: Option<f64>,
