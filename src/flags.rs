@@ -9,6 +9,7 @@ use profile::{Loaded, Quick};
 use proto::ClusterKey;
 
 const MOST_WORKERS: u32 = 10_000;
+const MOST_LOCAL_WORKERS: u32 = 256;
 
 #[derive(Args)]
 pub struct ProfileFlags {
@@ -65,6 +66,14 @@ pub fn expected(text: &str) -> Result<Expected> {
     Ok(Expected(parts))
 }
 
+fn local(text: &str) -> Result<Expected> {
+    let workers = expected(text)?;
+    if workers.0.iter().map(|(_, count)| count).sum::<u32>() > MOST_LOCAL_WORKERS {
+        bail!("a machine runs at most {MOST_LOCAL_WORKERS}, and one already uses every core");
+    }
+    Ok(workers)
+}
+
 #[derive(Args)]
 pub struct WaitFlags {
     /// The cluster's key, from `keygen`
@@ -78,7 +87,7 @@ pub struct WaitFlags {
 #[derive(Args)]
 pub struct ClusterFlags {
     /// Worker processes to start on this machine, which share its cores; or by region, as in eu=1,us=1 [default: 1]
-    #[arg(long, value_name = "N", value_parser = expected, conflicts_with_all = ["listen", "key"], help_heading = "Cluster")]
+    #[arg(long, value_name = "N", value_parser = local, conflicts_with_all = ["listen", "key"], help_heading = "Cluster")]
     pub workers: Option<Expected>,
     /// Take remote workers on this address, such as 0.0.0.0:7070
     #[arg(long, value_name = "ADDR", requires_all = ["key", "expect"], help_heading = "Cluster")]

@@ -2,19 +2,29 @@
 
 use std::io::Write;
 use std::net::SocketAddr;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use proto::ClusterKey;
 
 pub const DEFAULT_REGION: &str = "local";
 /// A `--key` that means: read it from standard input, and end when that closes.
 pub const KEY_FROM_PARENT: &str = "-";
-const MOST_LOCAL_WORKERS: u32 = 256;
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// Dropping it ends them.
-pub struct LocalWorkers(Vec<Child>);
+pub struct LocalWorkers {
+    workers: Vec<(Command, Child)>,
+    key_line: String,
+}
+
+fn spawn(command: &mut Command, key_line: &str) -> Result<Child> {
+    let mut child = command.spawn().map_err(|error| anyhow!("cannot start a worker: {error}"))?;
+    child.stdin.iter_mut().try_for_each(|stdin| writeln!(stdin, "{key_line}"))?;
+    Ok(child)
+}
 
 impl LocalWorkers {
     pub fn start(
@@ -23,18 +33,13 @@ impl LocalWorkers {
         key: &ClusterKey,
     ) -> Result<Self> {
         let total: u32 = wanted.iter().map(|(_, count)| count).sum();
-        if total > MOST_LOCAL_WORKERS {
-            bail!(
-                "one machine runs at most {MOST_LOCAL_WORKERS} workers, and one worker already uses every core"
-            );
-        }
         let cores = (std::thread::available_parallelism()?.get() / total.max(1) as usize).max(1);
-        let key_line = serde_json::to_string(&key.to_pem())?;
-        let mut workers = Self(Vec::new());
+        let mut all = Self { workers: Vec::new(), key_line: serde_json::to_string(&key.to_pem())? };
         for (region, count) in wanted {
             let region = region.as_deref().unwrap_or(DEFAULT_REGION);
             for number in 1..=*count {
-                let child = Command::new(std::env::current_exe()?)
+                let mut command = Command::new(std::env::current_exe()?);
+                command
                     .args(["worker", "--join", &coordinator.to_string(), "--key", KEY_FROM_PARENT])
                     .args([
                         format!("--region={region}"),
@@ -48,22 +53,37 @@ impl LocalWorkers {
                     .stdin(Stdio::piped())
                     .stdout(Stdio::null())
                     // Ctrl-C is for the coordinator, which drains them.
-                    .process_group(0)
-                    .spawn();
-                let child = workers
-                    .0
-                    .push_mut(child.map_err(|error| anyhow!("cannot start a worker: {error}"))?);
-                child.stdin.iter_mut().try_for_each(|stdin| writeln!(stdin, "{key_line}"))?;
+                    .process_group(0);
+                let child = spawn(&mut command, &all.key_line)?;
+                all.workers.push((command, child));
             }
         }
-        Ok(workers)
+        Ok(all)
+    }
+
+    /// Replaces any that is killed, since no other worker can ever join.
+    pub async fn supervise(mut self) {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            for (command, child) in &mut self.workers {
+                if child
+                    .try_wait()
+                    .is_ok_and(|status| status.is_some_and(|status| status.signal().is_some()))
+                {
+                    match spawn(command, &self.key_line) {
+                        Ok(replacement) => *child = replacement,
+                        Err(error) => tracing::warn!("{error}"),
+                    }
+                }
+            }
+        }
     }
 }
 
 impl Drop for LocalWorkers {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(|child| _ = child.kill());
-        self.0.iter_mut().for_each(|child| _ = child.wait());
+        self.workers.iter_mut().for_each(|(_, child)| _ = child.kill());
+        self.workers.iter_mut().for_each(|(_, child)| _ = child.wait());
     }
 }
 

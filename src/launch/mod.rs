@@ -76,15 +76,15 @@ impl Launch {
         let Self { dir, machine, journal, clock, venue, secrets, inline_secrets, telemetry } = self;
         let signals = Signals::listen()?;
         let plan = Arc::new(machine.spec().plan.clone());
-        let workers = if venue.is_local {
-            Some(LocalWorkers::start(&machine.spec().expected_workers, venue.address, &venue.key)?)
+        let mut helpers = JoinSet::new();
+        if venue.is_local {
+            let wanted = &machine.spec().expected_workers;
+            helpers.spawn(LocalWorkers::start(wanted, venue.address, &venue.key)?.supervise());
         } else {
             say(format_args!("Listening for workers on {}", venue.address));
-            None
-        };
+        }
         let coordinator = Coordinator::new(machine, journal, clock, &secrets);
         let remote = coordinator.remote();
-        let mut helpers = JoinSet::new();
         helpers.spawn(obey_signals(signals, remote.clone()));
         helpers.spawn(reread_keys(plan.clone(), inline_secrets, remote.clone()));
         helpers.spawn(show_progress(remote.clone()));
@@ -96,7 +96,6 @@ impl Launch {
         let outcome =
             coordinator.run(venue.listener, &venue.key, |commit| telemetry.observe(commit)).await;
         helpers.shutdown().await;
-        drop(workers);
         // Requests have been sent, so from here on an error is no longer bad input.
         let exit = outcome
             .map_err(anyhow::Error::from)

@@ -9,25 +9,35 @@ use super::member::Member;
 use super::rota::{rota, turn_of};
 
 /// A member here is its position in the machine's list.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Free,
+    Held(usize),
+    Recalled,
+}
+
 pub struct Slots {
     endpoint: u32,
-    holders: Vec<Option<usize>>,
-    /// Slots on their way back: the holder, and the lease that told it.
-    recalled: BTreeMap<u32, (usize, u64)>,
+    slots: Vec<Slot>,
     held: BTreeMap<usize, u32>,
+    /// For each member, the slots on their way back from it, each with the lease that told it.
+    recalled: BTreeMap<usize, Vec<(u32, u64)>>,
     unbalanced: bool,
     /// Members that have not been told their slots as they now stand.
     untold: BTreeSet<usize>,
 }
 
+fn may_be_sending(member: &Member, now: Micros) -> bool {
+    member.is_present() || now < member.log.lease_end
+}
+
 impl Slots {
     pub fn new(endpoint: u32, count: u32) -> Self {
-        let holders = vec![None; count as usize];
         Self {
             endpoint,
-            holders,
-            recalled: BTreeMap::new(),
+            slots: vec![Slot::Free; count as usize],
             held: BTreeMap::new(),
+            recalled: BTreeMap::new(),
             unbalanced: true,
             untold: BTreeSet::new(),
         }
@@ -39,12 +49,13 @@ impl Slots {
     }
 
     pub fn count(&self) -> usize {
-        self.holders.len()
+        self.slots.len()
     }
 
     /// Whether some slots have no worker at all.
     pub fn has_orphans(&self) -> bool {
-        self.held.values().sum::<u32>() as usize + self.recalled.len() < self.holders.len()
+        let recalled: usize = self.recalled.values().map(Vec::len).sum();
+        self.held.values().sum::<u32>() as usize + recalled < self.slots.len()
     }
 
     /// The member has come, gone or come back.
@@ -53,18 +64,29 @@ impl Slots {
         self.untold.insert(member);
     }
 
+    fn recall(&mut self, slot: u32, member: usize, lease: u64) {
+        self.slots[slot as usize] = Slot::Recalled;
+        self.recalled.entry(member).or_default().push((slot, lease));
+    }
+
+    fn free_recalled(&mut self, member: usize, is_back: impl Fn(u32, u64) -> bool) {
+        let Some(mut recalled) = self.recalled.remove(&member) else { return };
+        for (slot, _) in recalled.extract_if(.., |&mut (slot, lease)| is_back(slot, lease)) {
+            (self.slots[slot as usize], self.unbalanced) = (Slot::Free, true);
+        }
+        if !recalled.is_empty() {
+            self.recalled.insert(member, recalled);
+        }
+    }
+
     /// A frame shows which slots the member still uses although they are not its own.
     pub fn note_lingering(&mut self, member: usize, lease_mark: u64, lingering: &[u32]) {
         let lingering: BTreeSet<u32> = lingering.iter().copied().collect();
-        let before = self.recalled.len();
-        self.recalled.retain(|slot, &mut (holder, lease)| {
-            holder != member || lease > lease_mark || lingering.contains(slot)
-        });
-        self.unbalanced |= self.recalled.len() < before;
+        self.free_recalled(member, |slot, lease| lease <= lease_mark && !lingering.contains(&slot));
         // After a restart, this is how we learn of slots that were given out before it.
         for slot in lingering {
-            if self.holders.get(slot as usize) == Some(&None) {
-                self.recalled.entry(slot).or_insert((member, lease_mark));
+            if self.slots.get(slot as usize) == Some(&Slot::Free) {
+                self.recall(slot, member, lease_mark);
             }
         }
     }
@@ -72,56 +94,54 @@ impl Slots {
     /// Slot *k* belongs to the region whose turn *k* is, and there to workers by their cores.
     /// With `regions` empty, no slot is given out.
     pub fn update(&mut self, now: Micros, regions: &[u32], members: &mut [Member]) {
-        let before = self.recalled.len();
-        self.recalled.retain(|_, &mut (holder, _)| {
-            members[holder].is_present() || now < members[holder].log.lease_end
-        });
-        if (self.unbalanced || self.recalled.len() < before) && !regions.is_empty() {
+        let gone = self.recalled.keys().filter(|&&member| !may_be_sending(&members[member], now));
+        for member in gone.copied().collect::<Vec<_>>() {
+            self.free_recalled(member, |_, _| true);
+        }
+        if self.unbalanced && !regions.is_empty() {
             self.unbalanced = false;
-            self.balance(now, regions, members);
+            for &region in regions.iter().collect::<BTreeSet<_>>() {
+                let numbers = (0..self.slots.len() as u32)
+                    .filter(|&slot| turn_of(regions, slot.into()) == Some(region));
+                self.balance(now, region, numbers.collect(), members);
+            }
         }
         self.tell(members);
     }
 
-    fn balance(&mut self, now: Micros, regions: &[u32], members: &[Member]) {
-        for region in regions.iter().copied().collect::<BTreeSet<_>>() {
-            let locals = members
-                .iter()
-                .enumerate()
-                .filter(|(_, member)| member.has_share() && member.region == Some(region));
-            let workers = rota(locals.map(|(place, member)| (place, member.log.cores)));
-            let slots: Vec<u32> = (0..self.holders.len() as u32)
-                .filter(|&slot| turn_of(regions, slot.into()) == Some(region))
-                .collect();
-            let mut room = vec![0_u32; members.len()];
-            workers.iter().cycle().take(slots.len()).for_each(|&worker| room[worker] += 1);
+    fn balance(&mut self, now: Micros, region: u32, numbers: Vec<u32>, members: &[Member]) {
+        let locals = members
+            .iter()
+            .enumerate()
+            .filter(|(_, member)| member.has_share() && member.region == Some(region));
+        let workers = rota(locals.map(|(place, member)| (place, member.log.cores)));
+        let mut room = vec![0_u32; members.len()];
+        workers.iter().cycle().take(numbers.len()).for_each(|&worker| room[worker] += 1);
 
-            for &slot in &slots {
-                let Some(holder) = self.holders[slot as usize] else { continue };
-                if room[holder] > 0 {
-                    room[holder] -= 1;
-                    continue;
-                }
-                self.holders[slot as usize] = None;
-                self.untold.insert(holder);
-                if members[holder].is_present() || now < members[holder].log.lease_end {
-                    self.recalled.insert(slot, (holder, members[holder].log.lease_mark + 1));
-                }
+        for &slot in &numbers {
+            let Slot::Held(holder) = self.slots[slot as usize] else { continue };
+            if room[holder] > 0 {
+                room[holder] -= 1;
+                continue;
             }
-            let takers = rota(room.into_iter().enumerate());
-            let free = slots.into_iter().filter(|slot| {
-                self.holders[*slot as usize].is_none() && !self.recalled.contains_key(slot)
-            });
-            for (slot, taker) in free.collect::<Vec<_>>().into_iter().zip(takers) {
-                self.holders[slot as usize] = Some(taker);
+            self.slots[slot as usize] = Slot::Free;
+            self.held.entry(holder).and_modify(|count| *count -= 1);
+            self.untold.insert(holder);
+            if may_be_sending(&members[holder], now) {
+                self.recall(slot, holder, members[holder].log.lease_mark + 1);
+            }
+        }
+        self.held.retain(|_, count| *count > 0);
+        let mut takers = rota(room.into_iter().enumerate()).into_iter();
+        for slot in numbers {
+            if self.slots[slot as usize] == Slot::Free
+                && let Some(taker) = takers.next()
+            {
+                self.slots[slot as usize] = Slot::Held(taker);
+                *self.held.entry(taker).or_default() += 1;
                 self.untold.insert(taker);
             }
         }
-        self.held.clear();
-        self.holders
-            .iter()
-            .flatten()
-            .for_each(|&holder| *self.held.entry(holder).or_default() += 1);
     }
 
     fn tell(&mut self, members: &mut [Member]) {
@@ -134,9 +154,11 @@ impl Slots {
         if lists.is_empty() {
             return;
         }
-        for (slot, holder) in (0..).zip(&self.holders) {
-            if let Some(list) = holder.and_then(|holder| lists.get_mut(&holder)) {
-                list.push(slot);
+        for (number, slot) in (0..).zip(&self.slots) {
+            if let Slot::Held(holder) = slot
+                && let Some(list) = lists.get_mut(holder)
+            {
+                list.push(number);
             }
         }
         for (member, numbers) in lists {
