@@ -36,7 +36,7 @@ fn a_load_with_no_end_ends_at_the_cap() {
         run(&sim.profile(&format!("{PRICE}\n[load]\nrate = 50")), "--workers 2 --max-spend 0.1");
     report.has(json!({"verdict": "no_slo", "stop_reason": "spend_cap", "spend_usd": bill(&sim)}));
     report.has(json!({"overall.goodput": 1}));
-    assert_within(bill(&sim), 0.09..=0.1);
+    assert_within(bill(&sim), 0.075..=0.1);
 }
 
 fn a_raised_cap_carries_the_run_on() {

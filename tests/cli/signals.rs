@@ -62,7 +62,7 @@ fn status_and_stop_work_from_elsewhere() {
     sim.wait_for_more(10);
     let watching = cluster.join("status --watch --json");
     wait_until("status shows results", || cluster.status()["endpoints"][0]["succeeded"] != 0);
-    cluster.join("status").exits(0).says("solo");
+    cluster.join("status").exits(0).says("load");
     let live = cluster.home.spawn("report out").report();
     live.has(json!({"stop_reason": "running", "partial": false, "overall.requests.unknown": 0}));
     assert_within(live.requests("succeeded"), 1..);

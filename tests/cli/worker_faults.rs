@@ -158,7 +158,7 @@ fn refusal(cluster: &Cluster, messages: Vec<from_worker::Message>) -> String {
             }
         }
     };
-    RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, conversation).await.unwrap() })
+    runtime().block_on(async { tokio::time::timeout(PATIENCE, conversation).await.unwrap() })
 }
 
 fn strangers_are_refused_and_the_run_goes_on() {

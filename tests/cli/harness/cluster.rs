@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::runtime::Runtime;
 
-use super::{ClosedPort, Home, Process, RUNTIME, Value};
+use super::{ClosedPort, Home, Process, Value, runtime};
 
 pub struct Cluster {
     pub home: Home,
@@ -72,12 +72,13 @@ pub struct Relay {
     address: SocketAddr,
     pub loses_reports: Arc<AtomicBool>,
     pub loses_orders: Arc<AtomicBool>,
-    _serving: JoinSet<()>,
+    _runtime: Runtime,
 }
 
 impl Relay {
     pub fn to(coordinator: SocketAddr) -> Self {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let runtime = runtime();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         let losses = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
         let [loses_reports, loses_orders] = losses.clone();
@@ -90,9 +91,8 @@ impl Relay {
                 tokio::spawn(pass(from_coordinator, to_worker, losses[1].clone()));
             }
         };
-        let mut serving = JoinSet::new();
-        serving.spawn_on(accept, RUNTIME.handle());
-        Self { address, loses_reports, loses_orders, _serving: serving }
+        runtime.spawn(accept);
+        Self { address, loses_reports, loses_orders, _runtime: runtime }
     }
 }
 

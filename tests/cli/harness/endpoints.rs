@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, FromArgMatches};
 use tokio::net::TcpSocket;
+use tokio::runtime::Runtime;
 
-use super::{PATIENCE, RUNTIME, Value, json, wait_until};
+use super::{PATIENCE, Value, json, runtime, wait_until};
 
 /// A profile with one endpoint. `rest` may begin with more of that endpoint's keys.
 pub fn profile(url: &str, rest: &str) -> String {
@@ -18,13 +19,17 @@ pub fn profile(url: &str, rest: &str) -> String {
     format!("[endpoint]\nurl = '{url}'\nmodel = 'sim'\n{rest}\n{request}\n")
 }
 
-pub struct Sim(sim::Server);
+/// It has a thread of its own, so that no other scenario holds it up.
+pub struct Sim {
+    server: sim::Server,
+    _runtime: Runtime,
+}
 
 impl Deref for Sim {
     type Target = sim::Server;
 
     fn deref(&self) -> &sim::Server {
-        &self.0
+        &self.server
     }
 }
 
@@ -36,7 +41,8 @@ impl Sim {
         let matches =
             command.args_override_self(true).try_get_matches_from(flags.split_whitespace());
         let settings = sim::Settings::from_arg_matches(&matches.unwrap()).unwrap();
-        Self(RUNTIME.block_on(sim::start(settings)).unwrap())
+        let runtime = runtime();
+        Self { server: runtime.block_on(sim::start(settings)).unwrap(), _runtime: runtime }
     }
 
     pub fn profile(&self, rest: &str) -> String {

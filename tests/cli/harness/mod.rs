@@ -7,7 +7,6 @@ mod report;
 
 use std::cell::Cell;
 use std::panic::{catch_unwind, resume_unwind};
-use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,8 +21,9 @@ pub use self::report::Report;
 /// The longest wait for anything. Only a hang comes near it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-pub static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+pub fn runtime() -> Runtime {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
+}
 
 /// Makes one test of these functions.
 macro_rules! scenarios {
