@@ -48,7 +48,7 @@ fn why_unfinished(summary: &Value) -> Option<String> {
     let has_verdict = summary["verdict"] != "inconclusive";
     match summary["stop_reason"].as_str().unwrap_or_default() {
         _ if summary["finished"] != true => Some("has not finished".into()),
-        _ if summary["partial"] == true => Some("lost a worker's results".into()),
+        _ if summary["partial"] == true => Some("lacks the results of a lost worker".into()),
         "completed" => None,
         "spend_cap" if has_verdict => None,
         reason => Some(format!("ended early ({reason})")),

@@ -82,10 +82,11 @@ impl<'a> Slicer<'a> {
         let (due, outcome) = (Micros(record.due_us), record.outcome());
         if let (Outcome::Succeeded, Some(e2e_us)) = (outcome, record.e2e_us) {
             let sent = due + Micros(record.send_lag_us);
-            let (until, tokens) = (sent + Micros(e2e_us), record.output_tokens as f64);
-            let output = Span { from: sent + Micros(record.ttft_us.unwrap_or(e2e_us)), until };
-            self.spread(output, weight as f64, |slice| &mut slice.requests_served);
-            self.spread(output, weight as f64 * tokens, |slice| &mut slice.tokens_served);
+            // Over its whole life, or users in lockstep would look like noise.
+            let life = Span { from: sent, until: sent + Micros(e2e_us) };
+            let tokens = record.output_tokens as f64;
+            self.spread(life, weight as f64, |slice| &mut slice.requests_served);
+            self.spread(life, weight as f64 * tokens, |slice| &mut slice.tokens_served);
         }
         if !self.logged.step.is_measured(stage) {
             return;
