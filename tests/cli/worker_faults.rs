@@ -17,6 +17,7 @@ scenarios!(
     a_restarted_worker_takes_its_users_back,
     a_late_worker_takes_a_share_and_a_leaving_one_hands_it_back,
     a_run_with_no_workers_left_ends,
+    a_killed_local_worker_is_replaced,
     strangers_are_refused_and_the_run_goes_on,
 );
 
@@ -140,6 +141,14 @@ fn a_run_with_no_workers_left_ends() {
     sim.wait_for_more(10);
     worker.kill();
     running.report().brackets(&sim).has(json!({"stop_reason": "no_workers", "partial": true}));
+}
+
+fn a_killed_local_worker_is_replaced() {
+    let sim = Sim::start("--ttft 100ms");
+    let running = Home::new().run(&sim.profile("[load]\nconcurrency = 2\nrequests = 150"), "");
+    sim.wait_for_more(10);
+    running.kill_its_workers();
+    running.report().brackets(&sim).has(json!({"stop_reason": "completed", "partial": true}));
 }
 
 /// Sends these messages as a worker, and gives the cause that it is refused with.

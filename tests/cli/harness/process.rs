@@ -121,6 +121,15 @@ impl Process {
         self.status();
     }
 
+    pub fn kill_its_workers(&self) {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        let children =
+            threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
+        for child in children.collect::<String>().split_whitespace() {
+            nix::sys::signal::kill(Pid::from_raw(child.parse().unwrap()), Signal::SIGKILL).unwrap();
+        }
+    }
+
     /// Waits for its end. A process that a signal ended has no status.
     #[track_caller]
     pub fn status(&mut self) -> Option<i32> {
