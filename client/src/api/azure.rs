@@ -8,8 +8,8 @@ use super::{Dialect, Format, Site, bearer, urls};
 use crate::decode::Transcript;
 
 const DEPLOYMENTS: &str = "/deployments/";
-/// For a deployment's URL that names no version.
-const API_VERSION: &str = "2024-10-21";
+/// For a deployment's URL that names no version. Reasoning models refuse the last stable one.
+const API_VERSION: &str = "2025-04-01-preview";
 
 pub struct Azure(pub Chat);
 

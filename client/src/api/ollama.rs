@@ -34,7 +34,6 @@ struct Line<'a> {
     prompt_eval_count: Option<f64>,
     eval_count: Option<f64>,
     // In nanoseconds.
-    load_duration: Option<f64>,
     prompt_eval_duration: Option<f64>,
     eval_duration: Option<f64>,
     total_duration: Option<f64>,
@@ -77,8 +76,12 @@ impl Dialect for Ollama {
         if line.done == Some(true) {
             let (input, output) = (count(line.prompt_eval_count), count(line.eval_count));
             transcript.usage(Usage { input, output, ..Usage::default() });
+            // The wait for a free slot has no field of its own, but is part of the total.
+            let working =
+                line.prompt_eval_duration.map(|time| time + line.eval_duration.unwrap_or(0.0));
+            let waiting = line.total_duration.zip(working).map(|(all, part)| (all - part).max(0.0));
             transcript.times(ServerTimes {
-                queue: reported_time(line.load_duration, 1e-9),
+                queue: reported_time(waiting, 1e-9),
                 prefill: reported_time(line.prompt_eval_duration, 1e-9),
                 decode: reported_time(line.eval_duration, 1e-9),
                 total: reported_time(line.total_duration, 1e-9),

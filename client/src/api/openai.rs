@@ -86,6 +86,8 @@ pub struct TokenUsage {
     prompt_tokens_details: Option<Details>,
     completion_tokens_details: Option<Details>,
     prompt_cache_hit_tokens: Option<f64>,
+    /// SGLang's place for it.
+    reasoning_tokens: Option<f64>,
     // Groq's, in seconds.
     queue_time: Option<f64>,
     prompt_time: Option<f64>,
@@ -199,7 +201,8 @@ impl TokenUsage {
 
     fn read(&self, transcript: &mut Transcript) {
         let of_input = self.prompt_tokens_details.unwrap_or_default();
-        let reasoning = count(self.completion_tokens_details.unwrap_or_default().reasoning_tokens);
+        let of_output = self.completion_tokens_details.unwrap_or_default();
+        let reasoning = count(of_output.reasoning_tokens.or(self.reasoning_tokens));
         let input = count(self.prompt_tokens);
         // xAI and Gemini leave reasoning out of the completion count, but not out of the total.
         let beyond_input = self.prompt_tokens.zip(self.total_tokens).map(|(part, all)| all - part);

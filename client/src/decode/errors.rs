@@ -19,7 +19,13 @@ const QUOTA_CODES: [&str; 6] = [
 pub fn server_failure(kind: ErrorKind, body: &str) -> Failure {
     let json = serde_json::from_str::<Value>(body).unwrap_or_default();
     let message = message_in(&json).or_else(|| page_title(body)).unwrap_or(body.trim());
-    let kind = if is_out_of_quota(&json) { ErrorKind::Quota } else { kind };
+    let kind = match kind {
+        // Alibaba's limit per minute has the code of a spent quota.
+        _ if is_out_of_quota(&json) && !message.contains("#token-limit") => ErrorKind::Quota,
+        // Gemini answers 400 to a bad key.
+        ErrorKind::BadRequest if body.contains(r#""API_KEY_INVALID""#) => ErrorKind::Auth,
+        kind => kind,
+    };
     Failure { kind, message: message.into() }
 }
 
@@ -56,5 +62,20 @@ fn is_out_of_quota(json: &Value) -> bool {
         Value::Object(fields) => fields.iter().any(is_sign),
         Value::Array(items) => items.iter().any(is_out_of_quota),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_that_means_something_else_at_one_provider_is_read_its_way() {
+        let throttled =
+            r#"{"error":{"code":"insufficient_quota","message":"See error-code#token-limit"}}"#;
+        assert_eq!(server_failure(ErrorKind::RateLimited, throttled).kind, ErrorKind::RateLimited);
+        let bad_key =
+            r#"{"error":{"message":"Not valid.","details":[{"reason":"API_KEY_INVALID"}]}}"#;
+        assert_eq!(server_failure(ErrorKind::BadRequest, bad_key).kind, ErrorKind::Auth);
     }
 }

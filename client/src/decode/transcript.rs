@@ -344,9 +344,26 @@ fn ending_for(reason: &str) -> Ending {
         | "model_length"
         | "incomplete"
         | "model_context_window_exceeded" => Ending::Truncated,
-        "content_filter" | "refusal" | "safety" | "recitation" | "blocklist" | "spii"
-        | "prohibited_content" | "image_safety" => Ending::Filtered,
-        "abort" | "error" | "failed" | "cancelled" | "insufficient_system_resource" => {
+        "content_filter"
+        | "refusal"
+        | "safety"
+        | "recitation"
+        | "blocklist"
+        | "spii"
+        | "prohibited_content"
+        | "image_safety"
+        | "image_prohibited_content"
+        | "image_recitation"
+        | "model_armor"
+        | "jailbreak" => Ending::Filtered,
+        "abort"
+        | "error"
+        | "failed"
+        | "cancelled"
+        | "insufficient_system_resource"
+        | "malformed_function_call"
+        | "unexpected_tool_call"
+        | "too_many_tool_calls" => {
             let message = format!("the server gave up, with finish reason {reason:?}");
             Ending::Failed(Failure { kind: ErrorKind::ErrorInStream, message })
         }

@@ -48,7 +48,7 @@ fn a_base_url_a_full_path_and_a_bare_host_all_work() {
         (
             AzureOpenai,
             "http://h/openai/deployments/d",
-            "http://h/openai/deployments/d/chat/completions?api-version=2024-10-21",
+            "http://h/openai/deployments/d/chat/completions?api-version=2025-04-01-preview",
         ),
         (Gemini, "http://h", "http://h/v1beta/models/m:streamGenerateContent?alt=sse"),
         (

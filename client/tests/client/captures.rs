@@ -106,6 +106,6 @@ fn captured_text_and_timings_are_kept() {
         let times = reply.server_times;
         let micros =
             [times.queue, times.prefill, times.decode, times.total].map(|time| time.unwrap().0);
-        assert_eq!(micros, [63_454, 70_991, 106_649, 246_415]);
+        assert_eq!(micros, [68_775, 70_991, 106_649, 246_415]);
     });
 }
