@@ -38,7 +38,9 @@ const PAID_DOMAINS: &[&str] = &[
     "mistral.ai",
     "models.ai.azure.com",
     "openai.azure.com",
+    "openai.azure.us",
     "openrouter.ai",
+    "rep.googleapis.com",
     "router.huggingface.co",
     "services.ai.azure.com",
 ];
@@ -50,7 +52,9 @@ fn paid_host(target: &Target) -> Option<String> {
     let is_under = |domain: &&str| {
         host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', '-']))
     };
-    let is_bedrock = host.starts_with("bedrock") && host.contains("aws");
+    let is_bedrock =
+        ["bedrock", "aws-external-anthropic"].iter().any(|name| host.starts_with(name))
+            && host.contains("aws");
     (is_bedrock || PAID_DOMAINS.iter().any(is_under)).then(|| host.into())
 }
 

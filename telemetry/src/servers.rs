@@ -114,7 +114,9 @@ impl Page {
 
 /// A server with several engines has a series for each: counts add up, and cache use is their mean.
 pub(crate) fn sample_of(page: &str, endpoint: u32, replica: u32) -> Option<ServerSample> {
-    let readings: Vec<_> = page.lines().filter_map(reading).collect();
+    // SGLang repeats its total, which has an empty priority, in a series for each priority.
+    let is_part = |line: &&str| line.contains("priority=\"") && !line.contains("priority=\"\"");
+    let readings: Vec<_> = page.lines().filter(|line| !is_part(line)).filter_map(reading).collect();
     let sum_and_count = |names: &[&str]| {
         names.iter().find_map(|wanted| {
             let values = readings.iter().filter(|(name, _)| name == wanted);

@@ -10,6 +10,7 @@ use common::{
 use super::stop_rules::describe_errors;
 use super::{probe, study};
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each step, and it is never stored")]
 pub enum Next {
     Step(Step),
     Stop(Stop),

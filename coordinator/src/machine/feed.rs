@@ -54,7 +54,7 @@ impl Feed {
         workload: &Workload,
     ) -> Vec<Self> {
         let split = step.is_load() && !plan.load.replicate;
-        let mut groups: BTreeMap<(u32, Option<u32>), Vec<(u32, u32)>> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &Lane { endpoint, region } in &step.lanes {
             let weight = plan.load.region_weights.get(&regions[region as usize]).filter(|_| split);
             let group = groups.entry((endpoint, (!split).then_some(region))).or_default();

@@ -105,7 +105,16 @@ fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u
     let affordable = log.cap.is_none_or(|cap| tally.token_cost().times(4) <= cap);
     let calibration = calibration_of(log, lane);
     let overran = tally.counts[Count::OverrunTokens] > 0;
-    let rejected = tally.errors_of(ErrorKind::BadRequest) > 0;
+    // After any other 400, a second try would bury the real cause under one about this field.
+    let refusals = tally
+        .errors
+        .get(&ErrorKind::BadRequest)
+        .into_iter()
+        .flat_map(|errors| errors.messages.keys());
+    let mut messages = refusals.map(|message| message.to_ascii_lowercase());
+    let rejected = messages.any(|message| {
+        ["max_tokens", "max_completion_tokens"].iter().any(|field| message.contains(field))
+    });
     if ((overran && affordable) || rejected)
         && calibration.limit_field.is_none()
         && other_field.is_some()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use common::{Micros, StopReason};
+use common::{Axis, Micros, StopReason, Study};
 
 use super::Machine;
 use super::member::Member;
@@ -74,7 +74,12 @@ impl Machine {
 
     fn short_of_files(&self) -> Option<String> {
         let (plan, regions) = (&self.spec.plan, &self.log.regions);
-        let users = plan.load.shape.slots().filter(|_| plan.load.shape.is_closed_loop())?;
+        let users = match &self.spec.study {
+            Some(Study::Sweep { axis: Axis::Concurrency, levels }) => {
+                levels.iter().map(|&level| level as u32).max()?
+            }
+            _ => plan.load.shape.slots().filter(|_| plan.load.shape.is_closed_loop())?,
+        };
         let endpoints =
             plan.endpoints.iter().filter(|endpoint| !endpoint.connection.http2).count() as u64;
         let weight =

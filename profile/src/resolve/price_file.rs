@@ -20,6 +20,8 @@ const OUTPUT: &str = "output_cost_per_token";
 /// The entry that documents the format. Its prices are zeros.
 const SAMPLE: &str = "sample_spec";
 
+const STANDARD_SERVICE: [&str; 5] = ["auto", "default", "standard", "standard_only", "flex"];
+
 impl Context {
     pub fn price_in_file(
         &mut self,
@@ -54,11 +56,15 @@ impl Context {
         let requests = plan.requests.iter().map(|request| &request.body);
         let endpoints = root.at("endpoint").items().into_iter().zip(endpoints);
         for (table, body) in endpoints.chain(root.at("request").items().into_iter().zip(requests)) {
-            let is_dearer = body.get("service_tier").is_some_and(|tier| tier == "priority");
-            table.at("body").at("service_tier").ensure(
-                !is_dearer || self.price_files.is_empty() || table.at("price").has("input"),
-                "costs more than the standard rates of a price file: state its `price` here",
-            )?;
+            for field in ["service_tier", "serviceTier", "speed"] {
+                let service = body.get(field).and_then(Value::as_str).map(str::to_ascii_lowercase);
+                let is_dearer =
+                    service.is_some_and(|service| !STANDARD_SERVICE.contains(&service.as_str()));
+                table.at("body").at(field).ensure(
+                    !is_dearer || self.price_files.is_empty() || table.at("price").has("input"),
+                    "costs more than the standard rates of a price file: state its `price` here",
+                )?;
+            }
         }
         Ok(())
     }
@@ -105,6 +111,9 @@ fn stated(
 }
 
 fn price(entry: &Value, has_output: bool) -> Result<Price, String> {
+    if entry["input_cost_per_request"].as_f64().is_some_and(|usd| usd > 0.0) {
+        return Err("has a fee for each request".into());
+    }
     let mut tiers = BTreeMap::new();
     for tier in entry["tiered_pricing"].as_array().into_iter().flatten() {
         let above = tier["range"][0].as_f64().ok_or("has a tier with no range")?;

@@ -85,6 +85,7 @@ fn a_missing_price_is_never_zero() {
             "price.file = 'data/prices.json'\n[request]\nbody.service_tier = 'priority'",
             "costs more",
         ),
+        ("price.file = 'data/prices.json'\n[request]\nbody.speed = 'fast'", "costs more"),
         ("price = { input = 1 }", "`output` is missing"),
         ("price = { input = 1.5e-7, output = 6e-7 }", "looks like a price per token"),
         ("price = { input = 1, per_hour = 1 }", "cannot go with `per_hour`"),
@@ -103,6 +104,8 @@ fn paid_endpoints_need_a_word_about_spend() {
     for paid in [
         "request.price={input=1,output=1}",
         "endpoint.url=https://API.openai.com./v1",
+        "endpoint.url=https://aiplatform.eu.rep.googleapis.com",
+        "endpoint.url=https://aws-external-anthropic.us-east-1.api.aws",
         "endpoint.region.eu.url=https://europe-west4-aiplatform.googleapis.com",
     ] {
         assert!(needs_cap(&[paid]).is_some(), "{paid}");

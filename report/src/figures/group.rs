@@ -167,7 +167,11 @@ impl<'a> Figures<'a> {
             let exact = peaks.as_ref().map(|peaks| peaks[index]).filter(|&peak| peak > 0);
             // A correction to a worker's clock can make one user's requests seem to overlap.
             let most = most_in_flight(self.run, scope).unwrap_or(u32::MAX);
-            let peak = exact.or_else(|| self.peak_on_timeline(scope));
+            // Records are of measured requests, but those of a warm-up are in flight beside them.
+            let has_warmup = self.run.plan().load.shape.stages.iter().any(|stage| stage.warmup);
+            let peak = exact.max(
+                (exact.is_none() || has_warmup).then(|| self.peak_on_timeline(scope)).flatten(),
+            );
             group.concurrency.peak = peak.map(|peak| peak.min(most));
             group
         });

@@ -55,6 +55,9 @@ pub fn outcomes(endpoint: &EndpointStatus) -> String {
 }
 
 pub fn throughput(endpoint: &EndpointStatus) -> String {
+    if endpoint.requests_per_s == 0.0 {
+        return "no recent rate".into();
+    }
     let tokens = count(endpoint.output_tokens_per_s.round() as u64);
     format!("{:.1} req/s, {tokens} tok/s", endpoint.requests_per_s)
 }
