@@ -87,6 +87,16 @@ pub fn unobserved(tally: &Tally) -> u64 {
     lost(tally) + tally.counts[Count::Untimed]
 }
 
+/// The share of the asked length that replies came to, if it is too small for a pass to be true.
+pub fn short_replies(tally: &Tally) -> Option<f64> {
+    ratio(tally.counts[Count::SyntheticOutputTokens], tally.counts[Count::AskedOutputTokens])
+        .filter(|&share| share < 0.5)
+}
+
+/// The most of a load's time that outages may take. A closed loop sends less during one, and no
+/// request records what it left out.
+pub const MOST_OUTAGE: f64 = 0.1;
+
 /// Each argument says whether the objective holds under one assumption.
 fn standing(if_lost_were_good: bool, if_lost_were_bad: bool, from_due: bool) -> Standing {
     match (if_lost_were_good, if_lost_were_bad, from_due) {

@@ -13,11 +13,12 @@ mod status;
 mod step;
 mod study;
 mod tally;
+mod text;
 mod units;
 
 pub use enum_map::Enum;
 
 pub use self::{
     histogram::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*, step::*,
-    study::*, tally::*, units::*,
+    study::*, tally::*, text::*, units::*,
 };

@@ -1,23 +1,11 @@
 //! Numbers in words, and text from users and servers made safe to show.
 
 use common::Money;
+pub use common::{grouped as count, plain};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Stands for a figure that is absent.
 pub const ABSENT: &str = "-";
-
-/// One line that cannot move a cursor, reorder what surrounds it or make XML invalid.
-pub fn plain(text: &str) -> String {
-    let harmless = |c: char| match c {
-        '\t' | '\n' | '\r' | '\u{2028}' | '\u{2029}' => ' ',
-        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-            char::REPLACEMENT_CHARACTER
-        }
-        _ if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => char::REPLACEMENT_CHARACTER,
-        _ => c,
-    };
-    text.chars().map(harmless).collect()
-}
 
 /// The longest start of `text` that fits in `columns`, and the rest.
 fn split_at_width(text: &str, columns: usize) -> (&str, &str) {
@@ -59,18 +47,6 @@ pub fn wrap(text: &str, columns: usize) -> Vec<String> {
         }
     }
     lines
-}
-
-pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let mut grouped = String::new();
-    for (index, digit) in digits.chars().enumerate() {
-        if index > 0 && (digits.len() - index).is_multiple_of(3) {
-            grouped.push(',');
-        }
-        grouped.push(digit);
-    }
-    grouped
 }
 
 /// As in "1 request" or "1,200 requests".

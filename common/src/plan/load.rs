@@ -19,6 +19,12 @@ pub struct Load {
     pub region_weights: BTreeMap<String, u32>,
 }
 
+impl Load {
+    pub fn region_weight(&self, region: &str) -> u32 {
+        self.region_weights.get(region).copied().unwrap_or(1)
+    }
+}
+
 /// The load on one endpoint over time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

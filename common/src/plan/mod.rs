@@ -53,6 +53,14 @@ impl Plan {
         self.requests[request_type].price.as_ref().or(of_endpoint)
     }
 
+    /// Whether replies to one type of request come from `endpoint` piece by piece.
+    pub fn is_streamed(&self, endpoint: usize, request: &RequestType) -> bool {
+        let endpoint = &self.endpoints[endpoint];
+        request.stream
+            && endpoint.api != Api::OpenaiEmbeddings
+            && endpoint.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json)
+    }
+
     /// The regions that have a target or a weight of their own.
     pub fn named_regions(&self) -> BTreeSet<&String> {
         let with_targets =
