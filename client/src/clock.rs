@@ -12,7 +12,7 @@ use tokio::time::{Sleep, sleep_until};
 const FARTHEST: Micros = Micros::from_secs(365 * 24 * 3600);
 
 pub struct Clock {
-    started: Instant,
+    pub started: Instant,
     timer: Option<Pin<Box<Sleep>>>,
     set_for: Micros,
 }

@@ -1,23 +1,20 @@
 //! One request, from the first byte out to the last byte in.
 
-use std::rc::Rc;
+use std::future::poll_fn;
 use std::time::Duration;
 
 use common::plan::{CancelAfter, Timeouts};
 use common::{Ending, ErrorKind, Failure, Micros, Reply};
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Method};
-use reqwest::{Body, Request, Response};
+use http::HeaderValue;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use crate::clock::Clock;
-use crate::decode::{Decoder, Expected, Stop};
+use crate::decode::{Decoder, Expected, Part, Stop};
 use crate::net::{
-    Head, Lease, Pool, Upload, cause_of, is_refused_stream, is_reset_stream, status_failure,
-    transport_failure,
+    Head, Origin, Pool, Progress, Request, Transfer, Trouble, header, status_failure,
 };
-use crate::route::{Address, Route};
+use crate::route::Route;
 use crate::{Prepared, SendOptions};
 
 /// How long usage and the end marker may take after the finish reason.
@@ -30,8 +27,6 @@ const BRIEF_DRAIN: Micros = Micros::from_millis(5);
 /// How long the connection is given after that, with nobody waiting.
 const LONGEST_DRAIN: Duration = Duration::from_secs(2);
 const MOST_DRAINED_BYTES: usize = 64 << 10;
-/// An HTTP/2 request that has not started to go out by now is waiting for a free stream.
-const HELD_BACK: Micros = Micros::from_millis(20);
 /// A connection that dies later than this was alive when the request came.
 const STALE_WITHIN: Micros = Micros::from_secs(2);
 
@@ -41,6 +36,15 @@ enum Alarm {
     FirstToken,
     Idle,
     Total,
+}
+
+/// Why reading stopped.
+enum Halt {
+    BodyEnd,
+    /// More bytes would change nothing.
+    Enough,
+    Alarm(Alarm),
+    Trouble(Trouble),
 }
 
 pub struct Exchange<'a> {
@@ -53,6 +57,8 @@ pub struct Exchange<'a> {
     clock: Clock,
     decoder: Decoder,
     head: Option<Head>,
+    /// When a status that is no success came, and the body so far.
+    refusal: Option<(Micros, Vec<u8>)>,
     connect: Option<Micros>,
     stale_connection: bool,
     stop: Stop,
@@ -88,6 +94,7 @@ impl<'a> Exchange<'a> {
             clock: Clock::new(options.started),
             decoder: Decoder::new(route.dialect.clone(), expected),
             head: None,
+            refusal: None,
             connect: None,
             stale_connection: false,
             stop: Stop::BodyEnd,
@@ -95,32 +102,29 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub async fn run(&mut self, pool: &Rc<Pool>) {
-        let (lease, mut response) = match self.open(pool).await {
-            Ok(opened) => opened,
-            Err(ending) => return self.stop(Stop::Early(ending)),
-        };
-        let head = self.take_head(&mut response);
-        if head.is_llama_cpp {
-            lease.note_closes_after_streams();
-        }
-        if head.status.is_success() {
-            self.head = Some(head);
-            let reached_end = self.read_reply(&mut response).await;
+    pub async fn run(&mut self, pool: &Pool) {
+        // Goes round again only for a request that the server never took, each time with a lower
+        // stream limit, and a request that is alone on its connection never does.
+        loop {
+            let (mut transfer, origin) = match self.begin(pool).await {
+                Ok(begun) => begun,
+                Err(ending) => return self.stop(Stop::Early(ending)),
+            };
+            if let Origin::Opened(time) = origin {
+                self.connect = Some(time);
+            }
+            let halt = self.read(&mut transfer).await;
+            if matches!(halt, Halt::Trouble(Trouble::Crowded)) {
+                continue;
+            }
+            let stop = self.stop_for(&halt, &transfer, origin);
+            self.stop(stop);
             let was_stream = self.decoder.is_stream();
-            if reached_end {
-                lease.release(was_stream).await;
-            } else if self.decoder.has_ended() {
-                self.drain(lease, response, was_stream).await;
-            }
-        } else {
-            let (body, reached_end) = self.read_error(&mut response).await;
-            let failure = status_failure(&head, &body, self.route.shown_url());
-            self.stop(Stop::Early(Ending::Failed(failure)));
-            self.head = Some(head);
-            if reached_end {
-                lease.release(false).await;
-            }
+            return match halt {
+                Halt::BodyEnd => transfer.release(was_stream),
+                Halt::Enough if self.decoder.has_ended() => self.drain(transfer, was_stream).await,
+                _ => {}
+            };
         }
     }
 
@@ -139,160 +143,110 @@ impl<'a> Exchange<'a> {
         (self.stop, self.stopped_at) = (stop, self.clock.now());
     }
 
-    /// Sends the request and waits for the response's headers.
-    async fn open(&mut self, pool: &Rc<Pool>) -> Result<(Lease, Response), Ending> {
-        let url = self.route.shown_url();
-        // Goes round again only for a request that the server never took, each time with a lower
-        // stream limit, and a request that is alone on its connection never does.
-        loop {
-            let lease = pool.lease(self.fresh_connection);
-            let lease = lease.map_err(|error| Ending::Failed(transport_failure(&error, url)))?;
-            let Some(outcome) = self.try_on(&lease).await? else {
-                lease.note_stream_limit();
-                continue;
-            };
-            let is_reused = lease.is_reused();
-            self.connect = lease.claim_connect_time();
-
-            let error = match outcome {
-                Ok(response) => {
-                    if is_reused {
-                        lease.note_reuse_worked();
-                    }
-                    return Ok((lease, response));
-                }
-                Err(error) => error,
-            };
-            let failure = transport_failure(&error, url);
-            if !is_reset_stream(&error) {
-                lease.retire();
-                if is_reused && failure.kind == ErrorKind::Reset && self.clock.now() < STALE_WITHIN
-                {
-                    self.stale_connection = true;
-                    lease.note_reuse_failed();
-                }
-            }
-            return Err(Ending::Failed(failure));
-        }
-    }
-
-    /// `None` if the connection has no stream free, and so the server did not get the request.
-    async fn try_on(&mut self, lease: &Lease) -> Result<Option<reqwest::Result<Response>>, Ending> {
-        let body = self.prepared.body.clone();
-        let (body, mut may_be_held) = if lease.is_shared() {
-            let (upload, rest) = Upload::new(body);
-            (Body::wrap(upload), Some(rest))
-        } else {
-            (body.into(), None)
-        };
-        let mut response = std::pin::pin!(lease.client().execute(self.request(body)));
+    async fn begin(&mut self, pool: &Pool) -> Result<(Transfer, Origin), Ending> {
+        let head = self.route.head.borrow().clone();
         let (deadline, alarm) = self.deadline();
-
-        loop {
-            let was_connected = may_be_held.is_some() && lease.has_connected();
-            let check_at =
-                may_be_held.as_ref().map_or(Micros::NEVER, |_| self.clock.now() + HELD_BACK);
-            match self.clock.until(deadline.min(check_at), &mut response).await {
-                Some(Err(error)) if lease.is_shared() && is_refused_stream(&error) => {
-                    return Ok(None);
-                }
-                Some(outcome) => return Ok(Some(outcome)),
-                None if deadline <= check_at => break,
-                None => {
-                    if let Some(rest) = may_be_held.take_if(|_| was_connected)
-                        && rest.withdraw_if_held().await
-                    {
-                        return Ok(None);
-                    }
-                }
+        let request = Request {
+            head: &head,
+            traceparent: self.traceparent.as_ref(),
+            body: &self.prepared.body,
+            fresh_connection: self.fresh_connection,
+        };
+        let begun = self.clock.until(deadline, pool.begin(request)).await;
+        let url = || self.route.shown_url();
+        match begun {
+            Some(begun) => begun.map_err(|trouble| Ending::Failed(trouble.before_reply(url()))),
+            None if alarm == Alarm::Cancel => Err(Ending::Cancelled),
+            None => {
+                let message = format!("cannot connect to {}: no answer in {deadline}", url());
+                Err(Ending::Failed(Failure { kind: ErrorKind::Connect, message }))
             }
         }
-        self.connect = lease.claim_connect_time();
-        if alarm == Alarm::Cancel {
-            return Err(Ending::Cancelled);
-        }
-        // The connection may be dead, and an HTTP/2 one would take further requests down too.
-        lease.retire();
-        if lease.has_connected() {
-            return Err(self.ending_for(alarm));
-        }
-        let message =
-            format!("cannot connect to {}: no answer in {deadline}", self.route.shown_url());
-        Err(Ending::Failed(Failure { kind: ErrorKind::Connect, message }))
     }
 
-    fn request(&self, body: Body) -> Request {
-        let Address { url, mut headers } = self.route.signed.borrow().clone();
-        if let Some(traceparent) = &self.traceparent {
-            headers.insert("traceparent", traceparent.clone());
-        }
-        let mut request = Request::new(Method::POST, url);
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(body);
-        request
-    }
-
-    /// The headers are dropped here, as they keep a whole read buffer alive.
-    fn take_head(&mut self, response: &mut Response) -> Head {
-        let headers = std::mem::take(response.headers_mut());
-        let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        self.decoder.set_content_type(content_type.unwrap_or_default());
-        Head::new(response.status(), &headers, self.route.backend_header.as_ref())
-    }
-
-    /// Returns whether the body was read to its end.
-    async fn read_reply(&mut self, response: &mut Response) -> bool {
-        let mut now = Micros::ZERO;
-        let (stop, reached_end) = loop {
+    async fn read(&mut self, transfer: &mut Transfer) -> Halt {
+        let started = self.clock.started;
+        let mut last_read = Micros::ZERO;
+        loop {
             let (deadline, alarm) = self.deadline();
             // A server that never pauses would never let the timer be looked at.
-            if now > deadline {
-                break (Stop::Early(self.ending_for(alarm)), false);
+            if last_read > deadline {
+                return Halt::Alarm(alarm);
             }
-            match self.clock.until(deadline, response.chunk()).await {
-                Some(Ok(Some(chunk))) => {
-                    now = self.clock.now();
-                    self.decoder.feed(&chunk, now);
-                    if self.decoder.is_done() {
-                        break (Stop::BodyEnd, false);
+            let Self { clock, decoder, head, refusal, route, .. } = self;
+            let had_head = head.is_some();
+            // All that one read brings came at once, however long it takes to decode.
+            let mut arrived = None;
+            let mut on_part = |part: Part| {
+                let now = *arrived.get_or_insert_with(|| Micros::from(started.elapsed()));
+                match (part, &mut *refusal) {
+                    (Part::Data(bytes), None) if !decoder.is_done() => decoder.feed(bytes, now),
+                    (Part::Data(_), None) => {}
+                    (Part::Data(bytes), Some((_, body))) => body.extend_from_slice(bytes),
+                    (Part::Head(status, headers), refusal) => {
+                        decoder
+                            .set_content_type(&header(headers, "content-type").unwrap_or_default());
+                        *head = Some(Head::new(status, headers, route.backend_header.as_ref()));
+                        *refusal = (!status.is_success()).then(|| (now, Vec::new()));
                     }
                 }
-                Some(Ok(None)) => break (Stop::BodyEnd, true),
-                Some(Err(error)) => {
-                    let message = format!("the connection broke mid-reply: {}", cause_of(&error));
-                    let failure = Failure { kind: ErrorKind::CutStream, message };
-                    break (Stop::Early(Ending::Failed(failure)), false);
-                }
-                None => break (Stop::Early(self.ending_for(alarm)), false),
+            };
+            let read = poll_fn(|context| transfer.poll_read(context, &mut on_part));
+            let progress = clock.until(deadline, read).await;
+            last_read = arrived.unwrap_or_else(|| clock.now());
+            if let Some(head) = head.as_ref().filter(|_| !had_head) {
+                transfer.note_head(head);
             }
-        };
-        self.stop(stop);
-        reached_end
-    }
-
-    /// Returns as much of the body as came in time, and whether that was all of it.
-    async fn read_error(&mut self, response: &mut Response) -> (Vec<u8>, bool) {
-        let deadline = self.timeouts.total.min(self.clock.now() + ERROR_BODY_WAIT);
-        let mut body = Vec::new();
-        while body.len() < MOST_ERROR_BYTES {
-            match self.clock.until(deadline, response.chunk()).await {
-                Some(Ok(Some(chunk))) => body.extend_from_slice(&chunk),
-                Some(Ok(None)) => return (body, true),
-                Some(Err(_)) | None => break,
+            let has_enough = match refusal {
+                Some((_, body)) => body.len() >= MOST_ERROR_BYTES,
+                None => decoder.is_done(),
+            };
+            match progress {
+                Some(Ok(Progress::More)) if has_enough => return Halt::Enough,
+                Some(Ok(Progress::More)) => {}
+                Some(Ok(Progress::BodyEnd)) => return Halt::BodyEnd,
+                Some(Err(trouble)) => return Halt::Trouble(trouble),
+                None => return Halt::Alarm(alarm),
             }
         }
-        (body, false)
+    }
+
+    fn stop_for(&mut self, halt: &Halt, transfer: &Transfer, origin: Origin) -> Stop {
+        let failed = |failure| Stop::Early(Ending::Failed(failure));
+        if let (Some(head), Some((_, body))) = (&self.head, &self.refusal) {
+            return failed(status_failure(head, body, self.route.shown_url()));
+        }
+        match halt {
+            Halt::BodyEnd | Halt::Enough => Stop::BodyEnd,
+            Halt::Alarm(alarm) => {
+                if self.head.is_none() && *alarm != Alarm::Cancel {
+                    transfer.note_silence();
+                }
+                Stop::Early(self.ending_for(*alarm))
+            }
+            Halt::Trouble(_) if self.decoder.is_done() => Stop::BodyEnd,
+            Halt::Trouble(trouble) if self.head.is_some() => failed(trouble.mid_reply()),
+            Halt::Trouble(trouble) => {
+                self.stale_connection = origin == Origin::Reused
+                    && matches!(trouble, Trouble::Broken(_))
+                    && self.clock.now() < STALE_WITHIN;
+                if self.stale_connection {
+                    transfer.note_stale();
+                }
+                failed(trouble.before_reply(self.route.shown_url()))
+            }
+        }
     }
 
     /// Reads to the end of the body, without which the connection would close.
-    async fn drain(&mut self, lease: Lease, mut response: Response, was_stream: bool) {
+    async fn drain(&mut self, mut transfer: Transfer, was_stream: bool) {
         let deadline = self.stopped_at + BRIEF_DRAIN;
-        match self.clock.until(deadline, reaches_end(&mut response)).await {
-            Some(true) => lease.release(was_stream).await,
+        match self.clock.until(deadline, reaches_end(&mut transfer)).await {
+            Some(true) => transfer.release(was_stream),
             Some(false) => {}
             None => drop(spawn_local(async move {
-                if timeout(LONGEST_DRAIN, reaches_end(&mut response)).await == Ok(true) {
-                    lease.release(was_stream).await;
+                if timeout(LONGEST_DRAIN, reaches_end(&mut transfer)).await == Ok(true) {
+                    transfer.release(was_stream);
                 }
             })),
         }
@@ -302,6 +256,9 @@ impl<'a> Exchange<'a> {
     fn deadline(&self) -> (Micros, Alarm) {
         let timeouts = self.timeouts;
         let total = (timeouts.total, Alarm::Total);
+        if let Some((since, _)) = self.refusal {
+            return total.min((since + ERROR_BODY_WAIT, Alarm::Total));
+        }
         if let Some(since) = self.decoder.complete_since() {
             let wait = timeouts.idle.map_or(TRAILER_WAIT, |idle| idle.min(TRAILER_WAIT));
             return total.min((since + wait, Alarm::Idle));
@@ -326,12 +283,17 @@ impl<'a> Exchange<'a> {
     }
 }
 
-async fn reaches_end(response: &mut Response) -> bool {
+async fn reaches_end(transfer: &mut Transfer) -> bool {
     let mut bytes = 0;
     while bytes < MOST_DRAINED_BYTES {
-        match response.chunk().await {
-            Ok(Some(chunk)) => bytes += chunk.len(),
-            Ok(None) => return true,
+        let mut count = |part: Part| {
+            if let Part::Data(data) = part {
+                bytes += data.len();
+            }
+        };
+        match poll_fn(|context| transfer.poll_read(context, &mut count)).await {
+            Ok(Progress::More) => {}
+            Ok(Progress::BodyEnd) => return true,
             Err(_) => break,
         }
     }

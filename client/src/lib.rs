@@ -22,7 +22,7 @@ use self::api::Site;
 use self::exchange::Exchange;
 use self::net::Pool;
 use self::redact::Redactor;
-use self::route::Route;
+use self::route::{Address, Route};
 
 /// Why a plan's requests cannot be sent at all.
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +82,7 @@ pub struct Client {
     plan: Arc<Plan>,
     region: String,
     /// By endpoint.
-    pools: Vec<Rc<Pool>>,
+    pools: Vec<Pool>,
     /// By endpoint, then by request type.
     routes: Vec<Vec<Route>>,
     redactor: RefCell<Redactor>,
@@ -95,7 +95,7 @@ impl Client {
             let error = SetupError::of(endpoint);
             let url = api::base_url(&endpoint.target(region).url).map_err(&error)?;
             let pool = Pool::new(&url, &endpoint.connection, plan.load.timeouts.connect);
-            pools.push(Rc::new(pool.map_err(&error)?));
+            pools.push(pool.map_err(&error)?);
             let of_types =
                 plan.requests.iter().map(|request| Route::new(endpoint, region, &url, request));
             routes.push(of_types.collect::<Result<_, _>>().map_err(&error)?);
@@ -108,22 +108,25 @@ impl Client {
 
     /// Uses these credentials from the next request on. After an error the old ones stay.
     pub fn set_secrets(&self, secrets: &Secrets) -> Result<(), SetupError> {
-        let mut signed = Vec::new();
+        let mut heads = Vec::new();
         let mut proxy_logins = Vec::new();
-        for (endpoint, routes) in self.plan.endpoints.iter().zip(&self.routes) {
+        for (index, endpoint) in self.plan.endpoints.iter().enumerate() {
             let error = SetupError::of(endpoint);
             let credentials = &endpoint.target(&self.region).credentials;
-            proxy_logins.push(route::proxy_login(credentials, secrets).map_err(&error)?);
-            for route in routes {
-                signed.push(route.sign(secrets).map_err(&error)?);
+            let login = route::proxy_login(credentials, secrets).map_err(&error)?;
+            for route in &self.routes[index] {
+                let Address { url, headers } = route.sign(secrets).map_err(&error)?;
+                let head = self.pools[index].dialer.request_head(&url, headers, login.as_ref());
+                heads.push(Rc::new(head.map_err(&error)?));
             }
+            proxy_logins.push(login);
         }
         self.redactor.borrow_mut().learn(secrets);
-        for (route, signed) in self.routes.iter().flatten().zip(signed) {
-            route.signed.replace(signed);
+        for (route, head) in self.routes.iter().flatten().zip(heads) {
+            route.head.replace(head);
         }
         for (pool, login) in self.pools.iter().zip(proxy_logins) {
-            pool.set_proxy_login(login);
+            pool.dialer.set_proxy_login(login);
         }
         Ok(())
     }
@@ -150,7 +153,7 @@ impl Client {
 
     /// The quickest of three bare TCP handshakes. `None` through a proxy, or if none succeeds.
     pub async fn round_trip(&self, endpoint: usize) -> Option<Micros> {
-        self.pools[endpoint].round_trip().await
+        self.pools[endpoint].dialer.round_trip().await
     }
 }
 

@@ -6,14 +6,15 @@ use std::rc::Rc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use common::plan::{Endpoint, RequestType};
 use common::{Credential, ExposeSecret, Micros, SecretPlace, Secrets};
-use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::{Position, Url};
 
 use crate::api::{self, Dialect, Site};
 use crate::body::BodyBuilder;
+use crate::net::RequestHead;
 
-const AGENT: &str = concat!("tokenstorm/", env!("CARGO_PKG_VERSION"));
+pub const AGENT: &str = concat!("tokenstorm/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone)]
 pub struct Address {
@@ -26,8 +27,8 @@ pub struct Route {
     pub body: BodyBuilder,
     pub stream: bool,
     pub backend_header: Option<HeaderName>,
-    /// The address with the current credentials.
-    pub signed: RefCell<Address>,
+    /// With the current credentials.
+    pub head: RefCell<Rc<RequestHead>>,
     unsigned: Address,
     credentials: Vec<Credential>,
 }
@@ -51,6 +52,7 @@ impl Route {
 
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         if endpoint.connection.lifetime == Some(Micros::ZERO) && !endpoint.connection.http2 {
             // The side that closes first keeps the port for a minute, and we have few to spare.
@@ -78,7 +80,7 @@ impl Route {
             dialect,
             stream: site.stream,
             backend_header: endpoint.backend_header.as_deref().map(header_name).transpose()?,
-            signed: RefCell::new(unsigned.clone()),
+            head: RefCell::default(),
             unsigned,
             credentials: inherited.chain(&request.credentials).cloned().collect(),
         })

@@ -4,6 +4,7 @@ mod errors;
 mod events;
 mod framing;
 mod repeat;
+mod response;
 mod transcript;
 
 use std::rc::Rc;
@@ -16,6 +17,7 @@ pub(crate) use self::errors::server_failure;
 use self::events::EventReader;
 use self::framing::BOM;
 pub use self::framing::{Lines, MOST_EVENT_BYTES, Sse, TooLong};
+pub use self::response::{MOST_HEAD_BYTES, NotHttp, Part, ResponseReader};
 pub(crate) use self::transcript::{TextKind, Transcript};
 use crate::api::{self, Dialect};
 

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -15,11 +14,10 @@ const ANSWER_LIFETIME: Duration = Duration::from_secs(10);
 type Lookup = dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync;
 
 /// Resolves one host: the endpoint's, or its proxy's.
-#[derive(Clone)]
 pub struct Resolver {
     lookup: Arc<Lookup>,
     answer_lifetime: Duration,
-    state: Arc<Mutex<State>>,
+    state: Mutex<State>,
 }
 
 struct State {
@@ -38,7 +36,7 @@ impl Resolver {
         static RESOLVERS: AtomicUsize = AtomicUsize::new(0);
         let turn = RESOLVERS.fetch_add(1, Ordering::Relaxed) + std::process::id() as usize;
         let state = State { addresses: Vec::new(), expires: None, turn };
-        Self { lookup, answer_lifetime, state: Arc::new(Mutex::new(state)) }
+        Self { lookup, answer_lifetime, state: Mutex::new(state) }
     }
 
     /// Every address, the one to try first at the front.
@@ -66,15 +64,6 @@ impl Resolver {
             addresses.rotate_left(first);
         }
         Ok([preferred, others].concat())
-    }
-}
-
-impl Resolve for Resolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let resolver = self.clone();
-        Box::pin(async move {
-            Ok(Box::new(resolver.next_addresses(name.as_str()).await?.into_iter()) as Addrs)
-        })
     }
 }
 

@@ -1,6 +1,5 @@
 //! Sorts what went wrong by type and status, and says it in words that name the fix.
 
-use std::error::Error;
 use std::io;
 
 use common::{ErrorKind, Failure};
@@ -11,61 +10,100 @@ use crate::decode::server_failure;
 /// `ENFILE` and `EMFILE`, which have no [`io::ErrorKind`].
 const OUT_OF_FILES: [i32; 2] = [23, 24];
 
-/// The failure of a request that got no response.
-pub fn transport_failure(error: &reqwest::Error, url: &str) -> Failure {
-    let cause = cause_of(error);
-    let (kind, message) = if !error.is_connect() && !error.is_builder() {
-        if find::<hyper::Error>(error).is_some_and(hyper::Error::is_parse) {
-            (ErrorKind::Malformed, format!("{url} did not answer in HTTP: {cause}"))
-        } else if find::<h2::Error>(error).is_some_and(h2::Error::is_library) {
-            (ErrorKind::Malformed, format!("{url} did not answer in HTTP/2: {cause}"))
-        } else {
-            (ErrorKind::Reset, format!("the connection ended before any reply: {cause}"))
-        }
-    } else if let Some(tls) = find::<rustls::Error>(error) {
-        let advice = match tls {
-            rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
-                "; if a private CA signed it, set `ca_file` to that CA's certificate"
-            }
-            rustls::Error::InvalidMessage(_) => "; if it serves plain HTTP, use http://",
-            _ => "",
-        };
-        (ErrorKind::Tls, format!("TLS with {url} failed: {tls}{advice}"))
-    } else {
-        let why =
-            match causes(error).filter_map(|cause| cause.downcast_ref()).find_map(local_shortage) {
-                Some(shortage) => shortage.into(),
-                None if error.is_dns() => format!("its name did not resolve ({cause})"),
-                None if error.is_timeout() => "no answer within the connect timeout".into(),
-                None => cause,
-            };
-        let through = if error.proxy_url().is_some() { " through the proxy" } else { "" };
-        (ErrorKind::Connect, format!("cannot connect to {url}{through}: {why}"))
-    };
-    Failure { kind, message }
+/// What kept a connection from carrying a request or its response. Each holds the cause in words.
+#[derive(Clone, Debug)]
+pub enum Trouble {
+    Connect {
+        cause: String,
+        through_proxy: bool,
+    },
+    Tls(rustls::Error),
+    NotHttp(String),
+    NotHttp2(String),
+    Broken(String),
+    /// An HTTP/2 server ended this request alone, on a connection that lives on.
+    StreamReset(String),
+    /// An HTTP/2 server turned the request away unread, as the connection had others.
+    Crowded,
 }
 
-fn local_shortage(error: &io::Error) -> Option<&'static str> {
+impl Trouble {
+    pub(super) fn connecting(error: &io::Error, through_proxy: bool) -> Self {
+        if let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+            return Self::Tls(tls.clone());
+        }
+        let cause = local_shortage(error).map_or_else(|| error.to_string(), String::from);
+        Self::Connect { cause, through_proxy }
+    }
+
+    /// The failure of a request that got no response.
+    pub fn before_reply(&self, url: &str) -> Failure {
+        let cause = self.cause();
+        let (kind, message) = match self {
+            Self::Connect { through_proxy, .. } => {
+                let through = if *through_proxy { " through the proxy" } else { "" };
+                (ErrorKind::Connect, format!("cannot connect to {url}{through}: {cause}"))
+            }
+            Self::Tls(error) => {
+                let advice = match error {
+                    rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
+                        "; if a private CA signed it, set `ca_file` to that CA's certificate"
+                    }
+                    rustls::Error::InvalidMessage(_) => "; if it serves plain HTTP, use http://",
+                    _ => "",
+                };
+                (ErrorKind::Tls, format!("TLS with {url} failed: {cause}{advice}"))
+            }
+            Self::NotHttp(_) => {
+                (ErrorKind::Malformed, format!("{url} did not answer in HTTP: {cause}"))
+            }
+            Self::NotHttp2(_) => {
+                (ErrorKind::Malformed, format!("{url} did not answer in HTTP/2: {cause}"))
+            }
+            Self::Broken(_) | Self::StreamReset(_) | Self::Crowded => {
+                (ErrorKind::Reset, format!("the connection ended before any reply: {cause}"))
+            }
+        };
+        Failure { kind, message }
+    }
+
+    pub fn mid_reply(&self) -> Failure {
+        let message = format!("the connection broke mid-reply: {}", self.cause());
+        Failure { kind: ErrorKind::CutStream, message }
+    }
+
+    fn cause(&self) -> String {
+        match self {
+            Self::Connect { cause, .. }
+            | Self::NotHttp(cause)
+            | Self::NotHttp2(cause)
+            | Self::Broken(cause)
+            | Self::StreamReset(cause) => cause.clone(),
+            Self::Tls(error) => error.to_string(),
+            Self::Crowded => "the server refused the stream".into(),
+        }
+    }
+}
+
+impl From<h2::Error> for Trouble {
+    fn from(error: h2::Error) -> Self {
+        let cause = error.to_string();
+        if error.is_library() {
+            Self::NotHttp2(cause)
+        } else if error.is_reset() {
+            Self::StreamReset(cause)
+        } else {
+            Self::Broken(cause)
+        }
+    }
+}
+
+pub(super) fn local_shortage(error: &io::Error) -> Option<&'static str> {
     if error.raw_os_error().is_some_and(|code| OUT_OF_FILES.contains(&code)) {
         return Some("this worker is out of open files; raise `ulimit -n` or add workers");
     }
     matches!(error.kind(), io::ErrorKind::AddrNotAvailable | io::ErrorKind::AddrInUse)
         .then_some("this worker is out of local ports; reuse connections or add machines")
-}
-
-/// Whether an HTTP/2 server turned the request away unread, as it has too many streams open.
-pub fn is_refused_stream(error: &reqwest::Error) -> bool {
-    find::<h2::Error>(error).is_some_and(|error| error.reason() == Some(h2::Reason::REFUSED_STREAM))
-}
-
-/// Whether an HTTP/2 server ended this request alone, on a connection that lives on.
-pub fn is_reset_stream(error: &reqwest::Error) -> bool {
-    find::<h2::Error>(error).is_some_and(h2::Error::is_reset)
-}
-
-/// The innermost cause. reqwest's own words are left out, as they hold the URL with its query.
-pub fn cause_of(error: &reqwest::Error) -> String {
-    causes(error).last().map_or_else(|| "no cause is known".into(), ToString::to_string)
 }
 
 pub fn status_failure(head: &Head, body: &[u8], url: &str) -> Failure {
@@ -95,16 +133,4 @@ pub fn status_failure(head: &Head, body: &[u8], url: &str) -> Failure {
         _ => format!("HTTP {code}: {words}"),
     };
     Failure { kind, message }
-}
-
-fn find<T: Error + 'static>(error: &reqwest::Error) -> Option<&T> {
-    causes(error).find_map(|cause| cause.downcast_ref())
-}
-
-/// An I/O error's `source` skips the error that it wraps, so that one is asked for directly.
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
-        Some(io) => io.get_ref().map(|inner| inner as _),
-        None => cause.source(),
-    })
 }

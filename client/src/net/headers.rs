@@ -1,8 +1,10 @@
 //! What a response's status line and headers say.
 
+use std::borrow::Cow;
+
 use common::{Reply, ServerTimes};
-use http::header::{LOCATION, SERVER};
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderName, StatusCode};
+use httparse::Header;
 
 use crate::decode::reported_time;
 
@@ -18,21 +20,24 @@ pub struct Head {
 }
 
 impl Head {
-    pub fn new(status: StatusCode, headers: &HeaderMap, backend: Option<&HeaderName>) -> Self {
-        let text = |name| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()).into_owned());
+    pub fn new(status: StatusCode, headers: &[Header], backend: Option<&HeaderName>) -> Self {
+        let text = |name| header(headers, name).map(Cow::into_owned);
         let without_query = |url: String| url.split(['?', '#']).next().map(String::from);
         let mut head = Self {
             status,
-            location: text(&LOCATION).and_then(without_query),
+            location: text("location").and_then(without_query),
             // A proxy may pass on the server's name, but not `Keep-Alive`.
-            is_llama_cpp: headers.get(SERVER).is_some_and(|server| server == "llama.cpp")
-                && headers.contains_key("keep-alive"),
-            backend: backend.and_then(text),
+            is_llama_cpp: header(headers, "server").is_some_and(|server| server == "llama.cpp")
+                && header(headers, "keep-alive").is_some(),
+            backend: backend.map(HeaderName::as_str).and_then(text),
             rate_limit_left: None,
             times: ServerTimes::default(),
         };
-        for (name, value) in headers {
-            let value = || value.to_str().unwrap_or_default();
+        let mut name = String::new();
+        for header_line in headers {
+            header_line.name.clone_into(&mut name);
+            name.make_ascii_lowercase();
+            let value = || str::from_utf8(header_line.value).unwrap_or_default();
             let millis = |text: &str| reported_time(text.parse().ok(), 1e-3);
             match name.as_str() {
                 "openai-processing-ms" | "x-total-time" => head.times.total = millis(value()),
@@ -42,8 +47,8 @@ impl Head {
                         head.times.total.or(front_end_millis(value()).and_then(millis));
                 }
                 name if name.contains("ratelimit") && name.contains("remaining") => {
-                    let limit = headers.get(name.replace("remaining", "limit"));
-                    let left = limit.and_then(|limit| share_left(value(), limit.to_str().ok()?));
+                    let limit = header(headers, &name.replace("remaining", "limit"));
+                    let left = limit.and_then(|limit| share_left(value(), &limit));
                     head.rate_limit_left =
                         head.rate_limit_left.into_iter().chain(left).reduce(f64::min);
                 }
@@ -62,6 +67,11 @@ impl Head {
         // Headers leave before a stream's tokens, so their time cannot cover them.
         times.total = times.total.or(self.times.total.filter(|_| !is_stream));
     }
+}
+
+pub fn header<'a>(headers: &[Header<'a>], name: &str) -> Option<Cow<'a, str>> {
+    let found = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
+    Some(String::from_utf8_lossy(found.value))
 }
 
 /// The `Server-Timing` entries in which Google's and Anthropic's front ends time the whole request.

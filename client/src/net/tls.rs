@@ -14,7 +14,11 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
-pub fn config(connection: &Connection, is_used: bool) -> Result<ClientConfig, String> {
+pub fn config(
+    connection: &Connection,
+    is_used: bool,
+    protocol: Option<&str>,
+) -> Result<ClientConfig, String> {
     let mut roots = if is_used { SYSTEM_ROOTS.clone() } else { RootCertStore::empty() };
     if let Some(pem) = &connection.ca_pem {
         let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok);
@@ -30,6 +34,6 @@ pub fn config(connection: &Connection, is_used: bool) -> Result<ClientConfig, St
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    config.alpn_protocols = vec![if connection.http2 { "h2" } else { "http/1.1" }.into()];
+    config.alpn_protocols = protocol.into_iter().map(Vec::from).collect();
     Ok(config)
 }

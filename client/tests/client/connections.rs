@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use common::Micros;
 use sim::{Fault, FaultRule, Settings};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
@@ -252,7 +254,7 @@ fn a_busy_thread_is_not_taken_for_a_stream_limit() {
 #[test]
 fn plain_http2_needs_no_upgrade_and_a_reset_stream_is_not_retried() {
     run(async {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut plan = plan(Api::OpenaiChat, &format!("http://{}", listener.local_addr().unwrap()));
         plan.endpoints[0].connection.http2 = true;
         plan.load.timeouts.total = Micros::from_secs(30);
@@ -300,6 +302,41 @@ fn a_proxy_gets_the_request_or_the_tunnel_with_its_login() {
                 assert!(proxy.last().head.contains(encoded));
             }
             assert_eq!(client.round_trip(0).await, None);
+        }
+    });
+}
+
+#[test]
+fn https_goes_through_a_proxy_s_tunnel_on_either_protocol() {
+    run(async {
+        let server = sim::start(Settings { tls: true, ..Settings::instant() }).await.unwrap();
+        let address = server.address();
+        for http2 in [false, true] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let mut plan = plan(Api::OpenaiChat, &server.url());
+            let connection = &mut plan.endpoints[0].connection;
+            connection.proxy = Some(listener.local_addr().unwrap().to_string());
+            (connection.ca_pem, connection.http2) = (server.ca_pem().map(String::from), http2);
+            // Opens one tunnel, so the second request has to reuse it.
+            let proxy = spawn_local(async move {
+                let mut near = BufReader::new(listener.accept().await.unwrap().0);
+                drop(listener);
+                let mut head = String::new();
+                while !head.ends_with("\r\n\r\n") {
+                    near.read_line(&mut head).await.unwrap();
+                }
+                let mut far = TcpStream::connect(address).await.unwrap();
+                near.write_all(b"HTTP/1.0 200 Connection established\r\n\r\n").await.unwrap();
+                spawn_local(async move { copy_bidirectional(&mut near, &mut far).await });
+                head
+            });
+            let client = client_with_secret(plan, SecretPlace::ProxyAuth, "a:b");
+            for reply in send_each(&client, 2).await {
+                assert_eq!((reply.failure(), reply.text_times.len()), (None, TOKENS as usize));
+            }
+            let head = proxy.await.unwrap();
+            assert!(head.starts_with(&format!("CONNECT {address} HTTP/1.1\r\n")), "{head}");
+            assert!(head.contains("proxy-authorization: Basic YTpi\r\n"), "{head}");
         }
     });
 }

@@ -8,6 +8,7 @@ mod decoding;
 mod errors;
 mod framing;
 mod mock;
+mod responses;
 
 use std::sync::Arc;
 use std::time::Instant;
