@@ -1,33 +1,41 @@
 //! One core: its own runtime, its own connections, and a task for each job that it claims.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell};
+use std::error::Error;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::Duration;
 
 use client::Client;
+use common::Micros;
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::oneshot;
-use tokio::task::{JoinSet, LocalSet};
+use tokio::task::{JoinSet, spawn_local};
 
+use crate::alarm::{Alarms, Timer};
 use crate::health::Pulse;
 use crate::session;
 use crate::shared::Shared;
 
 thread_local! {
-    /// The requests that this core has in flight.
-    pub static STREAMS: Cell<u32> = const { Cell::new(0) };
+    /// For the runtime's hooks, which can hold nothing of one thread's own.
+    static CORE: OnceCell<Weak<Core>> = const { OnceCell::new() };
 }
 
 const CLAIMS_AT_ONCE: u64 = 16;
 /// Below this, waking for each event costs little, and is the most exact.
 const STREAMS_WORTH_BATCHING: u32 = 200;
-const LONGEST_NAP: Duration = Duration::from_micros(600);
+const LONGEST_NAP: Micros = Micros(600);
+/// How long a nap may hold up a send that is due.
+const SEND_SLACK: Micros = Micros(200);
 
 pub struct Core {
     pub index: usize,
     pub shared: Arc<Shared>,
     pub client: Client,
     pub pulse: Pulse,
+    pub alarms: Alarms,
+    /// The requests in flight.
+    pub streams: Cell<u32>,
 }
 
 /// Answers once the core is ready to send.
@@ -35,32 +43,49 @@ pub fn start_core(shared: Arc<Shared>, index: usize) -> oneshot::Receiver<Result
     let (ready, answer) = oneshot::channel();
     // If the thread cannot start, `ready` is dropped and the caller sees that.
     let _ = std::thread::Builder::new().name(format!("core-{index}")).spawn(move || {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(nap).build();
-        let client = Client::new(shared.plan.clone(), &shared.region, &shared.secrets.borrow());
-        match (runtime, client) {
-            (Ok(runtime), Ok(client)) => {
+        match set_up(shared, index) {
+            Ok((runtime, core, timer)) => {
                 let _ = ready.send(Ok(()));
-                let core = Rc::new(Core { index, pulse: Pulse::new(shared.clock), shared, client });
-                LocalSet::new().block_on(&runtime, serve(core));
+                runtime.block_on(serve(core, timer));
             }
-            (Err(error), _) => _ = ready.send(Err(error.to_string())),
-            (_, Err(error)) => _ = ready.send(Err(error.to_string())),
+            Err(error) => _ = ready.send(Err(error.to_string())),
         }
     });
     answer
 }
 
+fn set_up(
+    shared: Arc<Shared>,
+    index: usize,
+) -> Result<(LocalRuntime, Rc<Core>, Timer), Box<dyn Error>> {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .on_thread_park(|| {
+            CORE.with(|core| core.get().and_then(Weak::upgrade).iter().for_each(nap))
+        })
+        .build_local(LocalOptions::default())?;
+    let timer = runtime.block_on(async { Timer::new() })?;
+    let client = Client::new(shared.plan.clone(), &shared.region, &shared.secrets.borrow())?;
+    let (pulse, alarms) = (Pulse::new(shared.clock), Alarms::new(shared.clock));
+    let core = Rc::new(Core { index, shared, client, pulse, alarms, streams: Cell::new(0) });
+    CORE.with(|own| _ = own.set(Rc::downgrade(&core)));
+    Ok((runtime, core, timer))
+}
+
 /// A wake-up costs more than the event that it brings, so a busy core lets a few events gather.
 /// They are stamped up to one nap late, which is why the nap grows only with the load.
-fn nap() {
-    let streams = STREAMS.get();
+fn nap(core: &Rc<Core>) {
+    let streams = core.streams.get();
     if streams >= STREAMS_WORTH_BATCHING {
-        std::thread::sleep(Duration::from_micros(streams.into()).min(LONGEST_NAP));
+        let now = core.shared.clock.now();
+        let until_send = core.alarms.next().map_or(Micros::NEVER, |due| due + SEND_SLACK - now);
+        std::thread::sleep(Micros(streams.into()).min(LONGEST_NAP).min(until_send).into());
     }
 }
 
-async fn serve(core: Rc<Core>) {
+async fn serve(core: Rc<Core>, timer: Timer) {
+    let ringer = core.clone();
+    let ringing = spawn_local(async move { ringer.alarms.ring(timer).await });
     let mut secrets = core.shared.secrets.clone();
     let follow_secrets = async {
         while secrets.changed().await.is_ok() {
@@ -70,6 +95,7 @@ async fn serve(core: Rc<Core>) {
         }
     };
     tokio::select! {
+        Ok(error) = ringing => panic!("a core's timer failed: {error}"),
         () = follow_secrets => {}
         () = pace(&core) => {}
         () = core.pulse.watch(&core.shared) => {}

@@ -3,6 +3,7 @@
 //! `machine` decides everything and does no I/O. `link` connects it to the coordinator, and
 //! `engine` and `session` to the endpoint.
 
+mod alarm;
 mod checks;
 mod engine;
 mod health;

@@ -118,7 +118,10 @@ impl Link {
                 }
                 next_frame_at = machine.next_frame_at();
             }
-            let frame_wanted = async { Some(shared.as_ref()?.frame_wanted.notified().await) };
+            let frame_wanted = async {
+                shared.as_ref()?.frame_wanted.notified().await;
+                Some(())
+            };
             let message = tokio::select! {
                 message = incoming.message() => message,
                 Some(()) = frame_wanted => continue,

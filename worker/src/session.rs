@@ -8,11 +8,13 @@ use common::{Message, Micros, Prompt, Purpose, Reply, Role, TokenBound, Usage};
 use proto::turn::Input;
 use workload::PromptId;
 
-use crate::engine::{Core, STREAMS};
+use crate::engine::Core;
 use crate::machine::{Admission, Observation, Ticket, credible_usage, succeeded};
 
 /// A waiting request looks again this often, to learn that it has become too late.
 const LOOK_AGAIN: Micros = Micros::from_millis(100);
+/// The end of a wait for a due time is left to the core's exact alarm.
+const LAST_STRETCH: Micros = Micros::from_millis(5);
 
 /// Closes its ticket however the task ends, so that an aborted request is still accounted for.
 struct Session {
@@ -86,11 +88,11 @@ async fn send_turn(core: &Core, ticket: &mut Ticket, history: &mut Vec<Message>)
         bound.input = calibration.most_tokens_like_the_probe(bound.input, synthetic.tokens);
     }
 
-    let mut observation = Observation::default();
-    observation.prompt_tokens = match &turn.input {
+    let prompt_tokens = match &turn.input {
         Some(Input::Synthetic(synthetic)) if ticket.turn == 0 => synthetic.tokens.into(),
         _ => texts(&prompt).map(|text| text.split_ascii_whitespace().count() as u64).sum(),
     };
+    let mut observation = Observation { prompt_tokens, ..Observation::default() };
     if matches!(step.purpose, Purpose::Probe { .. }) {
         observation.round_trip = Box::pin(core.client.round_trip(endpoint)).await;
     }
@@ -189,7 +191,11 @@ async fn exchange(
             Admission::Never => {
                 return first_attempt.map(|(started, reply)| (clock.at(started), *reply));
             }
-            Admission::Early(due) => due,
+            Admission::Early(due) if due - clock.at(now) <= LAST_STRETCH => {
+                core.alarms.until(due).await;
+                continue;
+            }
+            Admission::Early(due) => due - LAST_STRETCH,
             Admission::Wait => clock.at(now) + LOOK_AGAIN,
             Admission::Send { most_text_events, sampled } => {
                 let traceparent = trace.map(|ids| traceparent(ids, sampled));
@@ -203,9 +209,9 @@ async fn exchange(
                     most_text_events,
                     fresh_connection,
                 };
-                STREAMS.set(STREAMS.get() + 1);
+                core.streams.update(|streams| streams + 1);
                 let reply = core.client.send(prepared, options).await;
-                STREAMS.set(STREAMS.get() - 1);
+                core.streams.update(|streams| streams - 1);
                 if !reply.stale_connection || fresh_connection {
                     return Some((clock.at(started), reply));
                 }
