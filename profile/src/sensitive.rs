@@ -34,6 +34,40 @@ pub fn find_key(text: &str) -> Option<usize> {
     KEY.find_iter(text).find(|found| !is_a_word(found.as_str())).map(|found| found.start())
 }
 
+/// As [`is_secret_name`], for a field of a body, where ordinary names share words with secret ones.
+pub fn is_secret_field(name: &str) -> bool {
+    static ORDINARY: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"(?i)(cache|sort|routing|partition|idempotency|input|output)[_-]?key|keyword",
+            r"|(stop|eos|bos|pad|start|end)[_-]?token|token_(ids|limit|budget|count)|tokeniz",
+            r"|author(s|_|$)|thought_?signature|^code$",
+        ))
+    });
+    is_secret_name(&ORDINARY.replace_all(name, "_"))
+}
+
+/// Whether the text of a body's field has a key in it. Prose, names, ids and inline files have none.
+pub fn holds_key(name: &str, text: &str) -> bool {
+    static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?i:bearer) \S+$|\b(sk-|AIza)[A-Za-z0-9_-]{16}|://[^/\s:@]*:[^/\s@]+@")
+    });
+    static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i:(^|[_-])ids?|cached_?content|cache_?(key|salt)|thought_?signature|^data)$|Ids?$",
+        )
+    });
+    let is_key = |word: &str| {
+        find_key(word).is_some_and(|at| {
+            let mut key = word[at..]
+                .bytes()
+                .take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte));
+            key.any(|byte| byte.is_ascii_digit())
+        })
+    };
+    let may_be_generated = GENERATED.is_match(name) || text.starts_with("data:");
+    CERTAIN.is_match(text) || !may_be_generated && text.split_whitespace().any(is_key)
+}
+
 /// A name that the user wrote, fit to be quoted in a message.
 pub fn quotable(name: &str) -> &str {
     if name.len() > 100 || find_key(name).is_some() { "…" } else { name }

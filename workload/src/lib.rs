@@ -15,7 +15,7 @@ mod trace;
 use std::sync::Arc;
 
 use common::Step;
-use common::plan::{Input, Pacing, Plan, Shape};
+use common::plan::{Pacing, Plan, Shape};
 
 use self::dataset::Dataset;
 pub use self::error::Error;
@@ -42,11 +42,8 @@ impl Workload {
             Pacing::Trace { trace, .. } => Some(Trace::open(trace, &plan, &mut notes)?),
             _ => None,
         };
-        let datasets = plan.requests.iter().map(|request| match &request.input {
-            Input::Dataset(dataset) => Dataset::open(dataset, request, &plan, &mut notes).map(Some),
-            _ => Ok(None),
-        });
-        let datasets = datasets.collect::<Result<_, _>>()?;
+        let datasets = Dataset::of_types(&plan, &mut notes)?;
+        notes.extend(estimate::borrowed_prices(&plan));
         let tokenizer_bundle = match &plan.tokenizer {
             Some(source) => text::bundle(source, &mut notes)?,
             None => Vec::new(),

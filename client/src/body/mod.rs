@@ -8,9 +8,8 @@ mod template;
 
 use std::rc::Rc;
 
-use common::plan::{Endpoint, JsonObject, RequestType};
+use common::plan::{Endpoint, RequestType, merge, positive_number, reply_count};
 use common::{Prompt, TokenBound};
-use serde_json::Value;
 
 pub use self::conversation::Conversation;
 use self::images::ImageCost;
@@ -85,36 +84,4 @@ impl BodyBuilder {
         let input = json.most_input_tokens();
         (json.into_bytes(), TokenBound { input, output })
     }
-}
-
-/// Objects merge field by field, null removes a field, and any other value replaces it.
-/// A value that `is_kept` can only be added to.
-fn merge(fields: &mut JsonObject, patch: &JsonObject, is_kept: fn(&Value) -> bool) {
-    for (name, new) in patch {
-        match (fields.get_mut(name), new) {
-            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new, is_kept),
-            (Some(old), _) if is_kept(old) => {}
-            (_, Value::Null) => _ = fields.shift_remove(name),
-            _ => _ = fields.insert(name.clone(), new.clone()),
-        }
-    }
-}
-
-/// How many replies a body asks for, each of which may reach the output limit.
-fn reply_count(fields: &JsonObject) -> u64 {
-    const NAMES: [&str; 5] = ["n", "best_of", "n_cmpl", "candidateCount", "candidate_count"];
-    let nested = fields.get("generationConfig").and_then(Value::as_object);
-    let counts =
-        nested.into_iter().chain([fields]).flat_map(|fields| NAMES.map(|name| fields.get(name)));
-    let per_prompt = counts.flatten().filter_map(positive_number).max().unwrap_or(1);
-    // A list of numbers is one prompt, as token ids.
-    let batch = fields.get("prompt").and_then(Value::as_array);
-    let prompts = batch.map_or(1, |batch| batch.iter().filter(|item| !item.is_number()).count());
-    per_prompt.saturating_mul(prompts.max(1) as u64)
-}
-
-/// Servers also take `4.0` and `"4"` for 4.
-fn positive_number(value: &Value) -> Option<u64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-    (number > 0.0).then(|| number.ceil() as u64)
 }

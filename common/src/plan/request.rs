@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{JsonObject, Slo};
 use crate::{Credential, Micros, Price, Share};
@@ -78,7 +79,7 @@ pub enum Input {
     Dataset(Dataset),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dataset {
     pub path: PathBuf,
@@ -158,4 +159,48 @@ pub struct Checks {
     pub json: bool,
     /// It contains the dataset row's expected answer.
     pub expected: bool,
+}
+
+/// The Responses API refuses a lower output limit, so a lower one is raised to this.
+pub const LEAST_RESPONSES_OUTPUT_TOKENS: u32 = 16;
+
+/// Objects merge field by field, null removes a field, and any other value replaces it.
+/// A value that `is_kept` can only be added to.
+pub fn merge(fields: &mut JsonObject, patch: &JsonObject, is_kept: fn(&Value) -> bool) {
+    for (name, new) in patch {
+        match (fields.get_mut(name), new) {
+            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new, is_kept),
+            (Some(old), _) if is_kept(old) => {}
+            (_, Value::Null) => _ = fields.shift_remove(name),
+            _ => _ = fields.insert(name.clone(), new.clone()),
+        }
+    }
+}
+
+/// The fields of a body that ask for several replies, each with the object it is nested in.
+pub fn reply_count_fields(
+    fields: &JsonObject,
+) -> impl Iterator<Item = (Option<&'static str>, &'static str, &Value)> {
+    const NAMES: [&str; 5] = ["n", "best_of", "n_cmpl", "candidateCount", "candidate_count"];
+    let nested = ["generationConfig", "generation_config"]
+        .into_iter()
+        .filter_map(|parent| Some((Some(parent), fields.get(parent)?.as_object()?)));
+    nested.chain([(None, fields)]).flat_map(|(parent, fields)| {
+        NAMES.into_iter().filter_map(move |name| Some((parent, name, fields.get(name)?)))
+    })
+}
+
+/// How many replies a body asks for, each of which may reach the output limit.
+pub fn reply_count(fields: &JsonObject) -> u64 {
+    let counts = reply_count_fields(fields).filter_map(|(.., count)| positive_number(count));
+    // A list of numbers is one prompt, as token ids.
+    let batch = fields.get("prompt").and_then(Value::as_array);
+    let prompts = batch.map_or(1, |batch| batch.iter().filter(|item| !item.is_number()).count());
+    counts.max().unwrap_or(1).saturating_mul(prompts.max(1) as u64)
+}
+
+/// Servers also take `4.0` and `"4"` for 4.
+pub fn positive_number(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number > 0.0).then(|| number.ceil() as u64)
 }

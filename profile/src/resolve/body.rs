@@ -1,10 +1,10 @@
 //! Extra body fields, and the body of a custom API.
 
-use common::plan::{CustomApi, JsonObject};
+use common::plan::{CustomApi, JsonObject, reply_count_fields};
 use serde_json::Value;
 
-use crate::node::{Node, Result};
-use crate::sensitive::quotable;
+use crate::node::{Node, Result, Step};
+use crate::sensitive::{holds_key, is_secret_field, quotable};
 
 /// Fields that we set, as JSON pointers, each with the key that sets it.
 const OURS: &[(&str, &[&str])] = &[
@@ -28,20 +28,8 @@ const OURS: &[(&str, &[&str])] = &[
         ],
     ),
 ];
-/// Fields that multiply the output, and so the worst case.
-const CHOICES: &[&str] = &["/n", "/best_of", "/generationConfig/candidateCount"];
 /// Fields that we add to, so that anything but a table would replace the output limit.
 const TABLES: &[&str] = &["/options", "/generationConfig"];
-const SECRET_ENDINGS: &[&str] = &[
-    "apikey",
-    "password",
-    "secret",
-    "secretkey",
-    "accesstoken",
-    "authtoken",
-    "apitoken",
-    "authorization",
-];
 const PLACEHOLDERS_IN_TEXT: [&str; 3] = ["{{prompt}}", "{{system}}", "{{model}}"];
 const WHOLE_PLACEHOLDERS: [&str; 3] = ["{{messages}}", "{{max_tokens}}", "{{stream}}"];
 
@@ -53,13 +41,25 @@ fn json(node: &Node) -> Result<Value> {
         table => table.clone(),
     };
     each_string(&Node { value: &value, path: node.path.clone() }, &mut |field| {
-        let name = field.key().to_lowercase().replace(['_', '-'], "");
         field.ensure(
-            name != "token" && !SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending)),
+            !is_secret(field, node),
             "looks like a secret, and a body is stored with the run: send it in `headers` or `query`",
         )
     })?;
     Ok(value)
+}
+
+fn is_secret(field: &Node, body: &Node) -> bool {
+    let steps = field.path.0[body.path.0.len()..].iter().rev();
+    let names: Vec<&str> = steps
+        .filter_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
+        .collect();
+    // A JSON schema describes fields, such as a tool's `api_key`, and does not hold them.
+    let is_schema = names.iter().any(|name| ["properties", "$defs"].contains(name));
+    let is_named_secret = !is_schema && names.into_iter().any(is_secret_field);
+    let mut placeholders = PLACEHOLDERS_IN_TEXT.iter().chain(&WHOLE_PLACEHOLDERS);
+    let is_written = !field.str().is_empty() && placeholders.all(|known| field.str() != *known);
+    is_named_secret && is_written || holds_key(field.key(), field.str())
 }
 
 fn each_string(node: &Node, visit: &mut impl FnMut(&Node) -> Result<()>) -> Result<()> {
@@ -86,14 +86,16 @@ pub fn extra_fields(node: &Node) -> Result<JsonObject> {
             return Err(field.invalid(complaint));
         }
     }
-    for field in present(CHOICES) {
+    let fields = value.as_object().ok_or_else(|| node.invalid("must be a JSON object"))?;
+    for (parent, name, _) in reply_count_fields(fields) {
+        let field = parent.map_or(body.clone(), |parent| body.at(parent)).at(name);
         field.ensure(field.value.is_u64(), "must be a whole number")?;
         field.whole(1..=10_000)?;
     }
     for field in present(TABLES) {
         field.ensure(field.value.is_object(), "must be a table")?;
     }
-    value.as_object().cloned().ok_or_else(|| node.invalid("must be a JSON object"))
+    Ok(fields.clone())
 }
 
 pub fn custom_api(node: &Node) -> Result<CustomApi> {

@@ -60,6 +60,7 @@ fn bad_endpoints_requests_and_objectives_are_refused() {
             "4:23: `max_tokens` cannot be set in `body`: use the `output_tokens`",
         ),
         ("body = '{\"options\": {\"num_predict\": -1}}'", "use the `output_tokens`"),
+        ("body = { generation_config.candidate_count = 1.5 }", "must be a whole number"),
         ("body = { options = 1 }", "must be a table"),
         ("body = { stream = false }", "use the `stream`"),
         ("body = { n = '5' }", "whole number"),

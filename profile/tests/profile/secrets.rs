@@ -127,3 +127,45 @@ fn only_the_certificates_of_a_ca_file_are_kept() {
     let plan = plan(&with(&format!("ca_file = '{}'", file.path().display())), &[]);
     assert_eq!(plan.endpoints[0].connection.ca_pem.as_deref(), Some(certificate));
 }
+
+#[test]
+fn a_body_or_template_with_a_secret_is_refused() {
+    for fields in [
+        "auth = 'Bearer sk-hunter2'",
+        "access_key = 'hunter2'",
+        "credentials = { user = 'me', value = 'hunter2' }",
+        "extra = [{ value = 'Bearer hunter2' }]",
+        "note = 'use sk-hunter2 here'",
+        "note = 'hf_hunter2AbCdEfGhIjKlMnOp'",
+        "user_id = 'sk-hunter2AbCdEfGhIjKlMnOp'",
+        "store = 'postgres://me:hunter2@127.0.0.1/db'",
+    ] {
+        let template = format!("custom.template = {{ q = '{{{{prompt}}}}', {fields} }}");
+        for lines in [
+            format!("body = {{ {fields} }}"),
+            format!("[request]\nbody = {{ {fields} }}"),
+            format!("api = 'custom'\ncustom.text_pointer = '/text'\n{template}"),
+        ] {
+            let message = error(&with(&lines), &[]);
+            assert_says(&message, "looks like a secret");
+            assert!(!message.contains(SECRET), "{message}");
+        }
+    }
+}
+
+#[test]
+fn ordinary_body_fields_are_not_secrets() {
+    let body = serde_json::json!({
+        "stop_token_ids": [1], "min_tokens": 5, "stop_token": "</s>", "prompt_cache_key": "faq",
+        "author": "me", "keywords": ["sk-learn"], "vector_store_ids": ["vs_0123456789abcdef01234567"],
+        "tools": [{
+            "name": "getCurrentWeatherForecast", "description": "Bearer bonds, as of 2024",
+            "parameters": { "properties": { "api_key": { "type": "string" } } },
+        }],
+    });
+    let plan = plan(&with(&format!("body = '{body}'")), &[]);
+    assert_eq!(Some(&plan.endpoints[0].body), body.as_object());
+    let template = "custom.template = { search_key = '{{prompt}}', max_tokens = '{{max_tokens}}' }";
+    try_load(&with(&format!("api = 'custom'\ncustom.text_pointer = '/t'\n{template}")), &[])
+        .unwrap();
+}

@@ -3,9 +3,12 @@
 mod chat;
 mod row;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
+use std::sync::Arc;
 
-use common::plan::{self, Plan, RequestType};
+use common::plan::{self, Plan};
 use proto::turn::Input;
 use proto::{Job, Message, Turn};
 
@@ -24,16 +27,39 @@ pub struct Dataset {
     bounds: Spool,
 }
 
+/// All that decides how a file is read.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Reading<'a> {
+    dataset: &'a plan::Dataset,
+    checks_expected: bool,
+    adds_to_prompts: bool,
+}
+
 impl Dataset {
-    pub fn open(
-        dataset: &plan::Dataset,
-        request: &RequestType,
-        plan: &Plan,
-        notes: &mut Vec<String>,
-    ) -> Result<Self, Error> {
+    /// Each request type's dataset. Types that read a file in the same way share it.
+    pub fn of_types(plan: &Plan, notes: &mut Vec<String>) -> Result<Vec<Option<Arc<Self>>>, Error> {
+        let mut opened = HashMap::new();
+        let datasets = plan.requests.iter().map(|request| {
+            let plan::Input::Dataset(dataset) = &request.input else { return Ok(None) };
+            let reading = Reading {
+                dataset,
+                checks_expected: request.checks.expected,
+                adds_to_prompts: request.images.is_some() || request.system.is_some(),
+            };
+            let shared = match opened.entry(reading) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(Arc::new(Self::open(reading, plan, notes)?)),
+            };
+            Ok(Some(Arc::clone(shared)))
+        });
+        datasets.collect()
+    }
+
+    fn open(reading: Reading, plan: &Plan, notes: &mut Vec<String>) -> Result<Self, Error> {
+        let dataset = reading.dataset;
         let source = Source::open(&dataset.path)?;
         let (origin, names) = (source.origin, Names::new(dataset));
-        let mut builder = Builder::new(origin, request).map_err(Error::Spool)?;
+        let mut builder = Builder::new(origin, reading).map_err(Error::Spool)?;
         if source.is_json() {
             let (mut reader, mut rows) = (RowReader::new(&names, plan), JsonRows::new(source));
             while let Some((line, row)) = rows.next_row()? {
@@ -96,17 +122,17 @@ fn read_table(source: Source, names: &Names, builder: &mut Builder) -> Result<Re
 
 struct Builder<'a> {
     origin: Origin<'a>,
-    request: &'a RequestType,
+    reading: Reading<'a>,
     rows: SpoolWriter,
     bounds: SpoolWriter,
     remarks: Remarks,
 }
 
 impl<'a> Builder<'a> {
-    fn new(origin: Origin<'a>, request: &'a RequestType) -> io::Result<Self> {
+    fn new(origin: Origin<'a>, reading: Reading<'a>) -> io::Result<Self> {
         let (rows, mut bounds) = (SpoolWriter::new()?, SpoolWriter::new()?);
         bounds.append(&0_u64.to_le_bytes())?;
-        Ok(Self { origin, request, rows, bounds, remarks: Remarks::default() })
+        Ok(Self { origin, reading, rows, bounds, remarks: Remarks::default() })
     }
 
     fn push(&mut self, line: u64, turns: Result<Vec<Turn>, String>) -> Result<(), Error> {
@@ -115,12 +141,11 @@ impl<'a> Builder<'a> {
             self.remarks.add(line, "rows with no prompt are left out");
             return Ok(());
         };
-        let adds_to_prompts = self.request.images.is_some() || self.request.system.is_some();
-        if adds_to_prompts && matches!(last.input, Some(Input::Body(_))) {
+        if self.reading.adds_to_prompts && matches!(last.input, Some(Input::Body(_))) {
             self.remarks
                 .add(line, "whole bodies go without the profile's system prompt and images");
         }
-        if !self.request.checks.expected {
+        if !self.reading.checks_expected {
             turns.iter_mut().for_each(|turn| turn.expected = None);
         } else if last.expected.is_none() {
             let cause =

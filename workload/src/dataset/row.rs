@@ -68,9 +68,7 @@ const SETTINGS: &[&str] = &[
     "logit_bias",
     "frequency_penalty",
     "presence_penalty",
-    "reasoning",
     "reasoning_effort",
-    "thinking",
     "instructions",
     "generationConfig",
     "guided_json",
@@ -78,6 +76,8 @@ const SETTINGS: &[&str] = &[
     "chat_template_kwargs",
     "keep_alive",
 ];
+/// Settings when they are objects. As text, they are a dataset's worked answer.
+const OBJECT_SETTINGS: &[&str] = &["reasoning", "thinking"];
 /// The fields of a body that the profile decides.
 const REPLACED: &[&str] = &["model", "stream", "stream_options"];
 /// The fields that describe a row, and that no API takes.
@@ -198,8 +198,11 @@ impl<'a> RowReader<'a> {
         };
         let mut expected = None;
         let envelope = ENVELOPES.iter().find(|&&name| row.get(name).is_some_and(Value::is_object));
-        if let Some(&name) = envelope {
+        let envelope = envelope.filter(|_| {
             self.envelope_layout.fit(&row, self.names);
+            self.envelope_layout.prompt.is_none()
+        });
+        if let Some(&name) = envelope {
             expected = self.envelope_layout.text(&row, self.envelope_layout.expected);
             row = row[name].as_object_mut().map(std::mem::take).unwrap_or_default();
         }
@@ -221,6 +224,7 @@ impl<'a> RowReader<'a> {
                 let known = [REPLACED, LIMIT, SYSTEM, &[prompt_name]];
                 !known.iter().any(|names| names.contains(&&**name))
             }
+            None if OBJECT_SETTINGS.contains(&&**name) => row[name].is_object(),
             None => SETTINGS.contains(&&**name),
         };
         let system = layout.name(layout.system).map_or(Some(""), |name| row[name].as_str());
@@ -288,7 +292,11 @@ impl<'a> RowReader<'a> {
     fn body(&self, mut row: JsonObject) -> Turn {
         let expected = self.layout.name(self.layout.expected);
         row.retain(|name, value| {
-            !value.is_null() && !LABELS.contains(&&**name) && Some(&**name) != expected
+            let is_worked_answer = OBJECT_SETTINGS.contains(&&**name) && value.is_string();
+            !value.is_null()
+                && !is_worked_answer
+                && !LABELS.contains(&&**name)
+                && Some(&**name) != expected
         });
         if self.is_chat
             && !row.contains_key("messages")

@@ -58,9 +58,9 @@ fn write_row(f: &mut fmt::Formatter<'_>, name: &str, cells: [String; 5]) -> fmt:
 
 fn cells(figures: &Figures) -> [String; 5] {
     let cells = [
-        figures.requests.map(grouped),
-        figures.input_tokens.map(grouped),
-        figures.output_tokens.map(grouped),
+        figures.requests.map(large_count),
+        figures.input_tokens.map(large_count),
+        figures.output_tokens.map(large_count),
         figures.expected_cost_usd.map(dollars),
         figures.worst_case_cost_usd.map(dollars),
     ];
@@ -68,14 +68,13 @@ fn cells(figures: &Figures) -> [String; 5] {
 }
 
 pub fn short(name: &str) -> String {
-    name.chars().filter(|letter| !letter.is_control()).take(NAME_WIDTH).collect()
+    common::plain(name).chars().take(NAME_WIDTH).collect()
 }
 
-fn grouped(count: u64) -> String {
+fn large_count(count: u64) -> String {
     match count {
-        ..1000 => count.to_string(),
         1_000_000_000_000.. => format!("{:.2e}", count as f64),
-        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+        _ => common::grouped(count),
     }
 }
 
@@ -83,6 +82,6 @@ fn grouped(count: u64) -> String {
 fn dollars(usd: f64) -> String {
     match usd < 1000.0 {
         true => common::Money::from_usd(usd).to_string(),
-        false => format!("${}", grouped(usd.round() as u64)),
+        false => format!("${}", large_count(usd.round() as u64)),
     }
 }

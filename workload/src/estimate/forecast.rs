@@ -1,6 +1,9 @@
 //! What each step of a run will send. A trace is walked; any other load is sampled, so that a week
 //! takes no longer than a minute.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use common::plan::{Arrivals, Pacing, Shape};
@@ -32,11 +35,23 @@ pub struct Load {
     pub typical: Bill,
 }
 
+/// Jobs of one type whose mean cost is sampled.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Population {
+    request_type: usize,
+    input_tokens: Option<u32>,
+    /// How many of its dataset's rows are used; 1 without a dataset.
+    rows: u64,
+    most_turns: usize,
+}
+
 pub struct Forecaster<'a> {
     pub sources: &'a Arc<Sources>,
     pub meter: &'a Meter<'a>,
     pub case: Case,
     pub input_tokens: Option<u32>,
+    /// What has been sampled in this case, for any step.
+    pub mean_jobs: &'a RefCell<HashMap<Population, Bill>>,
 }
 
 impl Forecaster<'_> {
@@ -160,33 +175,42 @@ impl Forecaster<'_> {
         jobs: f64,
         most_turns: usize,
     ) -> Result<(), Error> {
-        let throws: &[Throw] = match self.case {
-            Case::Expected => &[Throw::Fair, Throw::Mirrored],
-            Case::Worst => &[Throw::Largest],
-        };
-        let rows = self.sources.datasets[request_type].as_ref().map_or(1, |rows| rows.row_count());
         let wanted = jobs.ceil() as u64;
-        let span = if wanted <= SAMPLES { wanted } else { wanted.min(rows) };
-        let samples = if span <= SAMPLES { SAMPLES.next_multiple_of(span) } else { SAMPLES };
+        let rows = self.sources.datasets[request_type].as_ref().map_or(1, |dataset| {
+            if wanted <= SAMPLES { wanted } else { wanted.min(dataset.row_count()) }
+        });
+        let population =
+            Population { request_type, input_tokens: self.input_tokens, rows, most_turns };
+        match self.mean_jobs.borrow_mut().entry(population) {
+            Entry::Occupied(known) => bill.add(known.get(), jobs),
+            Entry::Vacant(unknown) => bill.add(unknown.insert(self.mean_job(population)?), jobs),
+        }
+        Ok(())
+    }
+
+    fn mean_job(&self, population: Population) -> Result<Bill, Error> {
+        let Population { request_type, input_tokens, rows: span, most_turns } = population;
+        let (throws, samples): (&[Throw], _) = match self.case {
+            Case::Expected if span <= SAMPLES => {
+                (&[Throw::Fair, Throw::Mirrored], SAMPLES.next_multiple_of(span))
+            }
+            Case::Expected => (&[Throw::Fair, Throw::Mirrored], SAMPLES),
+            Case::Worst => (&[Throw::Largest], span.min(SAMPLES)),
+        };
+        let mut bill = self.meter.empty_bill();
         for (index, &throw) in
             (0..samples).flat_map(|index| throws.iter().map(move |throw| (index, throw)))
         {
             // At a random place in each stretch, as a dataset may repeat a pattern.
             let key = Key(0).with(index);
             let ordinal = (index * span + if span > SAMPLES { key.0 % span } else { 0 }) / samples;
-            let order = Order {
-                index,
-                request_type,
-                ordinal,
-                input_tokens: self.input_tokens,
-                trace_row: None,
-            };
+            let order = Order { index, request_type, ordinal, input_tokens, trace_row: None };
             let mut turns = self.sources.turns(order, key, &mut Dice::new(key, throw))?;
             turns.truncate(most_turns);
-            let times = jobs / (samples * throws.len() as u64) as f64;
-            self.meter.charge(bill, request_type, &turns, times);
+            let times = 1.0 / (samples * throws.len() as u64) as f64;
+            self.meter.charge(&mut bill, request_type, &turns, times);
         }
-        Ok(())
+        Ok(bill)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Prices jobs on every lane at once.
 
-use common::plan::{Api, Plan};
+use common::plan::{Api, JsonObject, LEAST_RESPONSES_OUTPUT_TOKENS, Plan, merge, reply_count};
 use common::{Calibration, Lane, Price, TokenBound, TokenPrice, Usage};
 use proto::Turn;
+use proto::turn::Input;
 
-use super::size::{Size, choices, choices_in_body};
+use super::size::Size;
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
@@ -44,8 +45,23 @@ impl Bill {
 struct Tariff<'a> {
     price: Option<&'a TokenPrice>,
     fixed: Size,
-    choices: Option<u64>,
+    /// The endpoint's and the request type's body fields.
+    extras: [&'a JsonObject; 2],
+    /// For a prompt that is not a whole body.
+    replies: u64,
+    least_output_tokens: u32,
     has_output: bool,
+}
+
+/// How many replies `body` asks for once the extra fields are merged into it.
+fn replies(mut body: JsonObject, extras: [&JsonObject; 2]) -> u64 {
+    extras.into_iter().for_each(|patch| merge(&mut body, patch, |_| false));
+    reply_count(&body)
+}
+
+fn own_body(turn: &Turn) -> Option<JsonObject> {
+    let Some(Input::Body(json)) = &turn.input else { return None };
+    serde_json::from_str(json).ok()
 }
 
 pub struct Meter<'a> {
@@ -59,12 +75,21 @@ impl<'a> Meter<'a> {
     pub fn new(plan: &'a Plan, lanes: impl Iterator<Item = (usize, &'a str)>) -> Self {
         let tariffs = lanes.map(|(at, region)| {
             let endpoint = &plan.endpoints[at];
+            let template = endpoint.custom.as_ref().and_then(|custom| custom.template.as_object());
             let tariffs = plan.requests.iter().zip(0..).map(|(request, request_type)| Tariff {
                 price: plan.price(at, region, request_type).and_then(Price::of_tokens),
                 fixed: Size::of_type(request)
                     + Size::of_fields(&endpoint.body)
                     + Size::of_fields(&request.body),
-                choices: choices(&request.body).or_else(|| choices(&endpoint.body)),
+                extras: [&endpoint.body, &request.body],
+                replies: replies(
+                    template.cloned().unwrap_or_default(),
+                    [&endpoint.body, &request.body],
+                ),
+                least_output_tokens: match endpoint.api {
+                    Api::OpenaiResponses => LEAST_RESPONSES_OUTPUT_TOKENS,
+                    _ => 0,
+                },
                 has_output: endpoint.api != Api::OpenaiEmbeddings,
             });
             tariffs.collect()
@@ -79,20 +104,20 @@ impl<'a> Meter<'a> {
     /// Each turn pays for the conversation before it again.
     pub fn charge(&self, bill: &mut Bill, request_type: usize, turns: &[Turn], times: f64) {
         let overhead_tokens = Calibration::assumed(Lane::default()).overhead_tokens;
-        let mut conversation = Size::of_prefix(self.plan, &turns[0]);
-        for turn in turns {
-            conversation = conversation + Size::of_turn(turn);
-            let own_choices = choices_in_body(turn);
-            for (sum, tariffs) in bill.0.iter_mut().zip(&self.tariffs) {
-                let tariff = &tariffs[request_type];
-                let size = conversation + tariff.fixed;
-                let replies = if tariff.has_output {
-                    tariff.choices.max(own_choices).unwrap_or(1)
-                } else {
-                    0
+        let bodies: Vec<_> = turns.iter().map(own_body).collect();
+        for (sum, tariffs) in bill.0.iter_mut().zip(&self.tariffs) {
+            let tariff = &tariffs[request_type];
+            let mut size = Size::of_prefix(self.plan, &turns[0]) + tariff.fixed;
+            for (turn, body) in turns.iter().zip(&bodies) {
+                size = size + Size::of_turn(turn);
+                let limit = turn.output_tokens.max(tariff.least_output_tokens);
+                let replies = match body {
+                    _ if !tariff.has_output => 0,
+                    Some(body) => replies(body.clone(), tariff.extras),
+                    None => tariff.replies,
                 };
                 let (input, output) =
-                    (size.tokens.ceil() as u64, replies.saturating_mul(turn.output_tokens.into()));
+                    (size.tokens.ceil() as u64, replies.saturating_mul(limit.into()));
                 let bound =
                     TokenBound { input: size.bytes as u64 + u64::from(overhead_tokens), output };
                 let usage = Usage { input, output, ..Usage::default() };
@@ -106,8 +131,8 @@ impl<'a> Meter<'a> {
                         .map_or(0.0, |price| price.worst_case(bound).as_usd()),
                 };
                 sum.add(amount, times);
+                size = size + Size::of_generated(limit);
             }
-            conversation = conversation + Size::of_generated(turn.output_tokens);
         }
     }
 }

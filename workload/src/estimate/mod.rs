@@ -3,8 +3,10 @@
 mod display;
 mod forecast;
 mod meter;
+mod prices;
 mod size;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use serde::Serialize;
 
 use self::forecast::{Case, Forecaster};
 use self::meter::{Amount, Bill, Meter};
+pub use self::prices::borrowed_prices;
 pub use self::size::rough_bytes;
 use crate::Error;
 use crate::schedule::Sources;
@@ -119,8 +122,7 @@ fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<Lane<'a>> {
         [] => vec![""],
         named => named.iter().map(String::as_str).collect(),
     };
-    let weight =
-        |region: &str| f64::from(plan.load.region_weights.get(region).copied().unwrap_or(1));
+    let weight = |region: &str| f64::from(plan.load.region_weight(region));
     let total_weight = regions.iter().copied().map(weight).sum::<f64>().max(1.0);
     let lane = |(endpoint, region)| {
         let share = if plan.load.replicate { 1.0 } else { weight(region) / total_weight };
@@ -137,7 +139,8 @@ fn totals<'a>(
     case: Case,
     loads: impl Iterator<Item = (&'a Shape, Option<u32>)>,
 ) -> Result<Totals, Error> {
-    let forecaster = |input_tokens| Forecaster { sources, meter, case, input_tokens };
+    let mean_jobs = &RefCell::default();
+    let forecaster = |input_tokens| Forecaster { sources, meter, case, input_tokens, mean_jobs };
     let add_shares = |sum: &mut Bill, load: &Bill, times: f64| {
         for ((sum, &amount), lane) in sum.0.iter_mut().zip(&load.0).zip(lanes) {
             sum.add(amount, lane.share * times);

@@ -84,14 +84,3 @@ impl Size {
 pub fn rough_bytes(request: &RequestType, turn: &Turn) -> u64 {
     (Size::of_type(request) + Size::of_turn(turn)).bytes as u64
 }
-
-/// How many replies these body fields ask for.
-pub fn choices(fields: &JsonObject) -> Option<u64> {
-    let gemini = || fields.get("generationConfig")?.get("candidateCount");
-    fields.get("n").or_else(gemini)?.as_u64()
-}
-
-pub fn choices_in_body(turn: &Turn) -> Option<u64> {
-    let Some(Input::Body(json)) = &turn.input else { return None };
-    choices(&serde_json::from_str(json).ok()?)
-}

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use csv::{ByteRecord, ReaderBuilder};
 
+use super::quotes::{QuoteWatch, StrayQuotes};
 use super::{LONGEST_ROW_BYTES, NOT_UTF8, Notation, Remarks, Source};
 use crate::Error;
 
@@ -67,7 +68,7 @@ impl Delimited<'_> {
     ) -> Result<Remarks, Error> {
         let (origin, header) = (self.source.origin, self.header);
         let text = self.source.into_reader().chain(&b"\n"[..]).chain(END_MARK).chain(&b"\n"[..]);
-        let mut reader = reader(header.delimiter, text.take(0));
+        let mut reader = reader(header.delimiter, QuoteWatch::new(text, header.delimiter).take(0));
         let (mut record, mut remarks) = (ByteRecord::new(), Remarks::default());
         let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
         for row in 0.. {
@@ -76,7 +77,19 @@ impl Delimited<'_> {
             let bytes = record.as_slice();
             let inner_lines = memchr::memchr_iter(b'\n', bytes).count() as u64;
             let line = reader.position().line() - inner_lines;
-            if reader.get_ref().limit() == 0 {
+            // The watch reads ahead, and the rows before the stray quote come first.
+            let stray = reader
+                .get_ref()
+                .get_ref()
+                .stray
+                .filter(|stray| stray.opened < reader.position().line());
+            if let Some(StrayQuotes { opened, closed }) = stray {
+                let cause = format!(
+                    "a quote opens a cell here and closes in mid-cell on line {closed}; put quotes \
+                     round a cell that holds a quote, and double those inside it"
+                );
+                return Err(origin.error_at(opened, cause));
+            } else if reader.get_ref().limit() == 0 {
                 return Err(origin.too_long(line));
             } else if bytes == END_MARK {
                 break;

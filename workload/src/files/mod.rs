@@ -3,6 +3,7 @@
 mod cells;
 mod delimited;
 mod json;
+mod quotes;
 mod spool;
 
 use std::collections::BTreeMap;

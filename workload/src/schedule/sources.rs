@@ -15,7 +15,7 @@ use crate::trace::{self, Trace};
 pub struct Sources {
     pub plan: Arc<Plan>,
     /// By request type.
-    pub datasets: Vec<Option<Dataset>>,
+    pub datasets: Vec<Option<Arc<Dataset>>>,
     pub trace: Option<Trace>,
     pub mix: Mix,
 }
@@ -33,7 +33,7 @@ pub struct Order {
 }
 
 impl Sources {
-    pub fn new(plan: Arc<Plan>, datasets: Vec<Option<Dataset>>, trace: Option<Trace>) -> Self {
+    pub fn new(plan: Arc<Plan>, datasets: Vec<Option<Arc<Dataset>>>, trace: Option<Trace>) -> Self {
         let weights: Vec<_> = plan.requests.iter().map(|request| request.weight).collect();
         Self { mix: Mix::new(&weights), plan, datasets, trace }
     }

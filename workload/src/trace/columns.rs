@@ -1,6 +1,7 @@
 //! Which column of a trace holds what.
 
 use common::plan::TraceColumns;
+use enum_map::{Enum, EnumMap, enum_map};
 
 use super::time::unit_in_name;
 use crate::error::{quoted, quoted_list};
@@ -46,86 +47,24 @@ const OUTPUT: &[&str] = &[
     "max_tokens",
 ];
 
-pub const FIELD_COUNT: usize = 11;
-
-/// One thing for each column that a trace may have.
-#[derive(Clone, Copy)]
-pub struct Fields<T> {
-    pub time: T,
-    pub input: T,
-    pub output: T,
-    pub request: T,
-    pub blocks: T,
+/// The columns that a trace may have.
+#[derive(Clone, Copy, Enum)]
+pub enum Field {
+    Time,
+    Input,
+    Output,
+    Request,
+    Blocks,
     // The rest are read only from a run's own `requests.jsonl`.
-    pub asked_input: T,
-    pub asked_output: T,
-    pub phase: T,
-    pub endpoint: T,
-    pub weight: T,
-    pub turn: T,
+    AskedInput,
+    AskedOutput,
+    Phase,
+    Endpoint,
+    Weight,
+    Turn,
 }
 
-impl<T> Fields<T> {
-    pub fn from_array(fields: [T; FIELD_COUNT]) -> Self {
-        let [
-            time,
-            input,
-            output,
-            request,
-            blocks,
-            asked_input,
-            asked_output,
-            phase,
-            endpoint,
-            weight,
-            turn,
-        ] = fields;
-        Self {
-            time,
-            input,
-            output,
-            request,
-            blocks,
-            asked_input,
-            asked_output,
-            phase,
-            endpoint,
-            weight,
-            turn,
-        }
-    }
-
-    pub fn into_array(self) -> [T; FIELD_COUNT] {
-        let Self {
-            time,
-            input,
-            output,
-            request,
-            blocks,
-            asked_input,
-            asked_output,
-            phase,
-            endpoint,
-            weight,
-            turn,
-        } = self;
-        [
-            time,
-            input,
-            output,
-            request,
-            blocks,
-            asked_input,
-            asked_output,
-            phase,
-            endpoint,
-            weight,
-            turn,
-        ]
-    }
-}
-
-pub type Columns = Fields<Option<usize>>;
+pub type Columns = EnumMap<Field, Option<usize>>;
 
 fn usual_time_column(header: &[String]) -> Option<usize> {
     let with_unit = |column: &String| {
@@ -136,44 +75,45 @@ fn usual_time_column(header: &[String]) -> Option<usize> {
     find_column(header, TIME).or_else(|| header.iter().position(with_unit))
 }
 
-impl Columns {
-    pub fn find(header: &[String], named: &TraceColumns) -> Result<Self, String> {
-        let missing = |what: &str| format!("{what}; its columns are {}", quoted_list(header));
-        let column = |name: &Option<String>, usual: &[&str]| match name {
-            None => Ok(find_column(header, usual)),
-            Some(name) => find_column(header, &[name])
-                .map(Some)
-                .ok_or_else(|| missing(&format!("it has no column {}", quoted(name)))),
-        };
-        let time = column(&named.time, &[])?.or_else(|| usual_time_column(header));
-        if time.is_none() {
-            return Err(missing("set load.columns.time to the column with each request's time"));
-        }
-        let is_ours = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
-        let ours = |name| find_column(header, &[name]).filter(|_| is_ours);
-        Ok(Self {
-            time,
-            input: column(&named.input_tokens, INPUT)?,
-            output: column(&named.output_tokens, OUTPUT)?,
-            request: column(&named.request, &[])?.or(ours("request")),
-            blocks: find_column(header, &["hash_ids"]),
-            asked_input: ours("asked_input_tokens").filter(|_| named.input_tokens.is_none()),
-            asked_output: ours("asked_output_tokens").filter(|_| named.output_tokens.is_none()),
-            phase: ours("phase"),
-            endpoint: ours("endpoint"),
-            weight: ours("weight"),
-            turn: ours("turn"),
-        })
+pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, String> {
+    let missing = |what: &str| format!("{what}; its columns are {}", quoted_list(header));
+    let column = |name: &Option<String>, usual: &[&str]| match name {
+        None => Ok(find_column(header, usual)),
+        Some(name) => find_column(header, &[name])
+            .map(Some)
+            .ok_or_else(|| missing(&format!("it has no column {}", quoted(name)))),
+    };
+    let time = column(&named.time, &[])?.or_else(|| usual_time_column(header));
+    if time.is_none() {
+        return Err(missing("set load.columns.time to the column with each request's time"));
     }
+    let is_ours = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
+    let ours = |name| find_column(header, &[name]).filter(|_| is_ours);
+    Ok(enum_map! {
+        Field::Time => time,
+        Field::Input => column(&named.input_tokens, INPUT)?,
+        Field::Output => column(&named.output_tokens, OUTPUT)?,
+        Field::Request => column(&named.request, &[])?.or(ours("request")),
+        Field::Blocks => find_column(header, &["hash_ids"]),
+        Field::AskedInput => ours("asked_input_tokens").filter(|_| named.input_tokens.is_none()),
+        Field::AskedOutput => ours("asked_output_tokens").filter(|_| named.output_tokens.is_none()),
+        Field::Phase => ours("phase"),
+        Field::Endpoint => ours("endpoint"),
+        Field::Weight => ours("weight"),
+        Field::Turn => ours("turn"),
+    })
+}
 
-    /// Microseconds in 1 of the time column, where its name or a well-known format says.
-    pub fn time_unit_us(&self, header: &[String]) -> Option<f64> {
-        let is =
-            |column: Option<usize>, name| column.is_some_and(|at| same_name(&header[at], name));
-        let is_mooncake = is(self.time, "timestamp") && is(self.input, "input_length");
-        let is_burstgpt = is(self.time, "timestamp") && is(self.input, "Request tokens");
-        unit_in_name(&header[self.time?])
-            .or(is_mooncake.then_some(1e3))
-            .or(is_burstgpt.then_some(1e6))
-    }
+/// Microseconds in 1 of the time column, where its name or a well-known format says.
+pub fn time_unit_us(columns: &Columns, header: &[String]) -> Option<f64> {
+    let is = |column: Option<usize>, name| column.is_some_and(|at| same_name(&header[at], name));
+    // Its other names are common in logs that count in seconds.
+    let is_mooncake = columns[Field::Blocks].is_some()
+        && is(columns[Field::Time], "timestamp")
+        && is(columns[Field::Input], "input_length");
+    let is_burstgpt =
+        is(columns[Field::Time], "timestamp") && is(columns[Field::Input], "Request tokens");
+    unit_in_name(&header[columns[Field::Time]?])
+        .or(is_mooncake.then_some(1e3))
+        .or(is_burstgpt.then_some(1e6))
 }

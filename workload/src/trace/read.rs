@@ -1,8 +1,10 @@
 //! Reads a trace file of any format into sorted rows.
 
+use common::Micros;
 use common::plan::{self, Api, Plan};
+use enum_map::{Enum, EnumMap};
 
-use super::columns::{Columns, FIELD_COUNT, Fields};
+use super::columns::{self, Columns, Field};
 use super::store::{Sorter, Store};
 use super::time::Clock;
 use super::{BLOCK_TOKENS, Row};
@@ -35,7 +37,7 @@ pub fn read(
         }
     } else {
         let Some(header) = header(&source, &trace.columns) else {
-            let cause = Columns::find(&Header::guess(&source), &trace.columns).err();
+            let cause = columns::find(&Header::guess(&source), &trace.columns).err();
             return Err(origin.error(cause.unwrap_or_default()));
         };
         reader = RowReader::new(origin, trace, plan, &header.names, header.notation(), notes)?;
@@ -47,15 +49,18 @@ pub fn read(
     if reader.rows == 0 {
         return Err(reader.remarks.nothing_left(origin));
     }
+    let (rows, span) = (reader.rows, Micros(reader.latest_us.abs_diff(reader.earliest_us)));
+    let noun = if rows == 1 { "request" } else { "requests" };
+    notes.push(origin.note(&format!("read as {rows} {noun} over {span}")));
     notes.extend(reader.remarks.notes(origin));
     Ok((reader.sorter.finish().map_err(Error::Spool)?, reader.earliest_us))
 }
 
 /// A title such as `Date,2024-05-12` also names a time, so a row with lengths too comes first.
 fn header(source: &Source, named: &plan::TraceColumns) -> Option<Header> {
-    let has_lengths = |columns: Columns| columns.input.or(columns.output).is_some();
-    Header::find(source, |names| Columns::find(names, named).is_ok_and(has_lengths))
-        .or_else(|| Header::find(source, |names| Columns::find(names, named).is_ok()))
+    let has_lengths = |columns: Columns| columns[Field::Input].or(columns[Field::Output]).is_some();
+    Header::find(source, |names| columns::find(names, named).is_ok_and(has_lengths))
+        .or_else(|| Header::find(source, |names| columns::find(names, named).is_ok()))
 }
 
 struct RowReader<'a> {
@@ -68,6 +73,7 @@ struct RowReader<'a> {
     /// In a run's own records, the endpoint whose requests are replayed.
     endpoint: Option<String>,
     earliest_us: i64,
+    latest_us: i64,
     rows: u64,
     sorter: Sorter,
     remarks: Remarks,
@@ -83,10 +89,10 @@ impl<'a> RowReader<'a> {
         notes: &mut Vec<String>,
     ) -> Result<Self, Error> {
         let named = &trace.columns;
-        let mut columns = Columns::find(header, named).map_err(|cause| origin.error(cause))?;
+        let mut columns = columns::find(header, named).map_err(|cause| origin.error(cause))?;
         let lengths = [
-            ("input_tokens", columns.input.or(columns.asked_input)),
-            ("output_tokens", columns.output.or(columns.asked_output)),
+            ("input_tokens", columns[Field::Input].or(columns[Field::AskedInput])),
+            ("output_tokens", columns[Field::Output].or(columns[Field::AskedOutput])),
         ];
         for (key, _) in lengths.iter().filter(|(_, column)| column.is_none()) {
             notes.push(origin.note(&format!(
@@ -96,7 +102,7 @@ impl<'a> RowReader<'a> {
         }
         if plan.endpoints.iter().all(|endpoint| endpoint.api == Api::OpenaiEmbeddings) {
             // Embeddings have no output, so none is no sign of failure.
-            columns.output = None;
+            columns[Field::Output] = None;
         }
         let unit_us = named.time_unit.map(|unit| unit.0 as f64);
         Ok(Self {
@@ -107,20 +113,21 @@ impl<'a> RowReader<'a> {
             notation,
             clock: Clock::new(
                 unit_us,
-                columns.time_unit_us(header),
+                columns::time_unit_us(&columns, header),
                 named.time_format.clone(),
                 notation,
             ),
             endpoint: None,
             earliest_us: i64::MAX,
+            latest_us: i64::MIN,
             rows: 0,
             sorter: Sorter::new().map_err(Error::Spool)?,
             remarks: Remarks::default(),
         })
     }
 
-    fn take(&mut self, line: u64, cells: [&str; FIELD_COUNT]) -> Result<(), Error> {
-        let row = self.row(line, Fields::from_array(cells));
+    fn take(&mut self, line: u64, cells: [&str; Field::LENGTH]) -> Result<(), Error> {
+        let row = self.row(line, EnumMap::from_array(cells));
         if let Some(row) = row.map_err(|cause| self.origin.error_at(line, cause))? {
             self.rows += 1;
             self.sorter.push(&row).map_err(Error::Spool)?;
@@ -128,35 +135,36 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    fn row(&mut self, line: u64, cells: Fields<&str>) -> Result<Option<Row>, String> {
-        let is_ours = self.columns.phase.is_some();
+    fn row(&mut self, line: u64, cells: EnumMap<Field, &str>) -> Result<Option<Row>, String> {
+        let is_ours = self.columns[Field::Phase].is_some();
         if is_ours && let Some(remark) = self.reason_to_skip_record(&cells) {
             self.remarks.add(line, remark);
             return Ok(None);
         }
-        if cells.weight.parse().is_ok_and(|weight: f64| weight > 1.0) {
+        if cells[Field::Weight].parse().is_ok_and(|weight: f64| weight > 1.0) {
             self.remarks.add(line, "records are a sample, so the replay is lighter than the run");
         }
-        let time_us = self.clock.read(cells.time)?;
+        let time_us = self.clock.read(cells[Field::Time])?;
         self.earliest_us = self.earliest_us.min(time_us);
+        self.latest_us = self.latest_us.max(time_us);
 
         let tokens = |asked, counted| -> Result<_, String> {
             Ok(self.notation.tokens(asked)?.or(self.notation.tokens(counted)?))
         };
         // What a later turn asked for leaves out the conversation before it.
-        let input_tokens = match cells.turn {
-            "" | "0" => tokens(cells.asked_input, cells.input)?,
-            _ => tokens(cells.input, cells.asked_input)?,
+        let input_tokens = match cells[Field::Turn] {
+            "" | "0" => tokens(cells[Field::AskedInput], cells[Field::Input])?,
+            _ => tokens(cells[Field::Input], cells[Field::AskedInput])?,
         };
-        let output_tokens = tokens(cells.asked_output, cells.output)?;
+        let output_tokens = tokens(cells[Field::AskedOutput], cells[Field::Output])?;
         let lacks =
             |column: Option<usize>, tokens: Option<u32>| column.is_some() && tokens.is_none();
         if !is_ours && output_tokens == Some(0) {
             self.remarks.add(line, "failed requests, with 0 output tokens, are left out");
             return Ok(None);
         } else if !is_ours
-            && (lacks(self.columns.input, input_tokens)
-                || lacks(self.columns.output, output_tokens))
+            && (lacks(self.columns[Field::Input], input_tokens)
+                || lacks(self.columns[Field::Output], output_tokens))
         {
             self.remarks.add(line, "requests with an empty token count are left out");
             return Ok(None);
@@ -167,22 +175,22 @@ impl<'a> RowReader<'a> {
             time_us,
             input_tokens: input_tokens.map(|tokens| tokens.max(1)),
             output_tokens: output_tokens.filter(|&tokens| tokens > 0),
-            request_type: self.request_type(line, cells.request)?,
-            blocks: blocks(cells.blocks, input_tokens)?,
+            request_type: self.request_type(line, cells[Field::Request])?,
+            blocks: blocks(cells[Field::Blocks], input_tokens)?,
         }))
     }
 
-    fn reason_to_skip_record(&mut self, cells: &Fields<&str>) -> Option<&'static str> {
-        if !["measured", "warmup"].contains(&cells.phase) {
+    fn reason_to_skip_record(&mut self, cells: &EnumMap<Field, &str>) -> Option<&'static str> {
+        if !["measured", "warmup"].contains(&cells[Field::Phase]) {
             return Some("probe and baseline requests are left out");
         }
-        let endpoint = self.endpoint.get_or_insert_with(|| cells.endpoint.into());
-        (endpoint != cells.endpoint)
+        let endpoint = self.endpoint.get_or_insert_with(|| cells[Field::Endpoint].into());
+        (endpoint != cells[Field::Endpoint])
             .then_some("requests to all but the first endpoint are left out")
     }
 
     fn request_type(&mut self, line: u64, name: &str) -> Result<Option<usize>, String> {
-        if self.columns.request.is_none() {
+        if self.columns[Field::Request].is_none() {
             return Ok(None);
         }
         let requests = &self.plan.requests;

@@ -73,6 +73,12 @@ fn rows_are_conversations_where_they_can_be_and_bodies_where_they_must() {
         ),
         (tools.replacen('{', r#"{"id":1,"expected":"x","#, 1), format!("{tools}/99")),
         (r#"{"top_p":1,"prompt":"q"}"#.into(), format!(r#"{{"top_p":1,"messages":[{user}]}}/99"#)),
+        (r#"{"input":"1+1","reasoning":"add them","answer":"2"}"#.into(), "1+1/99".into()),
+        (r#"{"prompt":"hi","params":{"temperature":0.2}}"#.into(), "hi/99".into()),
+        (
+            r#"{"input":"q","thinking":"hm","reasoning":{"effort":"low"}}"#.into(),
+            r#"{"input":"q","reasoning":{"effort":"low"}}/99"#.into(),
+        ),
         (image.into(), format!("{image}/99")),
         (gemini.into(), format!("{gemini}/6")),
     ];
@@ -142,5 +148,29 @@ fn a_bad_dataset_is_refused_with_its_line() {
         ("a.parquet", b"PAR1\0\0", "not UTF-8 text"),
     ] {
         assert_says(&refusal(&dataset(name, content).1), cause);
+    }
+}
+
+#[test]
+fn a_stray_quote_does_not_merge_rows() {
+    for (name, delimiter) in [("a.tsv", "\t"), ("a.csv", ",")] {
+        let stray = "prompt|id\n\"To be|1\nplain|2\na 5\" nail|3".replace('|', delimiter);
+        let message = refusal(&dataset(name, stray).1);
+        assert_says(&message, "line 2: a quote opens a cell here and closes in mid-cell on line 4");
+        let proper = "prompt|id\n\"a\n\"\"b\"\" c\"|\"1\n2\"\na 5\" nail|3".replace('|', delimiter);
+        assert_eq!(shown(&dataset(name, proper).1, 2), ["a\n\"b\" c/99", "a 5\" nail/99"]);
+    }
+}
+
+#[test]
+fn types_share_one_reading_of_a_file_unless_their_options_differ() {
+    let (_directory, mut plan) = dataset("a.csv", "prompt,answer\n,1\nq,2");
+    plan.requests = vec![plan.requests[0].clone(); 600];
+    assert_eq!(open(&plan).notes().len(), 1);
+    assert_eq!(shown(&plan, 600), ["q/99"; 600]);
+    plan.requests.truncate(2);
+    plan.requests[1].checks.expected = true;
+    for job in jobs(&plan, 2) {
+        assert_eq!(job.turns[0].expected(), ["", "2"][job.request_type as usize]);
     }
 }

@@ -86,3 +86,44 @@ fn what_cannot_be_known_is_never_zero() {
     assert_eq!((unpriced.total.requests, unpriced.total.expected_cost_usd), (Some(2000), None));
     assert_says(&unpriced.to_string(), "\"two\" is unknown: it has no price");
 }
+
+#[test]
+fn every_reply_that_is_asked_for_is_counted() {
+    let worst = |plan: &Plan| estimate(plan, &[]).total.worst_case_cost_usd.unwrap();
+    let mut plan = priced();
+    plan.endpoints[0].body.insert("best_of".into(), 1.into());
+    plan.requests[0].body.insert("n".into(), 1.into());
+    let single = worst(&plan);
+    plan.endpoints[0].body.insert("best_of".into(), 5.into());
+    assert_eq!(counts(&estimate(&plan, &[]))[2], 250_000);
+    assert!((worst(&plan) - single - 2.0).abs() < 1e-9);
+
+    let (_directory, path) = saved("a.jsonl", r#"{"messages":[],"top_p":1,"best_of":3}"#);
+    plan.requests[0].input = Input::Dataset(common::plan::Dataset { path, ..Default::default() });
+    plan.endpoints[0].body.clear();
+    assert_eq!(counts(&estimate(&plan, &[]))[2], 150_000);
+}
+
+#[test]
+fn the_responses_api_writes_up_to_16_tokens_however_few_are_asked_for() {
+    let mut plan = priced();
+    plan.endpoints[0].api = common::plan::Api::OpenaiResponses;
+    plan.requests[0].output_tokens = Distribution::Fixed(1);
+    plan.requests[0].turns = Some(Distribution::Fixed(2));
+    assert_eq!(counts(&estimate(&plan, &[])), [2000, (100 + 216) * 1000, 32_000]);
+}
+
+#[test]
+fn a_cap_says_which_models_borrow_the_endpoint_s_price() {
+    let mut plan = priced();
+    plan.requests[0].model = Some("large".into());
+    let mut target = plan.endpoints[0].default_target.clone();
+    plan.endpoints[0].regional_targets.insert("us".into(), target.clone());
+    target.model = "large".into();
+    plan.endpoints[0].regional_targets.insert("eu".into(), target.clone());
+    assert_eq!(open(&plan).notes(), [""; 0]);
+    plan.max_spend = Some(Money::from_usd(5.0));
+    assert_says(&open(&plan).notes()[0], "request type \"in100\": max_spend counts its own model");
+    plan.requests[0].price = target.price;
+    assert_says(&open(&plan).notes()[0], "region \"eu\": max_spend counts its own model");
+}

@@ -56,7 +56,7 @@ fn every_spelling_of_a_trace_gives_the_same_jobs() {
         AZURE.replace("2023-11-16 18:15:48", "2023-11-16T20:15:48+02:00"),
         "Time (s);Prompt Tokens;Completion Tokens\n7,5;2500;20\n10;300;30\n6,0;100,0;10".into(),
         "ts,tokens_in,tokens_out\n1700000000000,100,10\n1700000001500,2500,20\n1700000004000,300,30".into(),
-        r#"[{"timestamp": 0, "input_length": 100, "output_length": 10},
+        r#"[{"timestamp": 0, "input_length": 100, "output_length": 10, "hash_ids": [1]},
             {"timestamp": "1500", "input_length": 2500.0,
              "output_length": 20}, {"output_length": 30, "input_length": 300, "timestamp": 4e3}]"#.into(),
     ];
@@ -200,4 +200,13 @@ fn the_estimate_walks_the_trace() {
     assert_eq!(total(&azure.plan), [3, 2900, 60]);
     azure.plan.load.shape.requests = Some(2);
     assert_eq!(total(&azure.plan), [2, 2600, 30]);
+}
+
+#[test]
+fn a_log_with_mooncake_s_names_is_not_taken_for_milliseconds() {
+    let log = "timestamp,input_length,output_length\n0.0,1,2\n10.5,3,4\n60.0,5,6";
+    assert_says(&refusal(&replay(log).plan), "line 2: the time \"0.0\" has no unit");
+    let seconds = replay_with(log, |trace| trace.columns.time_unit = Some(Micros::SECOND));
+    assert_eq!(seconds.rows(), [(0, 1, 2), (10_500, 3, 4), (60_000, 5, 6)]);
+    assert_says(&seconds.notes(), &format!("read as 3 requests over {}", Micros::from_secs(60)));
 }
