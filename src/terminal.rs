@@ -10,9 +10,7 @@ pub fn print(text: impl Display) {
 
 /// Anything else, on standard error. It may quote a file or a server, so control characters go.
 pub fn say(text: impl Display) {
-    let text = text
-        .to_string()
-        .replace(|character: char| character.is_control() && character != '\n', " ");
+    let text = text.to_string().lines().map(common::plain).collect::<Vec<_>>().join("\n");
     let _ = writeln!(std::io::stderr(), "{}", text.trim_end());
 }
 

@@ -5,7 +5,9 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::plan::{LatencyLimit, Slo, TotalsSlo};
-use crate::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, ratio};
+use crate::{
+    Count, ErrorKind, Histogram, Metric, Micros, Money, RunLog, Share, Span, StepLog, Tally, ratio,
+};
 
 /// In rising order of how bad it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -93,9 +95,32 @@ pub fn short_replies(tally: &Tally) -> Option<f64> {
         .filter(|&share| share < 0.5)
 }
 
-/// The most of a load's time that outages may take. A closed loop sends less during one, and no
-/// request records what it left out.
-pub const MOST_OUTAGE: f64 = 0.1;
+/// The share of these steps' measured time that outages took, if it is too much to judge them.
+pub fn long_outage<'a>(log: &RunLog, steps: impl IntoIterator<Item = &'a StepLog>) -> Option<f64> {
+    const MOST: f64 = 0.1;
+    let mut outages = log.outages.clone();
+    outages.sort_by_key(|outage| outage.from);
+    let (mut out, mut whole) = (0, 0);
+    for StepLog { step, clock, ended, .. } in steps {
+        let stages = step.shape.stages.iter().zip(step.shape.stage_spans());
+        for (_, offsets) in stages.filter(|(stage, _)| !stage.warmup) {
+            let until = clock.run_time(offsets.until).min(ended.unwrap_or(log.now));
+            let mut rest = Span { from: clock.run_time(offsets.from), until };
+            whole += clock.unpaused(rest).0;
+            for outage in &outages {
+                out += clock.unpaused(outage.overlap(rest)).0;
+                rest.from = rest.from.max(outage.until).min(until);
+            }
+        }
+    }
+    ratio(out, whole).filter(|&share| share > MOST)
+}
+
+/// Whether a search ran this step again, as a fault of ours had spoiled it.
+pub fn was_repeated(log: &RunLog, logged: &StepLog) -> bool {
+    let next = log.steps.get(logged.step.id as usize + 1);
+    logged.trial.is_some() && next.is_some_and(|next| next.step.purpose == logged.step.purpose)
+}
 
 /// Each argument says whether the objective holds under one assumption.
 fn standing(if_lost_were_good: bool, if_lost_were_bad: bool, from_due: bool) -> Standing {

@@ -14,6 +14,8 @@ use crate::slices::{SLICES, Slice};
 
 /// Numbers of batches, each with the highest correlation of neighbouring slices that allows it.
 const BATCHES: [(usize, f64); 3] = [(10, 0.1), (5, 0.4), (4, f64::INFINITY)];
+/// An interval wider than this factor says nothing. A figure near zero gives one.
+const WIDEST_FACTOR: f64 = 1000.0;
 /// A histogram's own resolution.
 const LEAST_RELATIVE_ERROR: f64 = 0.0005;
 
@@ -123,6 +125,7 @@ impl Change {
             let spread = StudentsT::new(0.0, 1.0, freedom.min(1000.0)).ok()?;
             Some(spread.inverse_cdf(1.0 - doubt / 2.0) * variance.sqrt())
         });
+        let margin = margin.filter(|margin| figure.is_share() || margin.exp() < WIDEST_FACTOR);
         let shifted = |by: f64| match figure.is_share() {
             true => (other.value - base.value + by).clamp(-1.0, 1.0),
             false if other.value == base.value => by.exp_m1(),

@@ -54,6 +54,13 @@ pub struct Ruling {
 }
 
 impl Limit {
+    /// Latencies are of successes only, so any gate also needs a limit on errors.
+    pub(crate) fn with_error_rate(limits: &[Self]) -> Vec<Self> {
+        let implied = Self { figure: Figure::ErrorRate, allowed: 0.01 };
+        let is_needed = !limits.is_empty() && limits.iter().all(|it| it.figure != implied.figure);
+        limits.iter().cloned().chain(is_needed.then_some(implied)).collect()
+    }
+
     /// `doubt` is the chance of taking noise for a change, in each ruling.
     pub(crate) fn rule(&self, runs: [&Run; 2], pairs: &[Pair], doubt: f64) -> Vec<Ruling> {
         let ruling = |load, (verdict, reason)| Ruling {
@@ -92,7 +99,10 @@ impl Limit {
             return (Verdict::Undecided, reason.into());
         };
         let Some(interval) = change.interval else {
-            return (Verdict::Undecided, "too few samples: run for longer".into());
+            return (
+                Verdict::Undecided,
+                "too few samples, or too near zero: run for longer".into(),
+            );
         };
         let [found, limit] =
             [change.estimate, self.allowed * figure.worse()].map(|it| describe_change(figure, it));
@@ -101,7 +111,7 @@ impl Limit {
         match (is_past(change.estimate), change.is_real()) {
             (true, true) => (Verdict::Regression, format!("{found} is past {limit}")),
             (true, false) => (
-                Verdict::Pass,
+                if is_past(change.estimate / 2.0) { Verdict::Undecided } else { Verdict::Pass },
                 format!("{found} is past {limit}, but may be noise ({noise}): run for longer"),
             ),
             (false, _) if interval.into_iter().any(is_past) => {

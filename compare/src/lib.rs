@@ -100,6 +100,7 @@ pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comp
 
 impl Comparison {
     fn new(base: &Run, others: &[Run], figures: &[Figure], limits: &[Limit]) -> Self {
+        let limits = Limit::with_error_rate(limits);
         let pairs: usize = others.iter().map(|other| base.matches(other).0.len()).sum();
         let doubt_of_each = DOUBT / (pairs * limits.len()).max(1) as f64;
         let pairing = |other: &Run| {

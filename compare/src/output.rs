@@ -1,6 +1,7 @@
 //! A comparison as text, Markdown and JSON.
 
-use common::{Micros, Money};
+use common::{Micros, Money, plain};
+use report::escape_markdown as escaped;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -52,7 +53,7 @@ fn cells(&Row { figure, base, value, change, .. }: &Row) -> [String; 6] {
     let absent = || "-".to_owned();
     let interval = change.map(|change| match change.interval {
         Some(interval) => describe_interval(figure, interval),
-        None => "too few samples".into(),
+        None => "unknown".into(),
     });
     let direction = change
         .filter(|change| change.is_real())
@@ -111,19 +112,6 @@ impl Pairing {
     }
 }
 
-/// One line that cannot move a cursor or reorder what surrounds it.
-fn plain(text: &str) -> String {
-    let reorders = |letter| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|letter: char| letter.is_control() || reorders(letter), "\u{fffd}")
-}
-
-/// A code span, inside which Markdown gives nothing a meaning, not even a URL or a mention.
-fn literal(text: &str) -> String {
-    let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run + 1);
-    format!("{fence} {} {fence}", plain(text))
-}
-
 fn aligned(rows: &[[String; 6]]) -> Vec<String> {
     let widths: [usize; 6] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
@@ -168,7 +156,7 @@ impl Comparison {
         let blocks = self.blocks().map(|block| match block {
             Block::Heading(text) => format!("### {}\n", escaped(&text)),
             Block::Sentence(text) => format!("{}\n", escaped(&text)),
-            Block::Items(items) => items.iter().map(|it| format!("- {}\n", literal(it))).collect(),
+            Block::Items(items) => items.iter().map(|it| format!("- {}\n", escaped(it))).collect(),
             Block::Table(rows) => {
                 let mut lines: Vec<_> =
                     rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
@@ -183,13 +171,4 @@ impl Comparison {
     pub fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
     }
-}
-
-/// A sentence in which each word that is more than letters and digits is a code span.
-fn escaped(sentence: &str) -> String {
-    let words = sentence.split(' ').map(|word| {
-        let is_simple = word.trim_end_matches(['.', ':', ',']).chars().all(char::is_alphanumeric);
-        if is_simple { word.into() } else { literal(word) }
-    });
-    words.collect::<Vec<_>>().join(" ")
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use common::judge::was_repeated;
 use common::{Purpose, StepLog};
 use journal::{Contents, Reader};
 use serde_json::Value;
@@ -73,7 +74,7 @@ impl Run {
         let Contents { state, timeline, .. } = reader.contents()?;
         let (endpoints, log) = (&state.spec.plan.endpoints, &state.log);
         let mut slicers = BTreeMap::new();
-        for logged in log.steps.iter().filter(|logged| logged.step.is_load()) {
+        for logged in log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it)) {
             for endpoint in 0..endpoints.len() as u32 {
                 let mut slicer = Slicer::new(logged, log.now);
                 let its_own = timeline.iter().filter(|it| it.lane.endpoint == endpoint);

@@ -96,7 +96,8 @@ impl Queue {
             let comparison = Comparison::new(&self.run(seed), &[other], &FIGURES, &limits);
             fired += u32::from(comparison.verdict == Verdict::Regression);
             for (place, row) in comparison.others[0].loads[0].figures.iter().enumerate() {
-                let [low, high] = row.change.unwrap().interval.unwrap();
+                // No interval makes no claim.
+                let [low, high] = row.change.unwrap().interval.unwrap_or([-1.0, f64::INFINITY]);
                 covered[place] += u32::from((low..=high).contains(&truths[place]));
             }
         }
@@ -193,8 +194,39 @@ fn differing_labels_come_first_and_stay_text() {
     };
     let other = run("<b>", "`<img>\n\x1b[2J", 2);
     let comparison = Comparison::new(&run("a", "H100", 1), &[other], &FIGURES, &[]);
-    let label = "labels.gpu: H100 → `<img>\u{fffd}\u{fffd}[2J";
+    let label = "labels.gpu: H100 → `<img> \u{fffd}[2J";
     assert!(comparison.text().ends_with(&format!("differ:\n  {label}\n  cache: 1 → 2\n")));
-    assert!(comparison.markdown().starts_with("### ` <b> ` against a\n"));
-    assert!(comparison.markdown().contains(&format!("- `` {label} ``\n")));
+    assert!(comparison.markdown().starts_with("### \\<b\\> against a\n"));
+    assert!(comparison.markdown().contains("H100 → \\`\\<img\\> \u{fffd}\\[2J\n"));
+}
+
+/// A run whose `figure` is changed by `value`, with a standard error of `noise`.
+fn altered(figure: Figure, value: impl Fn(f64) -> f64, noise: f64) -> Run {
+    let mut run = BUSY.run(1);
+    let (_, estimate) = run.loads[0].estimates.iter_mut().find(|it| it.0 == figure).unwrap();
+    estimate.value = value(estimate.value);
+    estimate.error.as_mut().unwrap().size = noise;
+    run
+}
+
+#[test]
+fn a_broken_endpoint_does_not_pass_on_its_survivors() {
+    let (base, broken) = (BUSY.run(1), || altered(Figure::ErrorRate, |_| 0.89, 0.01));
+    assert_eq!(verdict(&base, broken(), "e2e.p95=10%"), Verdict::Regression);
+    assert_eq!(verdict(&base, broken(), "error_rate=95%"), Verdict::Pass);
+    assert_eq!(Comparison::new(&base, &[broken()], &FIGURES, &[]).verdict, Verdict::NoGate);
+}
+
+#[test]
+fn noise_excuses_no_more_than_twice_the_limit() {
+    let slower = |by: f64| altered(FIGURES[0], |mean| mean * by, 0.3);
+    assert_eq!(verdict(&BUSY.run(1), slower(1.15), "e2e.mean=10%"), Verdict::Pass);
+    assert_eq!(verdict(&BUSY.run(1), slower(1.25), "e2e.mean=10%"), Verdict::Undecided);
+}
+
+#[test]
+fn a_latency_near_zero_has_no_interval() {
+    let other = altered(FIGURES[0], |_| 0.001, 500.0);
+    let comparison = Comparison::new(&BUSY.run(1), &[other], &FIGURES, &[]);
+    assert_eq!(comparison.others[0].loads[0].figures[0].change.unwrap().interval, None);
 }

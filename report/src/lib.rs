@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use journal::Reader;
 
 use self::output::RequestRows;
+pub use self::output::escape_markdown;
 use self::records::{RecordScan, Records};
 use self::run::Run;
 use self::summary::Summary;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use common::plan::{Api, Framing, Plan, Target};
+use common::plan::{Plan, Target};
 use common::{
     Cell, Count, Lane, Micros, Presence, Purpose, RunLog, Span, StepLog, StopReason, Tally, Totals,
 };
@@ -143,13 +143,24 @@ impl Run {
         }
     }
 
-    pub fn cells(&self, phase: Phase) -> impl Iterator<Item = (&Cell, &Totals)> {
-        self.contents.state.cells.iter().filter(move |(cell, _)| self.phase(cell) == phase)
+    pub fn cells(&self, phase: Phase, scope: Scope) -> impl Iterator<Item = (&Cell, &Totals)> {
+        let steps = match scope.step {
+            Some(step) => step..step + 1,
+            None => 0..self.log().steps.len() as u32,
+        };
+        let first = |step| Cell { step, ..Cell::default() };
+        // A baseline is looked up for every type and lane, so it must not pass over the load.
+        let may_hold = move |&step: &u32| {
+            let is_load = self.step(step).is_some_and(|log| log.step.is_load());
+            is_load == matches!(phase, Phase::Warmup | Phase::Measured)
+        };
+        (steps.filter(may_hold))
+            .flat_map(move |step| self.contents.state.cells.range(first(step)..first(step + 1)))
+            .filter(move |(cell, _)| scope.has_cell(cell) && self.phase(cell) == phase)
     }
 
     pub fn tally(&self, phase: Phase, scope: Scope) -> Tally {
-        let cells = self.cells(phase).filter(|(cell, _)| scope.has_cell(cell));
-        cells.map(|(_, totals)| &totals.tally).sum()
+        self.cells(phase, scope).map(|(_, totals)| &totals.tally).sum()
     }
 
     /// Every request of the run, measured or not.
@@ -160,7 +171,7 @@ impl Run {
 
     pub fn parts(&self, scope: Scope) -> Vec<Part<'_>> {
         let Some(slice) = scope.slice else {
-            let cells = self.cells(self.shown_phase()).filter(|(cell, _)| scope.has_cell(cell));
+            let cells = self.cells(self.shown_phase(), scope);
             return cells
                 .map(|(&cell, totals)| Part {
                     step: cell.step,
@@ -229,10 +240,7 @@ impl Run {
     }
 
     pub fn is_streamed(&self, endpoint: u32, request_type: u32) -> bool {
-        let endpoint = &self.plan().endpoints[endpoint as usize];
-        self.plan().requests[request_type as usize].stream
-            && endpoint.api != Api::OpenaiEmbeddings
-            && endpoint.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json)
+        self.plan().is_streamed(endpoint as usize, &self.plan().requests[request_type as usize])
     }
 
     /// The workers that are lost and have not come back to report what they held.

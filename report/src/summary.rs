@@ -5,8 +5,8 @@ use journal::Slice;
 use serde::Serialize;
 
 use crate::figures::{
-    Baseline, Breakdown, Capacity, Contract, Drift, Figures, Group, Named, Spend, Study, StudyKind,
-    baselines, breakdowns, drifts, per,
+    Baseline, Breakdown, Capacity, Contract, Drift, Figures, Group, Named, Spend, Stall, Study,
+    StudyKind, baselines, breakdowns, drifts, per, stalls,
 };
 use crate::findings::{self, Finding};
 use crate::records::Records;
@@ -52,6 +52,7 @@ pub struct Summary {
     pub baseline: Vec<Baseline>,
     pub time_breakdown: Vec<Breakdown>,
     pub drift: Vec<Drift>,
+    pub stalls: Vec<Stall>,
     pub workers: Vec<Worker>,
     pub events: Vec<Event>,
     pub records: RecordCount,
@@ -211,6 +212,7 @@ impl Summary {
             baseline: baselines(run, examined_scope),
             time_breakdown: breakdowns(run, examined_scope),
             drift: if study.is_some() { Vec::new() } else { drifts(&figures, scope) },
+            stalls: stalls(&figures),
             study,
             workers: state.members.iter().map(Worker::from).collect(),
             events: (run.contents.events.iter())

@@ -2,15 +2,12 @@
 
 use common::judge::{self, Check, Doubt, Quantity, Standing};
 use common::plan::{Api, Pacing, TotalsSlo};
-use common::{Count, Micros, Span, StopReason, Tally, ratio};
+use common::{Micros, StopReason, Tally};
 use serde::Serialize;
 
-use crate::figures::{Figures, Group, Study, StudyKind, time_within, union};
+use crate::figures::{Figures, Group, Study, StudyKind};
 use crate::run::{Phase, Run, Scope};
 use crate::text::{self, about};
-
-/// A closed loop sends less during an outage, and no request records what it left out.
-const MOST_OUTAGE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -210,28 +207,17 @@ pub fn users_never_reached(run: &Run, group: &Group) -> Option<String> {
 }
 
 fn short_replies(tally: &Tally) -> Option<String> {
-    let share =
-        ratio(tally.counts[Count::SyntheticOutputTokens], tally.counts[Count::AskedOutputTokens])?;
-    (share < 0.5).then(|| {
+    judge::short_replies(tally).map(|share| {
         let share = text::percent(share);
         format!("replies came to {share} of the asked length, so the load was lighter than planned")
     })
 }
 
+/// A closed loop sends less during an outage, and no request records what it left out.
 fn long_outages(run: &Run, scope: Scope) -> Option<String> {
-    let outages = union(run.log().outages.iter().copied());
-    let (mut out, mut whole) = (0, 0);
     let steps = run.load_steps().filter(|log| log.step.shape.is_closed_loop());
-    for log in steps.filter(|log| scope.has_step(log.step.id)) {
-        let stages = log.step.shape.stages.iter().zip(log.step.shape.stage_spans());
-        for (_, offsets) in stages.filter(|(stage, _)| !stage.warmup) {
-            let until = log.clock.run_time(offsets.until).min(run.end_of(log));
-            let span = Span { from: log.clock.run_time(offsets.from), until };
-            out += time_within(log, span, &outages).0;
-            whole += log.clock.unpaused(span).0;
-        }
-    }
-    let share = text::percent(ratio(out, whole).filter(|&share| share > MOST_OUTAGE)?);
+    let steps = steps.filter(|log| scope.has_step(log.step.id));
+    let share = text::percent(judge::long_outage(run.log(), steps)?);
     Some(format!("some users were missing for {share} of the time, through a fault of ours"))
 }
 
@@ -343,6 +329,9 @@ fn decide_study(study: &Study) -> (Verdict, String) {
             let level = study.describe(best.level);
             let below = study.first_unmet_above(f64::MIN).filter(|step| step.level < best.level);
             let reason = match (study.kind, below) {
+                (StudyKind::Search, _) if unmet.is_some_and(|step| step.is_void) => {
+                    format!("The capacity is at least {level}.")
+                }
                 (StudyKind::Search, _) => format!("The capacity is {level}."),
                 (StudyKind::Sweep, None) => format!("The SLO is met up to {level}."),
                 (StudyKind::Sweep, Some(_)) => {

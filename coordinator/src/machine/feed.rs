@@ -56,9 +56,9 @@ impl Feed {
         let split = step.is_load() && !plan.load.replicate;
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &Lane { endpoint, region } in &step.lanes {
-            let weight = plan.load.region_weights.get(&regions[region as usize]).filter(|_| split);
+            let weight = if split { plan.load.region_weight(&regions[region as usize]) } else { 1 };
             let group = groups.entry((endpoint, (!split).then_some(region))).or_default();
-            group.push((region, weight.copied().unwrap_or(1)));
+            group.push((region, weight));
         }
         let feeds = groups.into_iter().enumerate().map(|(place, ((endpoint, _), weights))| {
             let progress = progress.get(place).copied().unwrap_or_default();

@@ -82,8 +82,7 @@ impl Machine {
         };
         let endpoints =
             plan.endpoints.iter().filter(|endpoint| !endpoint.connection.http2).count() as u64;
-        let weight =
-            |region: &String| u64::from(plan.load.region_weights.get(region).copied().unwrap_or(1));
+        let weight = |region: &String| u64::from(plan.load.region_weight(region));
         let workers = || self.members.iter().filter(|member| member.takes_work());
         workers().find_map(|member| {
             let region = &member.log.region;

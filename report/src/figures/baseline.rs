@@ -36,6 +36,16 @@ pub fn median_ms(tally: &Tally, metric: Metric) -> Option<f64> {
     percentile_ms(tally, metric, Share::P50)
 }
 
+/// Whether the prompts were about as long alone as under load. A longer one is slower by itself.
+pub fn prompts_are_alike(loaded: &Tally, alone: &Tally) -> bool {
+    const TOLERANCE: f64 = 0.25;
+    let mean = |tally: &Tally| {
+        common::ratio(tally.counts[Count::InputTokens], tally.counts[Count::Succeeded])
+    };
+    let means = mean(loaded).zip(mean(alone));
+    means.is_some_and(|(loaded, alone)| (alone - loaded).abs() <= loaded * TOLERANCE)
+}
+
 pub fn baselines(run: &Run, loaded: Scope) -> Vec<Baseline> {
     let mut baselines = Vec::new();
     for lane in run.lanes() {
@@ -50,6 +60,7 @@ pub fn baselines(run: &Run, loaded: Scope) -> Vec<Baseline> {
                 let [alone_ms, under_load_ms] =
                     [&alone, &under_load].map(|tally| median_ms(tally, metric));
                 let slowdown = under_load_ms.zip(alone_ms).and_then(|(now, alone)| per(now, alone));
+                let slowdown = slowdown.filter(|_| prompts_are_alike(&under_load, &alone));
                 Slowdown { alone_ms, under_load_ms, slowdown }
             });
             baselines.push(Baseline {

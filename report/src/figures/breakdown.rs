@@ -3,7 +3,7 @@
 use common::{Lane, Metric, Share, Tally};
 use serde::Serialize;
 
-use super::{median_ms, per, percentile_ms};
+use super::{median_ms, per, percentile_ms, prompts_are_alike};
 use crate::run::{Phase, Run, Scope};
 
 /// A delay below this is nobody's trouble.
@@ -160,7 +160,7 @@ impl Seen {
             .chain(mean_ms(loaded, Metric::ServerQueue))
             .reduce(|outside, inside| outside + inside);
         let beyond_baseline = self.mean_of_types(|_, loaded, alone| {
-            let alone = median_ms(alone, metric)?;
+            let alone = median_ms(alone, metric).filter(|_| prompts_are_alike(loaded, alone))?;
             Some(mean_ms(loaded, metric)? - alone - set_up)
         });
         // A server's own account of its prefill is exact; one of its total time may hide a queue.
@@ -176,7 +176,9 @@ impl Seen {
             Some((mean_ms(tally, Metric::E2e)? - mean_ms(tally, Metric::Ttft)?).max(0.0))
         };
         let slowed = self.mean_of_types(|_, loaded, alone| {
-            let speed = per(median_ms(alone, Metric::Tpot)?, mean_ms(loaded, Metric::Tpot)?)?;
+            let alone =
+                median_ms(alone, Metric::Tpot).filter(|_| prompts_are_alike(loaded, alone))?;
+            let speed = per(alone, mean_ms(loaded, Metric::Tpot)?)?;
             Some(generation(loaded)? * (1.0 - speed).max(0.0))
         });
         let evidence = [

@@ -1,10 +1,11 @@
 //! What was measured and how. Two runs can be compared only as far as their contracts agree.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use common::plan::{
     Api, Cache, Cancel, Checks, Distribution, Endpoint, Images, Input, JsonObject, LimitField,
-    RequestType, Target, TokenizerSource,
+    Pacing, RequestType, Target, TokenizerSource, TraceColumns,
 };
 use common::{Micros, Price, Tally};
 use serde::Serialize;
@@ -39,6 +40,8 @@ pub struct EndpointTerms {
     sampling: JsonObject,
     /// Names only, as a value may be private.
     headers: Vec<String>,
+    /// Of a custom API's template and the rules for its replies, which may be private.
+    custom_hash: Option<String>,
     http2: bool,
     connection_lifetime_s: Option<f64>,
 }
@@ -59,6 +62,9 @@ pub struct RequestTerms {
     exact_output: bool,
     system_prompt_bytes: Option<usize>,
     turns: Option<String>,
+    think_time_us: String,
+    /// Names only.
+    headers: Vec<String>,
     images: Option<Images>,
     cancel: Option<Cancel>,
     checks: Option<Checks>,
@@ -71,10 +77,19 @@ pub struct RequestTerms {
 pub struct LoadModel {
     pub pacing: String,
     pub stages: Vec<String>,
+    think_time_us: Option<String>,
+    trace: Option<TraceTerms>,
     requests: Option<u64>,
     regions: Vec<String>,
     region_mode: &'static str,
     region_weights: BTreeMap<String, u32>,
+}
+
+#[derive(Serialize)]
+pub struct TraceTerms {
+    from_s: f64,
+    until_s: Option<f64>,
+    columns: TraceColumns,
 }
 
 #[derive(Serialize)]
@@ -106,6 +121,10 @@ fn describe_distribution(distribution: Distribution) -> String {
     }
 }
 
+fn hash(value: &impl Serialize) -> String {
+    format!("{:016x}", rustc_hash::FxBuildHasher.hash_one(json!(value).to_string()))
+}
+
 fn describe_price(price: &Price) -> String {
     match price {
         Price::PerHour(hourly) => format!("{hourly} an hour"),
@@ -134,6 +153,7 @@ impl From<&Endpoint> for EndpointTerms {
             regions: regional.map(|(region, target)| (region.clone(), target.into())).collect(),
             sampling: endpoint.body.clone(),
             headers: endpoint.headers.keys().cloned().collect(),
+            custom_hash: endpoint.custom.as_ref().map(hash),
             http2: endpoint.connection.http2,
             connection_lifetime_s: endpoint.connection.lifetime.map(Micros::as_secs_f64),
         }
@@ -156,6 +176,8 @@ impl From<&RequestType> for RequestTerms {
             exact_output: request.exact_output,
             system_prompt_bytes: request.system.as_ref().map(String::len),
             turns: request.turns.map(describe_distribution),
+            think_time_us: describe_distribution(request.think_time),
+            headers: request.headers.keys().cloned().collect(),
             images: request.images,
             cancel: request.cancel,
             checks: Some(request.checks.clone()).filter(|checks| *checks != Checks::default()),
@@ -196,6 +218,20 @@ impl Contract {
             load_model: LoadModel {
                 pacing: describe_pacing(&shapes.first().unwrap_or(&shape).pacing),
                 stages: stages.collect(),
+                think_time_us: match shape.pacing {
+                    Pacing::Users { think_time, .. } => Some(describe_distribution(think_time)),
+                    _ => None,
+                },
+                trace: match &shape.pacing {
+                    Pacing::Trace { trace, .. } => Some(TraceTerms {
+                        from_s: trace.window.from.as_secs_f64(),
+                        until_s: Some(trace.window.until)
+                            .filter(|&until| until != Micros::NEVER)
+                            .map(Micros::as_secs_f64),
+                        columns: trace.columns.clone(),
+                    }),
+                    _ => None,
+                },
                 requests: shape.requests,
                 regions: run.log().regions.clone(),
                 region_mode: if load.replicate { "replicate" } else { "split" },

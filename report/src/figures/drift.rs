@@ -11,6 +11,8 @@ const PERIODS: u64 = 5;
 const SHORTEST_PERIOD: Micros = Micros::from_secs(2);
 /// The worst interval is looked for among about this many.
 const INTERVALS: usize = 100;
+/// An error rate above this is worse than any latency.
+const MANY_ERRORS: f64 = 0.05;
 
 #[derive(Serialize)]
 pub struct Drift {
@@ -19,9 +21,18 @@ pub struct Drift {
     pub endpoint: String,
     pub first: Sample,
     pub last: Sample,
-    /// The interval with the highest p95 of TTFT, or of E2E where nothing is streamed.
+    /// The interval with the most errors if any has many, or else with the highest p95 of TTFT, or
+    /// of E2E where nothing is streamed.
     pub worst: Sample,
-    pub longest_stall_ms: Option<f64>,
+}
+
+/// The longest gap inside any of an endpoint's streams.
+#[derive(Serialize)]
+pub struct Stall {
+    #[serde(skip)]
+    pub label: String,
+    pub endpoint: String,
+    pub longest_stall_ms: f64,
     /// When the request that stalled was due, if its record was kept.
     pub longest_stall_at_s: Option<f64>,
 }
@@ -61,8 +72,10 @@ impl Sample {
         })
     }
 
-    fn slowness(&self) -> f64 {
-        self.ttft_p95_ms.or(self.e2e_p95_ms).unwrap_or(0.0)
+    fn compare_badness(&self, other: &Self) -> std::cmp::Ordering {
+        let errors = |of: &Self| of.error_rate.filter(|&rate| rate > MANY_ERRORS).unwrap_or(0.0);
+        let slowness = |of: &Self| of.ttft_p95_ms.or(of.e2e_p95_ms).unwrap_or(0.0);
+        errors(self).total_cmp(&errors(other)).then(slowness(self).total_cmp(&slowness(other)))
     }
 }
 
@@ -89,19 +102,32 @@ pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
         let worst = intervals
             .chunk_by(|one, next| one.span.from.0 / width == next.span.from.0 / width)
             .filter_map(Sample::new)
-            .max_by(|one, other| one.slowness().total_cmp(&other.slowness()))?;
-        let stall = tally.latencies[Metric::Itl].exact().map(|exact| exact.max);
-        let recorded = figures.records.longest_stalls.get(&endpoint);
+            .max_by(Sample::compare_badness)?;
         Some(Drift {
             label: run.label(scope),
             endpoint: name.into(),
             first: Sample::new(&intervals[..first])?,
             last: Sample::new(&intervals[last..])?,
             worst,
-            longest_stall_ms: stall.map(Micros::as_millis_f64),
-            longest_stall_at_s: recorded
-                .filter(|(gap, _)| Some(*gap) == stall)
-                .map(|(_, due)| due.as_secs_f64()),
+        })
+    };
+    run.endpoints().filter_map(of_endpoint).collect()
+}
+
+/// Over every measured request, of all steps.
+pub fn stalls(figures: &Figures) -> Vec<Stall> {
+    let run = figures.run;
+    let of_endpoint = |(endpoint, name): (u32, &str)| {
+        let scope = Scope { endpoint: Some(endpoint), ..Scope::default() };
+        let cells = run.cells(Phase::Measured, scope);
+        let gaps = cells.filter_map(|(_, totals)| totals.tally.latencies[Metric::Itl].exact());
+        let stall = gaps.map(|exact| exact.max).max()?;
+        let recorded = figures.records.longest_stalls.get(&endpoint).filter(|it| it.0 == stall);
+        Some(Stall {
+            label: run.label(scope),
+            endpoint: name.into(),
+            longest_stall_ms: stall.as_millis_f64(),
+            longest_stall_at_s: recorded.map(|(_, due)| due.as_secs_f64()),
         })
     };
     run.endpoints().filter_map(of_endpoint).collect()

@@ -18,8 +18,7 @@ pub struct Offered {
 /// How many times over the lanes of `scope` get a stage's level.
 fn multiple(run: &Run, log: &StepLog, scope: Scope) -> f64 {
     let load = &run.plan().load;
-    let weight =
-        |region| f64::from(load.region_weights.get(run.region_name(region)).copied().unwrap_or(1));
+    let weight = |region| f64::from(load.region_weight(run.region_name(region)));
     let all_regions: f64 = run.regions().map(|(region, _)| weight(region)).sum();
     let lanes = log.step.lanes.iter().filter(|&&lane| scope.has_lane(lane));
     if load.replicate {

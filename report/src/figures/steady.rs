@@ -73,7 +73,7 @@ impl Steady {
                     interval.flow.steady_tokens as f64 * share;
             }
         }
-        for (cell, totals) in run.cells(Phase::Measured) {
+        for (cell, totals) in run.cells(Phase::Measured, Scope::default()) {
             let window =
                 windows.iter_mut().find(|each| (each.step, each.stage) == (cell.step, cell.stage));
             if let Some((all, _)) = window.and_then(|window| window.tokens.get_mut(&cell.lane)) {

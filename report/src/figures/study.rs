@@ -1,6 +1,6 @@
 //! The steps of a sweep or a search, side by side.
 
-use common::judge::Standing;
+use common::judge::{long_outage, was_repeated};
 use common::{Axis, Purpose, StepLog};
 use serde::Serialize;
 use serde::ser::SerializeMap;
@@ -36,6 +36,9 @@ pub struct StudyStep {
     /// `None` without an SLO, or while the step runs.
     pub slo: Option<Outcome>,
     pub reason: Option<String>,
+    /// A search tried it twice and could not judge it, so it bounds nothing.
+    #[serde(skip)]
+    pub is_void: bool,
     pub by_endpoint: Named<Group>,
 }
 
@@ -61,7 +64,8 @@ fn judge_step(figures: &Figures, log: &StepLog) -> Option<(Outcome, Option<Strin
         return None;
     }
     let ours = Assessment::of_load(figures, Scope { step: Some(log.step.id), ..Scope::default() });
-    let undecided = matches!(ours.standing(), Standing::Undecided(_));
+    let undecided =
+        ours.outcome() == Outcome::Undecided || long_outage(figures.run.log(), [log]).is_some();
     Some(match &log.trial {
         // A search also fails a step for what no SLO states, such as a queue that grows.
         Some(trial) if !trial.passed && !undecided => (Outcome::Missed, Some(trial.reason.clone())),
@@ -96,6 +100,7 @@ impl Study {
             common::Study::Search { axis, .. } => (StudyKind::Search, axis),
         };
         let levels: Named<_> = (run.load_steps())
+            .filter(|log| !was_repeated(run.log(), log))
             .filter_map(|log| match log.step.purpose {
                 Purpose::Load { level: Some(level) } => {
                     Some((format!("{axis}={}", round_level(level)), (level, log)))
@@ -110,7 +115,11 @@ impl Study {
             let by_endpoint = figures.split(
                 endpoints.map(|(id, name)| (name.into(), Scope { endpoint: Some(id), ..scope })),
             );
-            StudyStep { id: log.step.id, name, level, slo, reason: reason.flatten(), by_endpoint }
+            let before = log.step.id.checked_sub(1).and_then(|id| run.step(id));
+            let is_void = slo == Some(Outcome::Undecided)
+                && before.is_some_and(|before| was_repeated(run.log(), before));
+            let (id, reason) = (log.step.id, reason.flatten());
+            StudyStep { id, name, level, slo, reason, is_void, by_endpoint }
         };
         let steps: Vec<_> = levels.0.into_iter().map(step).collect();
         let knee = run.endpoints().map(|(endpoint, name)| {
@@ -141,7 +150,8 @@ impl Study {
 
     pub fn capacity(&self) -> Option<Capacity> {
         let passed_at = self.best().filter(|_| self.kind == StudyKind::Search)?.level;
-        let failed_at = self.first_unmet_above(passed_at).map(|step| step.level);
+        let failed_at =
+            self.first_unmet_above(passed_at).filter(|step| !step.is_void).map(|step| step.level);
         Some(Capacity { axis: self.axis, passed_at, failed_at })
     }
 

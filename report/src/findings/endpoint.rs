@@ -57,7 +57,7 @@ fn explain(time: &Breakdown) -> String {
         }
         Cause::Unknown => format!(
             "Whether {wait} goes to the model or to a queue is unknown: the server reports no \
-             timings, and no baseline ran (`slo.baseline = true`)."
+             timings, and no baseline ran with prompts of this length (`slo.baseline = true`)."
         ),
     }
 }
@@ -140,14 +140,13 @@ impl Findings {
                 );
                 self.warn("drift", about(&drift.label, &text));
             }
-            if let Some(stall) = drift.longest_stall_ms.filter(|&stall| stall >= STALL_MS) {
-                let when = drift
-                    .longest_stall_at_s
-                    .map(|due| format!(", in a request due at {}", at(due)));
-                let text =
-                    format!("A stream stalled for {}{}.", millis(stall), when.unwrap_or_default());
-                self.note("stall", about(&drift.label, &text));
-            }
+        }
+        for stall in summary.stalls.iter().filter(|stall| stall.longest_stall_ms >= STALL_MS) {
+            let when =
+                stall.longest_stall_at_s.map(|due| format!(", in a request due at {}", at(due)));
+            let length = millis(stall.longest_stall_ms);
+            let text = format!("A stream stalled for {length}{}.", when.unwrap_or_default());
+            self.note("stall", about(&stall.label, &text));
         }
     }
 }

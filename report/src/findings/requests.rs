@@ -1,5 +1,7 @@
 //! Findings about what became of the requests, and how they were counted and paid for.
 
+use std::collections::BTreeMap;
+
 use common::plan::Cache;
 use common::{Count, Micros, Money, StopReason, ratio};
 
@@ -219,23 +221,34 @@ impl Findings {
                 self.add(severity, "counting_method", text);
             }
         }
-        let groups =
-            summary.by_endpoint_and_request.values().flat_map(|types| types.values().zip(0..));
-        let scarce = groups.flat_map(|(group, id): (_, usize)| {
-            run.plan().requests[id].slo.latencies.iter().filter_map(move |limit| {
-                let samples = group.latency(limit.metric).count;
-                let needed = limit.percentile.samples_needed();
-                (1..needed).contains(&samples).then_some((samples, needed, limit))
-            })
+        // Each is judged by itself: a step, an endpoint or replicated lane, and a type.
+        let mut samples_of = BTreeMap::<_, u64>::new();
+        for (cell, totals) in run.cells(Phase::Measured, Scope::default()) {
+            let region = run.plan().load.replicate.then_some(cell.lane.region);
+            let judged = (cell.step, cell.lane.endpoint, region);
+            let limits = &run.plan().requests[cell.request_type as usize].slo.latencies;
+            for (place, limit) in limits.iter().enumerate() {
+                *samples_of.entry((judged, cell.request_type as usize, place)).or_default() +=
+                    totals.tally.latencies[limit.metric].count();
+            }
+        }
+        let scarce = samples_of.into_iter().filter_map(|(((step, ..), id, place), samples)| {
+            let limit = &run.plan().requests[id].slo.latencies[place];
+            let needed = limit.percentile.samples_needed();
+            let label = match &summary.study {
+                Some(study) => study.steps.iter().find(|it| it.id == step)?.name.as_str(),
+                None => "",
+            };
+            (1..needed).contains(&samples).then_some((samples, needed, limit, label))
         });
-        if let Some((samples, needed, limit)) = scarce.min_by_key(|(samples, ..)| *samples) {
+        if let Some((samples, needed, limit, label)) = scarce.min_by_key(|(samples, ..)| *samples) {
             let text = format!(
                 "Too few samples: {}.p{} was judged on {samples}, and below {needed} it is \
                  simply the slowest.",
                 limit.metric,
                 limit.percentile.as_percent()
             );
-            self.warn("too_few_samples", text);
+            self.warn("too_few_samples", about(label, &text));
         }
         if overall.resent > 0 {
             let resent = counted(overall.resent, "request");

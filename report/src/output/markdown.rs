@@ -9,7 +9,7 @@ use crate::text::{about, plain};
 const MOST_ROWS: usize = 40;
 
 /// Text that makes no markup, link or mention.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let text = plain(text);
     let mut escaped = String::new();
     for (at, c) in text.char_indices() {

@@ -18,3 +18,5 @@ pub use self::page::html;
 pub use self::requests::RequestRows;
 pub use self::spreadsheet::{summary_csv, timeline_csv};
 pub use self::terminal::terminal;
+
+pub use self::markdown::escape as escape_markdown;

@@ -15,6 +15,7 @@ const GAP: &str = "  ";
 const MOST_ROWS: usize = 16;
 const MOST_LINES_OF_TEXT: usize = 8;
 const NARROWEST_WORDS: usize = 6;
+const NARROWEST_WRAPPED: usize = 40;
 
 /// The parameters of an SGR escape sequence.
 type Style = &'static str;
@@ -70,7 +71,7 @@ impl Screen {
         };
         let mut lines =
             vec![lay_out(&mut table.columns.iter().map(|column| (column.heading, Some(DIM))))];
-        lines.extend(table.rows.iter().map(|row| {
+        for row in &table.rows {
             let style = |cell| {
                 row.outcome_of(cell).map(|outcome| match outcome {
                     Outcome::Met => GREEN,
@@ -78,8 +79,24 @@ impl Screen {
                     Outcome::Missed => RED,
                 })
             };
-            lay_out(&mut row.cells.iter().map(|cell| (cell.as_str(), style(cell))))
-        }));
+            // Sentences in a wide last column go on below, since a cut would lose their sense.
+            let last = widths.len() - 1;
+            let wrapped = match table.columns[last].is_words && widths[last] >= NARROWEST_WRAPPED {
+                true => wrap(
+                    &shorten(&row.cells[last], widths[last] * MOST_LINES_OF_TEXT),
+                    widths[last],
+                ),
+                false => vec![row.cells[last].clone()],
+            };
+            let mut wrapped = wrapped.iter().map(String::as_str);
+            let cells = row.cells[..last].iter().map(String::as_str).chain(wrapped.next());
+            lines.push(lay_out(&mut cells.map(|cell| (cell, style(cell)))));
+            for more in wrapped {
+                lines.push(lay_out(
+                    &mut std::iter::repeat_n("", last).chain([more]).map(|cell| (cell, None)),
+                ));
+            }
+        }
         self.heading(&table.title);
         lines.iter().for_each(|line| self.line(line));
         if let Some(note) = &table.note {

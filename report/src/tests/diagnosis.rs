@@ -128,3 +128,55 @@ fn what_could_mislead_is_said() {
     assert_says(&run.findings("too_few_samples"), "ttft.p95 was judged on 10");
     assert_eq!(run.json()["contract"]["counting_method"], "usage+events");
 }
+
+#[test]
+fn longer_prompts_than_the_baseline_had_are_not_a_queue() {
+    let loaded = |input| {
+        let alone = Fixture::new(users(1.0)).with(from(BASELINE, 0, 200));
+        alone.with(Requests { input, ..from(LOAD, 0, 2000) })
+    };
+    assert_eq!(causes(&loaded(500)), [Queueing]);
+    assert_eq!(causes(&loaded(4000)), [Unknown]);
+    assert_eq!(loaded(4000).json()["baseline"][0]["ttft"]["slowdown"], Value::Null);
+}
+
+#[test]
+fn the_worst_interval_is_one_where_everything_failed() {
+    let half = Requests { count: 9, ..requests() };
+    let run = Fixture::new(users(1.0))
+        .with(half.clone())
+        .with(Requests { first: secs(10), ..failures(50, ErrorKind::ServerError, "") })
+        .with(Requests { first: secs(11), ttft: ms(500), ..half });
+    let worst = &run.json()["drift"][0]["worst"];
+    assert_eq!([&worst["from_s"], &worst["error_rate"]], [10.0, 1.0]);
+}
+
+#[test]
+fn the_contract_tells_apart_runs_that_differ() {
+    use common::plan::{Trace, TraceColumns};
+    fn replay(plan: &mut Plan, from_s: u64, time: &str) {
+        let columns = TraceColumns { time: Some(time.into()), ..TraceColumns::default() };
+        let trace = Trace { path: "log".into(), speed: 1.0, window: span(from_s, 9), columns };
+        plan.load.shape.pacing = Pacing::Trace { trace, max_in_flight: None };
+    }
+    fn custom(plan: &mut Plan, template: &str) {
+        let api = serde_json::json!({ "template": template, "framing": "sse", "text_pointer": "" });
+        plan.endpoints[0].custom = serde_json::from_value(api).unwrap();
+    }
+    let changes: [fn(&mut Plan); 8] = [
+        |_| {},
+        |plan| replay(plan, 0, "a"),
+        |plan| replay(plan, 1, "a"),
+        |plan| replay(plan, 0, "b"),
+        |plan| custom(plan, "a"),
+        |plan| custom(plan, "b"),
+        |plan| plan.requests[0].think_time = Distribution::Fixed(5),
+        |plan| drop(plan.requests[0].headers.insert("x-tier".into(), "gold".into())),
+    ];
+    let contracts = changes.map(|change| {
+        let mut run = Fixture::new(users(1.0)).with(requests());
+        change(run.plan());
+        run.json()["contract"].to_string()
+    });
+    assert_eq!(std::collections::BTreeSet::from(contracts).len(), changes.len());
+}

@@ -82,3 +82,39 @@ fn a_search_gives_its_bracket_and_the_figures_of_its_capacity() {
     assert_eq!(json["by_worker"]["a"]["requests"]["scheduled"], 120);
     run.stopped(StopReason::SpendCap).assert_verdict(Verdict::Inconclusive, "spend cap");
 }
+
+#[test]
+fn short_replies_leave_a_search_inconclusive() {
+    let mut run = search(&[(1, 20, 100, Some(false))]);
+    run.tally(cell(LOAD)).add(Count::AskedOutputTokens, 1000);
+    run.tally(cell(LOAD)).add(Count::SyntheticOutputTokens, 100);
+    run.assert_verdict(Verdict::Inconclusive, "No step surely met");
+}
+
+#[test]
+fn a_step_that_was_twice_spoiled_bounds_nothing() {
+    let spoiled = (2, 40, 100, Some(false));
+    let mut run = search(&[(1, 20, 100, Some(true)), spoiled, spoiled]);
+    run.log().outages = vec![span(30, 80)];
+    run.assert_verdict(Verdict::Pass, "The capacity is at least 1 user.");
+    assert_eq!(run.json()["capacity"]["bracket"], json!([1, null]));
+    assert_eq!(run.json()["study"]["steps"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_study_tells_of_a_thin_step_and_of_a_stall() {
+    let mut run = sweep(&[(1, 10, 100), (2, 400, 100)]);
+    assert_says(
+        &run.findings("too_few_samples"),
+        "concurrency=1: Too few samples: ttft.p95 was judged on 10",
+    );
+    run.tally(cell(LOAD)).latencies[Metric::Itl].record(secs(7));
+    assert_says(&run.findings("stall"), "7.00 s");
+}
+
+#[test]
+fn a_long_reason_is_shown_whole() {
+    let mut run = search(&[(4, 80, 100, Some(false)), (2, 40, 100, Some(false))]);
+    run.log().steps[LOAD as usize].trial.as_mut().unwrap().reason = "because ".repeat(30);
+    assert_eq!(run.report().terminal(false).matches("because").count(), 30);
+}

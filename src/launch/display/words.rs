@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+pub use common::grouped as count;
 use common::{EndpointStatus, Micros, Money, Presence, Status, StopReason, WorkerStatus};
 use unicode_width::UnicodeWidthChar;
 
 /// Text from a user or a server as one harmless line of at most `columns`.
 pub fn fit(text: &str, columns: usize) -> String {
-    let reorders = |letter| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let text = text.replace(|letter: char| letter.is_control() || reorders(letter), " ");
+    let text = common::plain(text);
     // An emoji selector has no width of its own, but widens the character before it.
     let width = |letter: char| letter.width().unwrap_or(0).max((letter == '\u{fe0f}').into());
     if text.chars().map(width).sum::<usize>() <= columns {
@@ -26,13 +26,6 @@ pub fn clock(elapsed_s: f64) -> String {
     match elapsed_s as u64 {
         secs @ ..3600 => format!("{}:{:02}", secs / 60, secs % 60),
         secs => format!("{}:{:02}:{:02}", secs / 3600, secs / 60 % 60, secs % 60),
-    }
-}
-
-pub fn count(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", count(number / 1000), number % 1000),
     }
 }
 

@@ -7,13 +7,17 @@ use super::trial::{Finding, Outcome};
 /// `None` once the bracket is narrow enough, or no other load could help.
 pub fn next_level(axis: Axis, precision: f64, first: f64, findings: &[Finding]) -> Option<f64> {
     let Some(last) = findings.last() else { return Some(first) };
-    if matches!(last.outcome, Outcome::Void(_)) {
-        return None;
+    match last.outcome {
+        Outcome::Void(_) => return None,
+        Outcome::Spoiled(_) => return Some(last.level),
+        _ => {}
     }
+    let findings: Vec<_> =
+        findings.iter().filter(|finding| !matches!(finding.outcome, Outcome::Spoiled(_))).collect();
     let levels = |too_heavy| {
         let is_wanted =
             move |finding: &&Finding| matches!(finding.outcome, Outcome::TooHeavy(_)) == too_heavy;
-        findings.iter().filter(is_wanted).map(|finding| finding.level)
+        findings.iter().copied().filter(is_wanted).map(|finding| finding.level)
     };
     let (low, high) = (levels(false).reduce(f64::max), levels(true).reduce(f64::min));
     let stride = SEARCH_STRIDES.get(findings.len() - 1);

@@ -48,6 +48,11 @@ fn record(cells: &mut Cells, step: &Step, due: Micros, end: Micros, streamed: bo
 
 /// Runs a whole study, each step from time 0. With `watched`, hopeless steps end early.
 fn run(spec: &RunSpec, watched: bool) -> RunLog {
+    run_with(spec, watched, |_, _, _| {})
+}
+
+/// `after` may change what each step left behind.
+fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(u32, &mut RunLog, &mut Cells)) -> RunLog {
     let workload = Workload::open(Arc::new(spec.plan.clone())).unwrap();
     let mut log = RunLog { regions: vec!["local".into()], ..RunLog::default() };
     let mut cells = Cells::new();
@@ -79,6 +84,7 @@ fn run(spec: &RunSpec, watched: bool) -> RunLog {
         logged.feeds = vec![FeedProgress { next_index: requests.len() as u64, counted: 0 }];
         logged.ended =
             Some(requests.last().map_or(Micros::ZERO, |it| it.until).max(step.shape.duration()));
+        after(step.id, &mut log, &mut cells);
     }
     log
 }
@@ -175,4 +181,28 @@ fn a_sweep_keeps_the_profile_at_each_level() {
     };
     assert_eq!(sweep(Axis::Rate), [(2.0, None, 20), (4.0, None, 20)]);
     assert_eq!(sweep(Axis::InputTokens), [(1.0, Some(2), 20), (1.0, Some(4), 20)]);
+}
+
+#[test]
+fn a_step_that_we_spoiled_is_repeated_once() {
+    let spec = search(0, Arrivals::Constant, 5.0, Micros::SECOND);
+    let levels =
+        |log: &RunLog| log.steps.iter().map(|it| it.step.shape.level()).collect::<Vec<_>>();
+    let losing = |steps: &[u32]| {
+        run_with(&spec, false, |step, _, cells| {
+            if steps.contains(&step) {
+                let totals = cells.entry(Cell { step, ..Cell::default() }).or_default();
+                totals.tally.add(Count::Unknown, 50);
+            }
+        })
+    };
+    let once = losing(&[1]);
+    assert_eq!(levels(&once)[..4], [5.0, 10.0, 10.0, 40.0]);
+    assert_eq!(capacity(&once), CAPACITY);
+    assert_eq!(levels(&losing(&[1, 2])), [5.0, 10.0, 10.0]);
+    let always_down = run_with(&spec, false, |_, log, _| {
+        log.outages = vec![Span { from: Micros::ZERO, until: Micros::from_secs(5) }; 2];
+    });
+    assert_eq!(levels(&always_down), [5.0, 5.0]);
+    assert!(always_down.steps[1].trial.as_ref().unwrap().reason.ends_with("for 25% of it"));
 }

@@ -1,7 +1,7 @@
 //! What each step of a search shows.
 
-use common::judge::{Check, Doubt, Standing, judge_requests, judge_totals};
-use common::plan::{Api, Framing, Plan, RequestType, TotalsSlo};
+use common::judge::{self, Check, Doubt, Standing, judge_requests, judge_totals};
+use common::plan::{Plan, RequestType, TotalsSlo};
 use common::{Cell, Cells, Count, Micros, Money, RunLog, Span, StepLog, Tally, Trial, ratio};
 
 use super::queue::{SLACK, Service};
@@ -15,7 +15,9 @@ pub enum Outcome {
     TooHeavy(String),
     /// More load could mend it: a floor on throughput, an hourly cost, or a want of samples.
     TooLight(String),
-    /// No load could pass.
+    /// A fault of ours hid the answer, so the same load is worth another try.
+    Spoiled(String),
+    /// No load could pass, or be judged.
     Void(String),
 }
 
@@ -32,7 +34,7 @@ impl Finding {
         use Outcome::*;
         match &self.outcome {
             Passed => Trial { passed: true, reason: String::new() },
-            TooHeavy(reason) | TooLight(reason) | Void(reason) => {
+            TooHeavy(reason) | TooLight(reason) | Spoiled(reason) | Void(reason) => {
                 Trial { passed: false, reason: reason.clone() }
             }
         }
@@ -77,11 +79,7 @@ impl<'a> Judged<'a> {
     }
 
     pub fn check_requests(&self, request: &RequestType, tally: &Tally) -> Vec<Check> {
-        let endpoint = &self.plan.endpoints[0];
-        let streamed = request.stream
-            && endpoint.api != Api::OpenaiEmbeddings
-            && endpoint.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json);
-        judge_requests(&request.slo, streamed, tally)
+        judge_requests(&request.slo, self.plan.is_streamed(0, request), tally)
     }
 
     /// Throughput is the steady rate, and an hourly price is shared by time in flight.
@@ -124,6 +122,9 @@ impl<'a> Judged<'a> {
                 let is_cost = check.objective.starts_with("cost");
                 let (kind, text): (fn(String) -> Outcome, _) = match check.standing {
                     Standing::Undecided(Doubt::NoSamples) => (Outcome::TooLight, check.to_string()),
+                    Standing::Undecided(doubt @ (Doubt::LostRequests | Doubt::SendLag)) => {
+                        (Outcome::Spoiled, format!("{check}, and {doubt}"))
+                    }
                     Standing::Undecided(doubt) if !are_totals => {
                         (Outcome::TooHeavy, format!("{check}, and {doubt}"))
                     }
@@ -145,10 +146,9 @@ impl<'a> Judged<'a> {
 
     fn short_replies(&self) -> Option<Outcome> {
         (0..).zip(&self.plan.requests).find_map(|(request_type, request)| {
-            let counts = self.tally(Some(request_type)).counts;
+            judge::short_replies(&self.tally(Some(request_type)))?;
             let text = "replies came to under half of the asked length";
-            (counts[Count::SyntheticOutputTokens] * 2 < counts[Count::AskedOutputTokens])
-                .then(|| Outcome::Void(self.about(Some(request), text.into())))
+            Some(Outcome::Void(self.about(Some(request), text.into())))
         })
     }
 
@@ -182,20 +182,28 @@ impl<'a> Judged<'a> {
 }
 
 fn judge(loads: &[Judged], logged: &StepLog, known_ceiling: Option<f64>) -> Finding {
+    let level = logged.step.shape.level();
+    if let Some(share) = loads.first().and_then(|load| judge::long_outage(load.log, [logged])) {
+        let reason = format!("the cluster was down or behind for {:.0}% of it", share * 100.0);
+        return Finding { level, outcome: Outcome::Spoiled(reason), ceiling: None };
+    }
     let mut unmet: Vec<_> = loads.iter().flat_map(Judged::unmet).collect();
     unmet.sort_by_key(|(standing, _)| std::cmp::Reverse(*standing));
     let (heavy, others): (Vec<_>, Vec<_>) = (unmet.into_iter().map(|(_, outcome)| outcome))
         .partition(|outcome| matches!(outcome, Outcome::TooHeavy(_)));
+    let (spoiled, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|outcome| matches!(outcome, Outcome::Spoiled(_)));
     let (overloads, ceilings): (Vec<_>, Vec<_>) =
         loads.iter().map(|load| load.overload(known_ceiling)).unzip();
     let cut_short = logged.clock.stopped_at.map(|_| "requests piled up, so it ended early".into());
     let outcome = (heavy.into_iter())
         .chain(overloads.into_iter().flatten().chain(cut_short).map(Outcome::TooHeavy))
         .chain(loads.iter().filter_map(Judged::short_replies))
+        .chain(spoiled)
         .chain(others)
         .next();
     Finding {
-        level: logged.step.shape.level(),
+        level,
         outcome: outcome.unwrap_or(Outcome::Passed),
         ceiling: ceilings.into_iter().flatten().reduce(f64::min),
     }
@@ -206,7 +214,13 @@ pub fn judge_all(plan: &Plan, log: &RunLog, cells: &Cells) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     for logged in log.steps.iter().filter(|logged| logged.step.is_load()) {
         let ceiling = findings.iter().filter_map(|finding| finding.ceiling).reduce(f64::max);
-        findings.push(judge(&Judged::all(plan, log, cells, logged), logged, ceiling));
+        let mut finding = judge(&Judged::all(plan, log, cells, logged), logged, ceiling);
+        if let (Some(Outcome::Spoiled(_)), Outcome::Spoiled(reason)) =
+            (findings.last().map(|last| &last.outcome), &finding.outcome)
+        {
+            finding.outcome = Outcome::Void(format!("two tries could not be judged: {reason}"));
+        }
+        findings.push(finding);
     }
     findings
 }

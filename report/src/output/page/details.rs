@@ -41,14 +41,14 @@ pub fn over_time(summary: &Summary) -> impl Iterator<Item = Table> {
                 or_absent(sample.error_rate, percent),
             ]);
         }
-        if let Some(stall) = each.longest_stall_ms {
-            drift.add_note(&about(
-                &each.label,
-                &format!("The longest stall inside a stream was {}.", millis(stall)),
-            ));
-        }
     }
-    drift.finish().into_iter()
+    let mut stalls =
+        Table::new("The longest stall inside a stream", &["<", "length", "request due at"]);
+    for stall in &summary.stalls {
+        let due = or_absent(stall.longest_stall_at_s, run_time);
+        stalls.add([stall.label.clone(), millis(stall.longest_stall_ms), due]);
+    }
+    drift.finish().into_iter().chain(stalls.finish())
 }
 
 pub fn slowest(report: &Report) -> Option<Table> {
