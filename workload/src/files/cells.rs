@@ -71,13 +71,17 @@ impl Notation {
         if text.is_empty() {
             return Ok(None);
         }
-        let value = match self.number(text) {
-            // A count has no fraction, so only a tail of zeros leaves it in doubt.
-            Err(_) if self.decimal_mark == '.' || !text.ends_with("000") => {
-                finite(&text.replace(['.', ','], ""))
-            }
-            other => other?,
-        };
+        // A count has no fraction, so only a tail of zeros leaves it in doubt.
+        if let Some((whole, "000")) = text.split_once(['.', ','])
+            && whole.parse().is_ok_and(|whole: u32| (1..1000).contains(&whole))
+            && (text.contains('.') || self.decimal_mark == ',')
+        {
+            return Err(format!(
+                "{} could be {whole} or {whole}000; write one of those",
+                quoted(text)
+            ));
+        }
+        let value = self.number(text).unwrap_or_else(|_| finite(&text.replace(['.', ','], "")));
         match value {
             Some(count) if count > MOST_TOKENS.into() => {
                 Err(format!("{} is over the limit of {MOST_TOKENS} tokens", quoted(text)))
