@@ -3,7 +3,7 @@
 use std::fmt;
 
 use common::{Count, Metric, Share};
-use serde_json::Value;
+use report::Group;
 
 use crate::slices::Slice;
 
@@ -94,22 +94,20 @@ impl Figure {
         }
     }
 
-    /// Its value in a group of `summary.json`.
-    pub fn reported(self, group: &Value) -> Option<f64> {
-        let latency = |metric: Metric, key: &str| group[format!("{metric}_ms")][key].as_f64();
+    /// Its value in the run's own report.
+    pub fn reported(self, group: &Group) -> Option<f64> {
         match self {
             Percentile(metric, share) => {
-                latency(metric, &format!("p{}", share.as_percent()).replace('.', ""))
+                group.tally.latencies[metric].percentile(share).map(|time| time.as_millis_f64())
             }
-            Mean(metric) => latency(metric, "mean"),
-            OutputTokensPerS => group["steady_output_tokens_per_s"]
-                .as_f64()
-                .or(group["output_tokens_per_s"].as_f64()),
-            CostPerRequest => group["cost_per_request_usd"].as_f64(),
-            CostPerMillionOutputTokens => group["cost_per_million_tokens_usd"]["output"].as_f64(),
-            RequestsPerS | PerUserTokensPerS | ErrorRate | Goodput => {
-                group[self.to_string()].as_f64()
-            }
+            Mean(metric) => group.latency(metric).mean,
+            OutputTokensPerS => group.throughput(),
+            RequestsPerS => group.requests_per_s,
+            PerUserTokensPerS => group.per_user_tokens_per_s,
+            ErrorRate => group.error_rate,
+            Goodput => group.goodput,
+            CostPerRequest => group.cost_per_request_usd,
+            CostPerMillionOutputTokens => group.cost_per_million_tokens_usd.output,
         }
     }
 

@@ -1,9 +1,8 @@
 //! A comparison as text, Markdown and JSON.
 
 use common::{Micros, Money, plain};
-use report::escape_markdown as escaped;
+use report::{Table, escape_markdown as escaped};
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
 
 use crate::figure::Figure;
 use crate::{Comparison, Outline, Pairing, Row, Verdict};
@@ -12,8 +11,7 @@ enum Block {
     Heading(String),
     Sentence(String),
     Items(Vec<String>),
-    /// The first row holds the titles.
-    Table(Vec<[String; 6]>),
+    Table(Table),
 }
 
 pub fn describe_change(figure: Figure, change: f64) -> String {
@@ -91,10 +89,10 @@ impl Pairing {
             ],
         });
         for load in &self.loads {
-            let titles = ["figure", "base", "this run", "change", "95% interval", ""];
-            let rows = [titles.map(String::from)].into_iter().chain(load.figures.iter().map(cells));
-            blocks.push(Block::Sentence(format!("Endpoint {}:", load.name)));
-            blocks.push(Block::Table(rows.collect()));
+            let headings = ["<figure", "base", "this run", "change", "95% interval", "<"];
+            let mut table = Table::new(&format!("Endpoint {}:", load.name), &headings);
+            load.figures.iter().for_each(|row| table.add(cells(row)));
+            blocks.extend([Block::Sentence(table.title.clone()), Block::Table(table)]);
         }
         if !self.unmatched.is_empty() {
             blocks.push(Block::Sentence("Only one of the two has:".into()));
@@ -110,20 +108,6 @@ impl Pairing {
         }
         blocks
     }
-}
-
-fn aligned(rows: &[[String; 6]]) -> Vec<String> {
-    let widths: [usize; 6] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let line = |row: &[String; 6]| {
-        let cells =
-            row.iter().zip(widths).enumerate().map(|(column, (cell, width))| match column {
-                1..=4 => format!("  {cell:>width$}"),
-                _ => format!("  {cell:<width$}"),
-            });
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
 }
 
 impl Comparison {
@@ -146,7 +130,7 @@ impl Comparison {
             Block::Heading(text) => vec![String::new(), format!("== {text} ==")],
             Block::Sentence(text) => vec![String::new(), text],
             Block::Items(items) => items.iter().map(|item| format!("  {item}")).collect(),
-            Block::Table(rows) => aligned(&rows),
+            Block::Table(table) => table.text().lines().map(String::from).collect(),
         });
         let lines = lines.chain(self.conclusion().into_iter().flat_map(|it| [String::new(), it]));
         lines.skip(1).map(|line| plain(&line) + "\n").collect()
@@ -157,12 +141,7 @@ impl Comparison {
             Block::Heading(text) => format!("### {}\n", escaped(&text)),
             Block::Sentence(text) => format!("{}\n", escaped(&text)),
             Block::Items(items) => items.iter().map(|it| format!("- {}\n", escaped(it))).collect(),
-            Block::Table(rows) => {
-                let mut lines: Vec<_> =
-                    rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-                lines.insert(1, "|-|-:|-:|-:|-:|-|\n".into());
-                lines.concat().replace('$', "\\$")
-            }
+            Block::Table(table) => table.markdown(),
         });
         let conclusion = self.conclusion().map(|text| format!("**{text}**\n"));
         conclusion.into_iter().chain(blocks).collect::<Vec<_>>().join("\n")

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use common::StopReason;
 use common::judge::was_repeated;
-use common::{Purpose, StepLog};
-use journal::{Contents, Reader};
-use serde_json::Value;
+use journal::Contents;
+use report::{Report, Verdict};
+use serde_json::{Value, json};
 
 use crate::estimate::{Batches, Change, Estimate};
 use crate::figure::Figure;
@@ -44,73 +45,63 @@ impl Pair<'_> {
     }
 }
 
-fn why_unfinished(summary: &Value) -> Option<String> {
-    // A load that runs until its budget is used ends at the cap, and still has a verdict.
-    let has_verdict = summary["verdict"] != "inconclusive";
-    match summary["stop_reason"].as_str().unwrap_or_default() {
-        _ if summary["finished"] != true => Some("has not finished".into()),
-        _ if summary["partial"] == true => Some("lacks the results of a lost worker".into()),
-        "completed" => None,
-        "spend_cap" if has_verdict => None,
-        reason => Some(format!("ended early ({reason})")),
+fn why_unfinished(report: &Report) -> Option<String> {
+    match report.stop_reason() {
+        None => Some("has not finished".into()),
+        _ if report.summary().partial => Some("lacks the results of a lost worker".into()),
+        Some(StopReason::Completed) => None,
+        // A load that runs until its budget is used ends at the cap, and still has a verdict.
+        Some(StopReason::SpendCap) if report.verdict() != Verdict::Inconclusive => None,
+        Some(reason) => Some(format!("ended early ({reason})")),
     }
 }
 
-/// A step's name if it is a study's, and its groups by endpoint.
-fn reported<'a>(summary: &'a Value, logged: &StepLog) -> (Option<String>, &'a Value) {
-    let Purpose::Load { level: Some(level) } = logged.step.purpose else {
-        return (None, &summary["by_endpoint"]);
-    };
-    let mut steps = summary["study"]["steps"].as_array().into_iter().flatten();
-    let step = steps.find(|step| step["level"] == level).unwrap_or(&Value::Null);
-    (step["name"].as_str().map(String::from), &step["by_endpoint"])
+/// One for each load step and endpoint.
+fn slicers(Contents { state, timeline, .. }: &Contents) -> BTreeMap<(u32, u32), Slicer> {
+    let (log, mut slicers) = (&state.log, BTreeMap::new());
+    for logged in log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it)) {
+        for endpoint in 0..state.spec.plan.endpoints.len() as u32 {
+            let mut slicer = Slicer::new(logged, log.now);
+            let its_own = timeline.iter().filter(|it| it.lane.endpoint == endpoint);
+            its_own.for_each(|interval| slicer.add_interval(interval));
+            slicers.insert((logged.step.id, endpoint), slicer);
+        }
+    }
+    slicers
 }
 
 impl Run {
     pub fn read(dir: &Path, figures: &[Figure]) -> Result<Self, report::Error> {
-        let summary = report::read(dir)?.json();
-        let summary: Value = serde_json::from_str(&summary).expect("a summary is JSON");
-        let reader = Reader::open(dir)?;
-        let Contents { state, timeline, .. } = reader.contents()?;
-        let (endpoints, log) = (&state.spec.plan.endpoints, &state.log);
-        let mut slicers = BTreeMap::new();
-        for logged in log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it)) {
-            for endpoint in 0..endpoints.len() as u32 {
-                let mut slicer = Slicer::new(logged, log.now);
-                let its_own = timeline.iter().filter(|it| it.lane.endpoint == endpoint);
-                its_own.for_each(|interval| slicer.add_interval(interval));
-                slicers.insert((logged.step.id, endpoint), slicer);
-            }
-        }
-        drop(timeline);
-        reader.for_each_record(|_, record| {
+        let (report, slicers) = report::read_with(dir, slicers, |slicers, record| {
             let cell = record.cell.unwrap_or_default();
             if let Some(slicer) = slicers.get_mut(&(cell.step, cell.endpoint)) {
                 slicer.add_record(cell.stage, record);
             }
-            Ok(())
         })?;
-        let loads = slicers.into_iter().map(|((step, endpoint), slicer)| {
-            let (step, groups) = reported(&summary, &log.steps[step as usize]);
-            let endpoint = endpoints[endpoint as usize].name.clone();
+        let summary = report.summary();
+        let loads = slicers.into_iter().map(|((id, endpoint), slicer)| {
+            let step = summary.study.iter().flat_map(|it| &it.steps).find(|step| step.id == id);
+            let groups = step.map_or(&summary.by_endpoint, |step| &step.by_endpoint);
+            let (endpoint, group) = &groups.0[endpoint as usize];
             let batches = Batches::new(slicer.slices);
             let estimates = figures.iter().filter_map(|&figure| {
-                let value = figure.reported(&groups[&endpoint])?;
+                let value = figure.reported(group)?;
                 Some((figure, Estimate { value, error: batches.error(figure) }))
             });
-            MeasuredLoad { estimates: estimates.collect(), endpoint, step }
+            MeasuredLoad {
+                endpoint: endpoint.clone(),
+                step: step.map(|step| step.name.clone()),
+                estimates: estimates.collect(),
+            }
         });
         let outline = Outline {
             dir: dir.display().to_string(),
-            run: state.spec.name(),
-            unfinished: why_unfinished(&summary),
-            capacity: summary["capacity"].clone(),
+            run: summary.run.clone(),
+            unfinished: why_unfinished(&report),
+            capacity: json!(summary.capacity),
         };
-        Ok(Self {
-            outline,
-            terms: terms::of(&summary["contract"], &state.spec.plan),
-            loads: loads.collect(),
-        })
+        let terms = terms::of(&json!(summary.contract), report.plan());
+        Ok(Self { outline, terms, loads: loads.collect() })
     }
 
     fn has_one_endpoint(&self) -> bool {

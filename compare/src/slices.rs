@@ -30,8 +30,8 @@ impl Slice {
     }
 }
 
-pub struct Slicer<'a> {
-    logged: &'a StepLog,
+pub struct Slicer {
+    logged: StepLog,
     /// In offsets of the step's schedule, which leave out its pauses.
     measured: Span,
     /// In run time.
@@ -39,9 +39,9 @@ pub struct Slicer<'a> {
     pub slices: Vec<Slice>,
 }
 
-impl<'a> Slicer<'a> {
+impl Slicer {
     /// `now` is the end of a step that has none yet.
-    pub fn new(logged: &'a StepLog, now: Micros) -> Self {
+    pub fn new(logged: &StepLog, now: Micros) -> Self {
         let StepLog { step: common::Step { shape, .. }, clock, .. } = logged;
         let warmups = shape.stages.iter().take_while(|stage| stage.warmup).count();
         let from = shape.stage_spans().nth(warmups).unwrap_or_default().from;
@@ -53,7 +53,12 @@ impl<'a> Slicer<'a> {
             measured.until = clock.offset(end).max(from + SHORTEST_STEADY);
         }
         let seconds = measured.length().as_secs_f64() / SLICES as f64;
-        Self { logged, measured, end, slices: vec![Slice { seconds, ..Slice::default() }; SLICES] }
+        Self {
+            logged: logged.clone(),
+            measured,
+            end,
+            slices: vec![Slice { seconds, ..Slice::default() }; SLICES],
+        }
     }
 
     /// An instant of run time, in slices from the first one's start.

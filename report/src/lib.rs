@@ -15,13 +15,15 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use journal::Reader;
+use common::plan::Plan;
+use journal::{Contents, Reader};
 
+pub use self::figures::Group;
 use self::output::RequestRows;
-pub use self::output::escape_markdown;
+pub use self::output::{Table, escape_markdown};
 use self::records::{RecordScan, Records};
 use self::run::Run;
-use self::summary::Summary;
+pub use self::summary::Summary;
 pub use self::verdict::Verdict;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,14 +60,24 @@ pub struct Report {
 
 /// Reads the run in `dir`, which may still be going on, and writes nothing.
 pub fn read(dir: &Path) -> Result<Report, Error> {
+    read_with(dir, |_| (), |(), _| {}).map(|(report, ())| report)
+}
+
+/// As [`read`], while the caller gathers something of its own from the same pass over the records.
+pub fn read_with<T>(
+    dir: &Path,
+    start: impl FnOnce(&Contents) -> T,
+    mut visit: impl FnMut(&mut T, &proto::Record),
+) -> Result<(Report, T), Error> {
     let reader = Reader::open(dir)?;
     let run = Run::new(reader.contents()?);
-    let mut scan = RecordScan::default();
+    let (mut scan, mut gathered) = (RecordScan::default(), start(&run.contents));
     reader.for_each_record(|worker, record| {
         scan.add(&run, worker, record);
+        visit(&mut gathered, record);
         Ok(())
     })?;
-    Ok(Report::new(run, scan))
+    Ok((Report::new(run, scan), gathered))
 }
 
 /// Reads the run in `dir`, and writes every output beside its journal.
@@ -95,6 +107,19 @@ impl Report {
         let records = scan.finish();
         let summary = Summary::new(&run, &records);
         Self { run, records, summary }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.run.plan()
+    }
+
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// `None` until the run has ended.
+    pub fn stop_reason(&self) -> Option<common::StopReason> {
+        self.run.stop_reason()
     }
 
     pub fn verdict(&self) -> Verdict {

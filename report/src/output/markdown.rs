@@ -27,17 +27,25 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
+impl Table {
+    /// Its headings and all its rows.
+    pub fn markdown(&self) -> String {
+        let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let columns = || self.columns.iter();
+        let mut text = row(columns().map(|column| escape(column.heading)).collect());
+        text += &row(columns()
+            .map(|column| if column.is_words { ":--" } else { "--:" }.into())
+            .collect());
+        for each in &self.rows {
+            text += &row(each.cells.iter().map(|cell| escape(cell)).collect());
+        }
+        text
+    }
+}
+
 fn table(table: Table) -> String {
     let table = table.limited_to(MOST_ROWS);
-    let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let columns = || table.columns.iter();
-    let mut text = format!("### {}\n\n", escape(&table.title));
-    text += &row(columns().map(|column| escape(column.heading)).collect());
-    text +=
-        &row(columns().map(|column| if column.is_words { ":--" } else { "--:" }.into()).collect());
-    for each in &table.rows {
-        text += &row(each.cells.iter().map(|cell| escape(cell)).collect());
-    }
+    let mut text = format!("### {}\n\n{}", escape(&table.title), table.markdown());
     text.extend(table.note.map(|note| format!("\n{}\n", escape(&note))));
     text
 }

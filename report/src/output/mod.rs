@@ -13,10 +13,9 @@ mod terminal;
 
 pub use self::interval_log::interval_log;
 pub use self::junit::junit;
-pub use self::markdown::markdown;
+pub use self::markdown::{escape as escape_markdown, markdown};
 pub use self::page::html;
 pub use self::requests::RequestRows;
 pub use self::spreadsheet::{summary_csv, timeline_csv};
+pub use self::table::Table;
 pub use self::terminal::terminal;
-
-pub use self::markdown::escape as escape_markdown;

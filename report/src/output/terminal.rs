@@ -56,7 +56,15 @@ impl Screen {
 
     fn table(&mut self, table: Table) {
         let table = table.limited_to(MOST_ROWS);
-        let widths = fit(&table);
+        self.heading(&table.title);
+        self.grid(&table);
+        if let Some(note) = &table.note {
+            self.paragraph(DIM, INDENT, note);
+        }
+    }
+
+    fn grid(&mut self, table: &Table) {
+        let widths = fit(table);
         let lay_out = |cells: &mut dyn Iterator<Item = (&str, Option<Style>)>| {
             let cells =
                 cells.zip(&table.columns).zip(&widths).map(|(((cell, style), column), &width)| {
@@ -97,11 +105,16 @@ impl Screen {
                 ));
             }
         }
-        self.heading(&table.title);
         lines.iter().for_each(|line| self.line(line));
-        if let Some(note) = &table.note {
-            self.paragraph(DIM, INDENT, note);
-        }
+    }
+}
+
+impl Table {
+    /// Its headings and all its rows, in aligned columns without colour.
+    pub fn text(&self) -> String {
+        let mut screen = Screen { text: String::new(), color: false };
+        screen.grid(self);
+        screen.text
     }
 }
 
