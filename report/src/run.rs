@@ -70,10 +70,9 @@ pub struct Part<'a> {
 impl Run {
     pub fn new(contents: Contents) -> Self {
         let mut run = Self { contents };
-        let ended = run.log().ended;
+        // A journal cannot show whether its coordinator still lives, so this holds for a live run too.
         let members = run.contents.state.members.iter();
         let unknown: Vec<_> = members
-            .filter(|member| ended || member.presence == Presence::Lost)
             .flat_map(|member| member.open_requests().map(|open| (member.name.clone(), open)))
             .filter(|(_, (_, count))| *count > 0)
             .collect();

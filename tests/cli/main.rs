@@ -16,5 +16,6 @@ mod money;
 mod refusals;
 mod secrets;
 mod signals;
+mod stored_runs;
 mod worker_faults;
 mod workloads;

@@ -64,7 +64,7 @@ fn status_and_stop_work_from_elsewhere() {
     wait_until("status shows results", || cluster.status()["endpoints"][0]["succeeded"] != 0);
     cluster.join("status").exits(0).says("load");
     let live = cluster.home.spawn("report out").report();
-    live.has(json!({"stop_reason": "running", "partial": false, "overall.requests.unknown": 0}));
+    live.has(json!({"stop_reason": "running", "lost_workers": []}));
     assert_within(live.requests("succeeded"), 1..);
     watching.wait_to_say("solo");
     cluster.stop();

@@ -147,7 +147,10 @@ impl Format for Responses {
     fn shape(&self) -> Shape {
         Shape::new(
             "input",
-            Some(LimitPlace { least: 16, ..LimitPlace::named("max_output_tokens") }),
+            Some(LimitPlace {
+                least: common::plan::LEAST_RESPONSES_OUTPUT_TOKENS,
+                ..LimitPlace::named("max_output_tokens")
+            }),
         )
     }
 

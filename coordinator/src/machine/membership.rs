@@ -180,9 +180,9 @@ impl Machine {
                 self.change_presence(now, place, Presence::Left, "left");
                 self.detach(place, Outgoing::Farewell(None));
             } else if member.is_unresponsive(now) {
-                // Its last report may be a second older than its last word, and its share takes a moment to move.
+                // Its share takes a moment to move.
                 let outage =
-                    Span { from: member.heard - Micros::SECOND, until: now + Micros::SECOND };
+                    Span { from: self.unreported_since(member.heard), until: now + Micros::SECOND };
                 if !drained {
                     self.note_outage(outage);
                 }

@@ -1,6 +1,6 @@
 //! Times without the full load, and the pause in the schedule while there is no coordinator.
 
-use common::{Micros, Money, Presence, Span};
+use common::{Histogram, Metric, Micros, Money, Presence, Span};
 use proto::LEASE;
 
 use super::Machine;
@@ -32,6 +32,14 @@ impl Machine {
         add_span(&mut self.log.outages, outage);
     }
 
+    /// From when the timeline lacks tokens of a worker that was last heard at `heard`: those of the
+    /// requests that had not ended by its last frame.
+    pub(super) fn unreported_since(&self, heard: Micros) -> Micros {
+        let replies = self.cells.values().map(|totals| &totals.tally.latencies[Metric::E2e]);
+        let longest_mean_ms = replies.filter_map(Histogram::mean_ms).fold(0.0, f64::max);
+        heard - Micros::SECOND.max(Micros::from_secs_f64(longest_mean_ms / 1e3))
+    }
+
     /// Picks up what the journal's last coordinator left. `cap` replaces the run's own.
     pub(super) fn carry_on(&mut self, now: Micros, cap: Option<Money>) {
         let (last_commit, had_ended) = (self.log.now, std::mem::take(&mut self.log.ended));
@@ -48,6 +56,9 @@ impl Machine {
         if let Some(paused) = self.begin_pause(now, last_commit) {
             self.log.time_cost +=
                 cost_of_time(&self.spec.plan, &self.log.regions, paused - last_commit);
+        }
+        if self.spec.listen.is_none() && !had_ended && !self.log.steps.is_empty() {
+            self.note_outage(Span { from: self.unreported_since(last_commit), until: now });
         }
         for member in &mut self.members {
             member.find_region(&self.log.regions);
@@ -106,7 +117,7 @@ impl Machine {
         let from = offered_until.max(running_since);
         clock.pauses.push(Span { from, until: Micros::NEVER });
         clock.steady_until.take_if(|until| stopped_at.is_some_and(|stopped| *until > stopped));
-        self.note_outage(Span { from: last_turn.min(from), until: now });
+        self.note_outage(Span { from: last_turn.min(from), until: now.max(from) });
         self.orders_changed();
         Some(from)
     }

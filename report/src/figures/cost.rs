@@ -30,7 +30,7 @@ impl Spend {
         let usd = |amount: Money| prices.contains(&true).then(|| amount.as_usd());
         let spend = Money(run.total(Count::CostPicodollars)) + run.log().time_cost;
         let unconfirmed: Money = (run.contents.state.members.iter())
-            .filter(|member| member.presence == Presence::Lost)
+            .filter(|member| member.presence == Presence::Lost || !run.log().ended)
             .map(|member| member.account.unreported())
             .sum();
         let cap = run.log().cap.or(plan.max_spend).filter(|&cap| cap != Money::UNLIMITED);

@@ -84,7 +84,7 @@ impl Findings {
         let skipped = counts[Count::SkippedInOutage];
         if length > Micros::ZERO {
             let text = format!(
-                "For {length} the full load was not offered, as the cluster was down or behind. \
+                "For {length} the full load was not offered or not all seen, as the cluster was down or behind. \
                  Steady rates leave that time out."
             );
             self.warn("outage", text);

@@ -217,7 +217,7 @@ fn what_a_lost_worker_held_is_unknown_and_its_money_unconfirmed() {
     lost.account.granted = Money::from_usd(0.5);
     run.log().ended = false;
     let json = run.json();
-    assert_eq!(json["overall"]["requests"]["scheduled"], 23);
+    assert_eq!(json["overall"]["requests"]["scheduled"], 30);
     assert_eq!(json["by_worker"]["b"]["requests"]["unknown"], 3);
     assert_eq!(
         [&json["spend_usd"], &json["spend_unconfirmed_usd"], &json["spend_at_most_usd"]],
@@ -225,8 +225,7 @@ fn what_a_lost_worker_held_is_unknown_and_its_money_unconfirmed() {
     );
     assert_says(&run.findings("partial"), "worker b was lost");
     assert_says(&run.report().terminal(false), "(partial)");
-    run.log().ended = true;
-    assert_eq!(run.json()["overall"]["requests"]["unknown"], 10);
+    assert_eq!(json["overall"]["requests"]["unknown"], 10);
 }
 
 #[test]
