@@ -166,11 +166,11 @@ impl<'a> Exchange<'a> {
 
     async fn read(&mut self, transfer: &mut Transfer) -> Halt {
         let started = self.clock.started;
-        let mut last_read = Micros::ZERO;
+        let mut last_read = None;
         loop {
             let (deadline, alarm) = self.deadline();
             // A server that never pauses would never let the timer be looked at.
-            if last_read > deadline {
+            if last_read > Some(deadline) {
                 return Halt::Alarm(alarm);
             }
             let Self { clock, decoder, head, refusal, route, .. } = self;
@@ -192,8 +192,9 @@ impl<'a> Exchange<'a> {
                 }
             };
             let read = poll_fn(|context| transfer.poll_read(context, &mut on_part));
-            let progress = clock.until(deadline, read).await;
-            last_read = arrived.unwrap_or_else(|| clock.now());
+            let progress =
+                clock.until_from(last_read.unwrap_or(Micros::NEVER), deadline, read).await;
+            last_read = arrived.or_else(|| Some(clock.now()));
             if let Some(head) = head.as_ref().filter(|_| !had_head) {
                 transfer.note_head(head);
             }

@@ -17,6 +17,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 use url::Url;
 
 use super::dns::Resolver;
@@ -37,7 +38,8 @@ const HANDSHAKES: usize = 3;
 pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
 
-pub type Socket = Box<dyn Stream>;
+/// Plain TCP is not boxed: among a thousand streams, each pointer followed is a cache miss.
+pub type Socket = Either<TcpStream, Box<dyn Stream>>;
 
 /// The endpoint or its proxy.
 struct Peer {
@@ -63,7 +65,7 @@ impl Peer {
     async fn secure(&self, socket: Socket) -> io::Result<Socket> {
         let Some(config) = self.tls.clone() else { return Ok(socket) };
         let name = ServerName::try_from(self.bare_host().to_owned()).map_err(io::Error::other)?;
-        Ok(Box::new(TlsConnector::from(config).connect(name, socket).await?))
+        Ok(Either::Right(Box::new(TlsConnector::from(config).connect(name, socket).await?)))
     }
 }
 
@@ -127,7 +129,7 @@ impl Dialer {
 
     pub(super) async fn connect(&self) -> Result<Socket, Trouble> {
         let steps = async {
-            let mut socket: Socket = Box::new(self.connect_tcp().await?);
+            let mut socket = Either::Left(self.connect_tcp().await?);
             if let Some(proxy) = &self.proxy {
                 socket = proxy.secure(socket).await?;
                 if self.endpoint.tls.is_some() {
