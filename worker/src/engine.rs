@@ -24,7 +24,7 @@ thread_local! {
 const CLAIMS_AT_ONCE: u64 = 16;
 /// Below this, waking for each event costs little, and is the most exact.
 const STREAMS_WORTH_BATCHING: u32 = 200;
-const LONGEST_NAP: Micros = Micros(600);
+const LONGEST_ROUND: Micros = Micros(600);
 /// How long a nap may hold up a send that is due.
 const SEND_SLACK: Micros = Micros(200);
 
@@ -36,6 +36,7 @@ pub struct Core {
     pub alarms: Alarms,
     /// The requests in flight.
     pub streams: Cell<u32>,
+    last_nap_end: Cell<Micros>,
 }
 
 /// Answers once the core is ready to send.
@@ -67,19 +68,29 @@ fn set_up(
     let timer = runtime.block_on(async { Timer::new() })?;
     let client = Client::new(shared.plan.clone(), &shared.region, &shared.secrets.borrow())?;
     let (pulse, alarms) = (Pulse::new(shared.clock), Alarms::new(shared.clock));
-    let core = Rc::new(Core { index, shared, client, pulse, alarms, streams: Cell::new(0) });
+    let core = Rc::new(Core {
+        index,
+        shared,
+        client,
+        pulse,
+        alarms,
+        streams: Cell::new(0),
+        last_nap_end: Cell::default(),
+    });
     CORE.with(|own| _ = own.set(Rc::downgrade(&core)));
     Ok((runtime, core, timer))
 }
 
 /// A wake-up costs more than the event that it brings, so a busy core lets a few events gather.
-/// They are stamped up to one nap late, which is why the nap grows only with the load.
+/// They are stamped up to one round of work and nap late. So the round grows only with the load,
+/// and a core whose work fills it does not nap.
 fn nap(core: &Rc<Core>) {
-    let streams = core.streams.get();
+    let (streams, clock) = (core.streams.get(), core.shared.clock);
     if streams >= STREAMS_WORTH_BATCHING {
-        let now = core.shared.clock.now();
-        let until_send = core.alarms.next().map_or(Micros::NEVER, |due| due + SEND_SLACK - now);
-        std::thread::sleep(Micros(streams.into()).min(LONGEST_NAP).min(until_send).into());
+        let round_end = core.last_nap_end.get() + Micros(streams.into()).min(LONGEST_ROUND);
+        let end = core.alarms.next().map_or(round_end, |due| round_end.min(due + SEND_SLACK));
+        std::thread::sleep((end - clock.now()).into());
+        core.last_nap_end.set(clock.now());
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use common::{Health, Micros};
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 
@@ -13,6 +14,8 @@ const BEAT: Micros = Micros::from_millis(100);
 const BEATS_PER_REPORT: u32 = 5;
 /// A core that misses its beat by this much was not running, and neither were its stopwatches.
 const STANDSTILL: Micros = Micros::SECOND;
+/// A megabyte of the kernel's memory.
+const MOST_FILES_MADE_ROOM_FOR: u64 = 1 << 17;
 
 /// One core's heartbeat.
 pub struct Pulse {
@@ -80,7 +83,25 @@ impl Pulse {
 /// Raises this process's limit on open files as far as it may go, and gives the result.
 pub fn raise_open_files_limit() -> u64 {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+    let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+    make_room_for_files(limit.min(MOST_FILES_MADE_ROOM_FOR));
+    limit
+}
+
+/// Linux doubles a process's table of files as it fills, and stops the thread that asked for over
+/// 10 ms each time. Under load that would count as latency, so the table is grown beforehand.
+fn make_room_for_files(count: u64) {
+    let last = FcntlArg::F_DUPFD_CLOEXEC(count as i32 - 1);
+    let _ = fcntl(std::io::stderr(), last).and_then(nix::unistd::close);
+}
+
+/// Since Linux 6.2 the count is the directory's size. Listing it takes a core from the streams.
+fn open_files() -> u64 {
+    const FILES: &str = "/proc/self/fd";
+    match std::fs::metadata(FILES).map_or(0, |directory| directory.len()) {
+        0 => std::fs::read_dir(FILES).map_or(0, |files| files.count() as u64),
+        count => count,
+    }
 }
 
 /// Open files and local ports against their limits. Zero where the system does not say.
@@ -98,13 +119,28 @@ pub fn sockets_in_use(open_files_limit: u64) -> Health {
         [first, last] => last.saturating_sub(first) + 1,
         _ => 0,
     };
-    let open_files_peak =
-        std::fs::read_dir("/proc/self/fd").map_or(0, |files| files.count() as u64);
     Health {
-        open_files_peak,
+        open_files_peak: open_files(),
         open_files_limit,
         local_ports_peak,
         local_ports_limit,
         ..Health::default()
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_files_is_grown_before_any_load_and_nothing_stays_open() {
+        let wanted = raise_open_files_limit().min(MOST_FILES_MADE_ROOM_FOR);
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
+        assert!(size.trim().parse::<u64>().unwrap() >= wanted, "{size}");
+        assert!(std::fs::read_link(format!("/proc/self/fd/{}", wanted - 1)).is_err());
+
+        let _open: Vec<_> = (0..100).map(|_| std::fs::File::open("/dev/null").unwrap()).collect();
+        assert!((100..200).contains(&open_files()), "{}", open_files());
     }
 }
