@@ -14,7 +14,7 @@ use crate::run::{Run, Scope};
 
 const MOST_POINTS: usize = 2000;
 /// Past this many requests the peak comes from the timeline, so that memory stays bounded.
-const MOST_FLIGHTS: usize = 1 << 20;
+const MOST_FLIGHTS: usize = 100_000;
 
 /// Requests that no scope tells apart. Workers and backends are numbered by `Records::names`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
