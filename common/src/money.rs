@@ -6,7 +6,7 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Micros, Usage};
+use crate::Usage;
 
 /// Picodollars: every published token price is a whole number of them. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,13 +90,6 @@ impl Price {
         match self {
             Self::Tokens(price) => Some(price),
             Self::PerHour(_) => None,
-        }
-    }
-
-    pub fn cost_of_time(&self, time: Micros) -> Money {
-        match self {
-            Self::Tokens(_) => Money::ZERO,
-            Self::PerHour(rate) => rate.scaled(time.0, Micros::from_secs(3600).0),
         }
     }
 }

@@ -108,6 +108,9 @@ pub enum Metric {
 }
 
 impl Metric {
+    /// Those that an SLO or a gate can limit.
+    pub const JUDGED: [Self; 5] = [Self::Ttft, Self::FirstAnswer, Self::Itl, Self::Tpot, Self::E2e];
+
     /// The same latency, counted from when the request was due.
     pub fn counted_from_due(self) -> Option<Self> {
         match self {

@@ -17,6 +17,7 @@ impl Micros {
     pub const ZERO: Self = Self(0);
     pub const NEVER: Self = Self(u64::MAX);
     pub const SECOND: Self = Self::from_secs(1);
+    pub const HOUR: Self = Self::from_secs(3600);
 
     pub const fn from_millis(millis: u64) -> Self {
         Self(millis * 1_000)
@@ -108,6 +109,20 @@ impl Span {
         self.from <= instant && instant < self.until
     }
 
+    /// The same time, as spans in order that do not overlap.
+    pub fn union(spans: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut spans: Vec<_> = spans.into_iter().collect();
+        spans.sort_unstable_by_key(|span| span.from);
+        spans.dedup_by(|next, kept| {
+            let joins = next.from <= kept.until;
+            if joins {
+                kept.until = kept.until.max(next.until);
+            }
+            joins
+        });
+        spans
+    }
+
     pub fn overlap(self, other: Self) -> Self {
         Self { from: self.from.max(other.from), until: self.until.min(other.until) }
     }
@@ -127,6 +142,8 @@ impl Share {
     pub const P95: Self = Self(950_000);
     pub const P99: Self = Self(990_000);
     pub const P999: Self = Self(999_000);
+    /// The percentiles that a report gives.
+    pub const REPORTED: [Self; 5] = [Self::P50, Self::P90, Self::P95, Self::P99, Self::P999];
 
     pub fn as_fraction(self) -> f64 {
         f64::from(self.0) / f64::from(Self::WHOLE.0)

@@ -7,10 +7,6 @@ use report::Group;
 
 use crate::slices::Slice;
 
-const METRICS: [Metric; 5] =
-    [Metric::Ttft, Metric::FirstAnswer, Metric::Itl, Metric::Tpot, Metric::E2e];
-const PERCENTILES: [Share; 5] = [Share::P50, Share::P90, Share::P95, Share::P99, Share::P999];
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Figure {
     Percentile(Metric, Share),
@@ -51,21 +47,21 @@ impl Figure {
 
     pub fn named(name: &str) -> Result<Self, String> {
         let of_metric = |metric| {
-            PERCENTILES
+            Share::REPORTED
                 .into_iter()
                 .map(move |share| Percentile(metric, share))
                 .chain([Mean(metric)])
         };
         // As summary.json spells them, too.
         let wanted = name.replace("_ms.", ".").replace("p999", "p99.9").replace("steady_", "");
-        let mut all = METRICS.into_iter().flat_map(of_metric).chain(Self::USUAL);
+        let mut all = Metric::JUDGED.into_iter().flat_map(of_metric).chain(Self::USUAL);
         all.find(|figure| figure.to_string() == wanted).ok_or_else(|| {
             let others =
                 Self::USUAL.into_iter().filter(|it| !matches!(it, Percentile(..) | Mean(_)));
             format!(
                 "{name:?} is not a figure. Give one of {} with .mean, .p50, .p90, .p95, .p99 or \
                  .p99.9; or one of {}",
-                METRICS.map(|metric| metric.to_string()).join(", "),
+                Metric::JUDGED.map(|metric| metric.to_string()).join(", "),
                 others.map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ")
             )
         })

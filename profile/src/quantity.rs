@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use common::plan::Distribution;
+use common::plan::MOST_TOKENS;
 use common::{Micros, Money, Share};
 
 use crate::node::{Node, Result};
 
-pub const MOST_TOKENS: u64 = 10_000_000;
 const LONGEST_TIME: Micros = Micros::from_secs(3660 * 24 * 3600);
 const RATES_PER_S: RangeInclusive<f64> = 0.000_01..=1_000_000.0;
 /// Where a normal distribution is cut off unless it says otherwise.

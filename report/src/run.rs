@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use common::plan::{Plan, Target};
+use common::plan::{Plan, Rental, Target};
 use common::{
     Cell, Count, Lane, Micros, Presence, Purpose, RunLog, Span, StepLog, StopReason, Tally, Totals,
 };
 use journal::{Contents, Slice, SliceKey};
-
-use crate::figures::union;
 
 pub struct Run {
     pub contents: Contents,
@@ -118,7 +116,7 @@ impl Run {
     pub fn outages(&self) -> Vec<Span> {
         let pauses = self.load_steps().flat_map(|log| &log.clock.pauses);
         let so_far = |span: &Span| Span { until: span.until.min(self.log().now), ..*span };
-        union(self.log().outages.iter().chain(pauses).map(so_far))
+        Span::union(self.log().outages.iter().chain(pauses).map(so_far))
     }
 
     pub fn is_measured(&self, cell: &Cell) -> bool {
@@ -208,6 +206,10 @@ impl Run {
         self.endpoints().flat_map(|(endpoint, _)| {
             self.regions().map(move |(region, _)| Lane { endpoint, region })
         })
+    }
+
+    pub fn rentals(&self) -> Vec<Rental> {
+        self.plan().rentals(&self.log().regions)
     }
 
     pub fn target(&self, lane: Lane) -> &Target {

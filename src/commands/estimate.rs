@@ -43,8 +43,7 @@ pub fn estimate(
     let mut regions: Vec<String> =
         workers.iter().filter_map(|(region, _)| region.clone()).collect();
     if regions.is_empty() {
-        let named = plan.endpoints.iter().flat_map(|endpoint| endpoint.regional_targets.keys());
-        regions = named.chain(plan.load.region_weights.keys()).cloned().collect();
+        regions.extend(plan.named_regions().into_iter().cloned());
     }
     regions.sort();
     regions.dedup();

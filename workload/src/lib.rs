@@ -25,9 +25,6 @@ use self::schedule::Sources;
 pub use self::text::{PromptId, Writer};
 use self::trace::Trace;
 
-/// The longest prompt or output limit that a row of a file may ask for.
-const MOST_TOKENS: u32 = 10_000_000;
-
 pub struct Workload {
     sources: Arc<Sources>,
     tokenizer_bundle: Vec<u8>,

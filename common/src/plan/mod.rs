@@ -13,7 +13,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::{endpoint::*, load::*, request::*, slo::*};
-use crate::{Credential, Micros, Money, Price, Share};
+use crate::{Credential, Lane, Micros, Money, Price, Share};
+
+/// The longest prompt or output limit that a profile or a file may ask for.
+pub const MOST_TOKENS: u64 = 10_000_000;
 
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
@@ -61,6 +64,29 @@ impl Plan {
             && endpoint.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json)
     }
 
+    /// The deployments that are paid for by the hour. Regions that share a URL and a price share one.
+    pub fn rentals(&self, regions: &[String]) -> Vec<Rental> {
+        let mut servers = BTreeMap::<_, Vec<_>>::new();
+        for (endpoint, of_endpoint) in (0..).zip(&self.endpoints) {
+            for (region, name) in (0..).zip(regions) {
+                let target = of_endpoint.target(name);
+                if let Some(Price::PerHour(per_hour)) = target.price {
+                    servers
+                        .entry((endpoint, &target.url, per_hour))
+                        .or_default()
+                        .push(Lane { endpoint, region });
+                }
+            }
+        }
+        servers.into_iter().map(|((.., per_hour), lanes)| Rental { per_hour, lanes }).collect()
+    }
+
+    /// What all of them cost for `time`.
+    pub fn cost_of_time(&self, regions: &[String], time: Micros) -> Money {
+        let cost = |rental: &Rental| rental.per_hour.scaled(time.0, Micros::HOUR.0);
+        self.rentals(regions).iter().map(cost).sum()
+    }
+
     /// The regions that have a target or a weight of their own.
     pub fn named_regions(&self) -> BTreeSet<&String> {
         let with_targets =
@@ -85,6 +111,19 @@ impl Plan {
             .flat_map(|target| &target.credentials)
             .chain(of_requests)
             .chain(&self.telemetry.credentials)
+    }
+}
+
+/// One deployment that is paid for by the hour.
+pub struct Rental {
+    pub per_hour: Money,
+    /// The lanes that share its cost.
+    pub lanes: Vec<Lane>,
+}
+
+impl Rental {
+    pub fn usd_per_s(&self) -> f64 {
+        self.per_hour.as_usd() / Micros::HOUR.as_secs_f64()
     }
 }
 

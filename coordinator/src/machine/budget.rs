@@ -1,6 +1,5 @@
 //! The spend cap, as escrow: what workers have been granted and not returned never exceeds it.
 
-use common::plan::Plan;
 use common::{Micros, Money};
 
 use super::member::Member;
@@ -11,23 +10,6 @@ const LONGEST_STARVATION: Micros = Micros::from_millis(1500);
 #[derive(Default)]
 pub struct Budget {
     starving_since: Option<Micros>,
-}
-
-/// What the endpoints that are priced by the hour cost for `time`. Regions that share a URL and
-/// a price share one bill.
-pub fn cost_of_time(plan: &Plan, regions: &[String], time: Micros) -> Money {
-    let of_endpoints = plan.endpoints.iter().flat_map(|endpoint| {
-        let targets: Vec<_> = regions.iter().map(|region| endpoint.target(region)).collect();
-        let bills = targets.iter().enumerate().filter(|&(place, target)| {
-            !targets[..place]
-                .iter()
-                .any(|other| (&other.url, &other.price) == (&target.url, &target.price))
-        });
-        bills
-            .filter_map(|(_, target)| Some(target.price.as_ref()?.cost_of_time(time)))
-            .collect::<Vec<_>>()
-    });
-    of_endpoints.sum()
 }
 
 /// The most that workers can have spent. A lost one's whole slice counts until it says otherwise.

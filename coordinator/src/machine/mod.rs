@@ -157,10 +157,6 @@ impl Machine {
         self.outgoing.extend(self.links.keys().map(|&link| (link, Outgoing::Secrets)));
     }
 
-    pub fn cells(&self) -> &Cells {
-        &self.cells
-    }
-
     pub fn has_ended(&self) -> bool {
         self.log.ended
     }

@@ -4,21 +4,13 @@ use common::{Histogram, Metric, Micros, Money, Presence, Span};
 use proto::LEASE;
 
 use super::Machine;
-use super::budget::cost_of_time;
 use super::feed::{Feed, HORIZON};
 
 const MOST_OUTAGES: usize = 1000;
 
 /// Adds `outage` to a sorted list of spans that do not touch.
 fn add_span(spans: &mut Vec<Span>, outage: Span) {
-    let first = spans.partition_point(|span| span.until < outage.from);
-    let touched = first..first + spans[first..].partition_point(|span| span.from <= outage.until);
-    let join = |all: Span, span: &Span| Span {
-        from: all.from.min(span.from),
-        until: all.until.max(span.until),
-    };
-    let joined = spans[touched.clone()].iter().fold(outage, join);
-    spans.splice(touched, [joined]);
+    *spans = Span::union(spans.drain(..).chain([outage]));
     if spans.len() > MOST_OUTAGES {
         let closest = (1..spans.len())
             .min_by_key(|&next| spans[next].from - spans[next - 1].until)
@@ -55,7 +47,7 @@ impl Machine {
         }
         if let Some(paused) = self.begin_pause(now, last_commit) {
             self.log.time_cost +=
-                cost_of_time(&self.spec.plan, &self.log.regions, paused - last_commit);
+                self.spec.plan.cost_of_time(&self.log.regions, paused - last_commit);
         }
         if self.spec.listen.is_none() && !had_ended && !self.log.steps.is_empty() {
             self.note_outage(Span { from: self.unreported_since(last_commit), until: now });

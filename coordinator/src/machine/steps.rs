@@ -2,7 +2,7 @@
 
 use common::{Metric, Micros, Money, Purpose, Span, Step, StepClock, StepLog, StopReason};
 
-use super::budget::{committed, cost_of_time};
+use super::budget::committed;
 use super::director::{self, Next};
 use super::feed::{Feed, HORIZON, Table};
 use super::member::SILENCE;
@@ -133,7 +133,7 @@ impl Machine {
     /// Charges for time, and shares out the money for tokens.
     pub(super) fn fund(&mut self, now: Micros) {
         let spec = self.spec.clone();
-        let cost = |log: &common::RunLog, time| cost_of_time(&spec.plan, &log.regions, time);
+        let cost = |log: &common::RunLog, time| spec.plan.cost_of_time(&log.regions, time);
         let Some(StepLog { clock, ended: None, .. }) = self.log.steps.last() else { return };
         self.log.time_cost +=
             cost(&self.log, clock.unpaused(Span { from: self.last_turn, until: now }));

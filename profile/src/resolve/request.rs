@@ -1,13 +1,13 @@
 //! `[[request]]`.
 
 use common::plan::{
-    Api, Cancel, CancelAfter, Checks, Dataset, Endpoint, Framing, Images, Input, RequestType,
+    Api, Cancel, CancelAfter, Checks, Dataset, Endpoint, Framing, Images, Input, MOST_TOKENS,
+    RequestType,
 };
 
 use super::{Context, Names, body};
 use crate::node::{Node, Result};
 use crate::overrides::PROMPT_KEYS;
-use crate::quantity::MOST_TOKENS;
 
 const MOST_TURNS: u64 = 10_000;
 

@@ -10,8 +10,6 @@ use crate::cap::unpriced;
 use crate::node::{Node, Result};
 use crate::quantity::share_of_percent;
 
-const METRICS: [Metric; 5] =
-    [Metric::Ttft, Metric::FirstAnswer, Metric::Itl, Metric::Tpot, Metric::E2e];
 const OF_STREAMS: &[&str] = &["itl", "tpot", "per_user_tokens_per_s"];
 const OF_OUTPUT: &[&str] = &["output_tokens_per_s", "cost_per_million_output_tokens"];
 const OF_COST: &[&str] = &["cost_per_request", "cost_per_million_output_tokens"];
@@ -91,7 +89,7 @@ fn merged(own: Slo, general: &Slo) -> Slo {
 
 fn slo(node: &Node) -> Result<Slo> {
     let mut latencies = Vec::new();
-    for metric in METRICS {
+    for metric in Metric::JUDGED {
         latencies.extend(
             node.read(&metric.to_string(), |table| limits(table, metric))?.unwrap_or_default(),
         );

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Cell, Count, Lane, Money, Presence, Price, Span, Totals};
+use common::{Cell, Count, Lane, Money, Presence, Span, Totals};
 use serde::Serialize;
 
 use super::{Steady, per};
@@ -54,28 +54,6 @@ pub fn priced_types(run: &Run, lane: Lane, wanted: Option<u32>) -> impl Iterator
     })
 }
 
-/// One deployment that is paid for by the hour.
-pub struct Rental {
-    pub usd_per_s: f64,
-    /// The lanes that share its cost.
-    pub lanes: Vec<Lane>,
-}
-
-pub fn rentals(run: &Run) -> Vec<Rental> {
-    let mut servers = BTreeMap::<_, Vec<_>>::new();
-    for lane in run.lanes() {
-        let target = run.target(lane);
-        if let Some(Price::PerHour(hourly)) = target.price {
-            servers.entry((lane.endpoint, &target.url, hourly)).or_default().push(lane);
-        }
-    }
-    let rental = |((.., hourly), lanes): ((_, _, Money), _)| Rental {
-        usd_per_s: hourly.as_usd() / 3600.0,
-        lanes,
-    };
-    servers.into_iter().map(rental).collect()
-}
-
 /// In dollars: of the whole time, and of the steady time alone.
 #[derive(Clone, Copy, Default)]
 pub struct Rent {
@@ -111,7 +89,7 @@ pub fn active_span<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>) -> Span {
 impl Rents {
     pub fn new(run: &Run, steady: &Steady) -> Self {
         let mut cells = BTreeMap::<Cell, (Rent, f64)>::new();
-        for rental in rentals(run) {
+        for rental in run.rentals() {
             for log in &run.log().steps {
                 let scope = Scope { step: Some(log.step.id), ..Scope::default() };
                 let mut parts = run.parts(scope);
@@ -124,8 +102,8 @@ impl Rents {
                 for stage in stages() {
                     let steady_time = steady.length(Scope { stage: stage_of(&stage[0]), ..scope });
                     let rent = Rent {
-                        whole: rental.usd_per_s * seconds(stage) * scale,
-                        steady: rental.usd_per_s * steady_time.as_secs_f64(),
+                        whole: rental.usd_per_s() * seconds(stage) * scale,
+                        steady: rental.usd_per_s() * steady_time.as_secs_f64(),
                     };
                     let total = stage.iter().map(|part| weight(part.totals)).sum();
                     for (cell, part) in stage.iter().filter_map(|part| Some((part.cell?, part))) {

@@ -9,8 +9,6 @@ use super::{Named, Offered, Rent, Rents, Steady, active_span, most_in_flight, pe
 use crate::records::Records;
 use crate::run::{Part, Run, Scope};
 
-const PERCENTILES: [Share; 5] = [Share::P50, Share::P90, Share::P95, Share::P99, Share::P999];
-
 #[derive(Serialize)]
 pub struct Group {
     pub requests: Requests,
@@ -108,7 +106,7 @@ pub struct Latency {
 impl From<&Histogram> for Latency {
     fn from(histogram: &Histogram) -> Self {
         let [p50, p90, p95, p99, p999] =
-            histogram.percentiles(PERCENTILES).map(|value| value.map(Micros::as_millis_f64));
+            histogram.percentiles(Share::REPORTED).map(|value| value.map(Micros::as_millis_f64));
         let min = histogram.exact().map(|exact| exact.min.as_millis_f64());
         let max = histogram.exact().map(|exact| exact.max.as_millis_f64());
         Self {
@@ -333,13 +331,12 @@ pub fn whole_if_it_is(value: f64) -> Option<serde_json::Number> {
 }
 
 fn too_few_samples(tally: &Tally) -> Vec<String> {
-    let metrics = [Metric::Ttft, Metric::FirstAnswer, Metric::Itl, Metric::Tpot, Metric::E2e];
     let of_metric = |metric| {
         let count = tally.latencies[metric].count();
-        let shares = PERCENTILES.into_iter();
+        let shares = Share::REPORTED.into_iter();
         shares
             .filter(move |share| (1..share.samples_needed()).contains(&count))
             .map(move |share| format!("{metric}.p{}", share.as_percent()))
     };
-    metrics.into_iter().flat_map(of_metric).collect()
+    Metric::JUDGED.into_iter().flat_map(of_metric).collect()
 }

@@ -25,20 +25,6 @@ pub struct Steady {
     pub windows: Vec<Window>,
 }
 
-/// The same time, as spans in order that do not overlap.
-pub fn union(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
-    let mut spans: Vec<_> = spans.into_iter().collect();
-    spans.sort_unstable_by_key(|span| span.from);
-    spans.dedup_by(|next, kept| {
-        let joins = next.from <= kept.until;
-        if joins {
-            kept.until = kept.until.max(next.until);
-        }
-        joins
-    });
-    spans
-}
-
 pub fn overlaps(span: Span, others: &[Span]) -> bool {
     others.iter().any(|other| other.overlap(span).length() > Micros::ZERO)
 }
@@ -54,7 +40,8 @@ impl Steady {
         // Tokens are known only by interval, so one that an outage touches goes whole.
         let touched: Vec<_> =
             run.contents.timeline.iter().filter(|each| overlaps(each.span, outages)).collect();
-        let dropped = union(touched.iter().map(|each| each.span).chain(outages.iter().copied()));
+        let dropped =
+            Span::union(touched.iter().map(|each| each.span).chain(outages.iter().copied()));
         let mut windows = Vec::new();
         for log in run.load_steps() {
             for (stage, span) in log.clock.steady_spans(&log.step.shape) {

@@ -6,7 +6,7 @@ use common::{Count, Metric, Micros, Share, Span};
 use serde_json::Value;
 
 use crate::Report;
-use crate::figures::{Group, Named, overlaps, priced_types, rentals, stretches};
+use crate::figures::{Group, Named, overlaps, priced_types, stretches};
 use crate::run::Run;
 use crate::text::plain;
 
@@ -104,7 +104,7 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         .flat_map(|metric| SHARES.map(|share| format!("{metric}_p{}_ms", share.as_percent())));
     csv.write_record(fixed.split(',').map(String::from).chain(percentiles))?;
     let field = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
-    let rentals = rentals(run);
+    let rentals = run.rentals();
     let outages = run.outages();
     for stretch in stretches(run, Micros::ZERO) {
         let (step, stage) = stage_in(run, stretch.span).unzip();
@@ -113,7 +113,7 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             let period = stretch.period(|other| other == lane);
             let (tally, flow) = (&period.tally, &period.flow);
             let rent: f64 = (rentals.iter().filter(|rental| rental.lanes.contains(&lane)))
-                .map(|rental| rental.usd_per_s * seconds / rental.lanes.len() as f64)
+                .map(|rental| rental.usd_per_s() * seconds / rental.lanes.len() as f64)
                 .sum();
             let priced = priced_types(run, lane, None).any(|priced| priced);
             let place = [

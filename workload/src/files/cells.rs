@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::MOST_TOKENS;
 use crate::error::quoted;
+use common::plan::MOST_TOKENS;
 
 /// Case, spaces and punctuation aside.
 pub fn same_name(one: &str, other: &str) -> bool {
@@ -83,7 +83,7 @@ impl Notation {
         }
         let value = self.number(text).unwrap_or_else(|_| finite(&text.replace(['.', ','], "")));
         match value {
-            Some(count) if count > MOST_TOKENS.into() => {
+            Some(count) if count > MOST_TOKENS as f64 => {
                 Err(format!("{} is over the limit of {MOST_TOKENS} tokens", quoted(text)))
             }
             Some(count) if count >= 0.0 && count.fract() == 0.0 => Ok(Some(count as u32)),

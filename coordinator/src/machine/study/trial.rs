@@ -5,7 +5,6 @@ use common::plan::{Plan, RequestType, TotalsSlo};
 use common::{Cell, Cells, Count, Micros, Money, RunLog, Span, StepLog, Tally, Trial, ratio};
 
 use super::queue::{SLACK, Service};
-use crate::machine::budget::cost_of_time;
 use crate::machine::director::tally_of;
 
 /// Each failure has its reason.
@@ -91,7 +90,9 @@ impl<'a> Judged<'a> {
             spans.map(|span| clock.unpaused(Span { until: span.until.min(end), ..span }).0).sum();
         let tokens = tally.counts[Count::SteadyTokens];
         let busy = Self { region: None, ..*self }.tally(None).counts[Count::BusyMicros];
-        let mut rent = cost_of_time(self.plan, &self.log.regions, Micros(steady))
+        let mut rent = self
+            .plan
+            .cost_of_time(&self.log.regions, Micros(steady))
             .scaled(tally.counts[Count::BusyMicros], busy.max(1));
         if tokens > 0 {
             rent = rent.scaled(tally.counts[Count::OutputTokens], tokens);
@@ -115,7 +116,7 @@ impl<'a> Judged<'a> {
 
     /// Every objective that is not met, with how bad that is.
     fn unmet(&self) -> Vec<(Standing, Outcome)> {
-        let is_rented = cost_of_time(self.plan, &self.log.regions, Micros::SECOND) > Money::ZERO;
+        let is_rented = self.plan.cost_of_time(&self.log.regions, Micros::SECOND) > Money::ZERO;
         let mut unmet = Vec::new();
         let mut note = |request, checks: Vec<Check>, are_totals: bool| {
             for check in checks.into_iter().filter(|check| check.standing != Standing::Met) {

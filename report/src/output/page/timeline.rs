@@ -6,7 +6,7 @@ use common::{Count, Metric, Micros, ServerSample, Share, Span};
 
 use super::chart::{Chart, Style, Unit};
 use crate::Report;
-use crate::figures::{Period, percentile_ms, rentals, stretch_length, stretches};
+use crate::figures::{Period, percentile_ms, stretch_length, stretches};
 use crate::run::{Run, Scope};
 use crate::text::about;
 
@@ -104,12 +104,12 @@ fn errors(tracks: &[Track]) -> Chart {
 
 fn spend(report: &Report, tracks: &[Track]) -> Chart {
     let mut chart = chart("Spend on the load so far", Unit::Dollars);
-    let rentals = rentals(&report.run);
+    let rentals = report.run.rentals();
     let groups = report.summary.by_endpoint.values();
     for (endpoint, ((label, periods), group)) in (0..).zip(tracks.iter().zip(groups)) {
         let own =
             rentals.iter().filter(|each| each.lanes.iter().any(|lane| lane.endpoint == endpoint));
-        let usd_per_s: f64 = own.map(|rental| rental.usd_per_s).sum();
+        let usd_per_s: f64 = own.map(|rental| rental.usd_per_s()).sum();
         let mut so_far = 0.0;
         let values = points(periods, |period| {
             so_far +=
