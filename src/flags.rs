@@ -8,8 +8,8 @@ use clap::Args;
 use profile::{Loaded, Quick};
 use proto::ClusterKey;
 
-const MOST_WORKERS: u32 = 10_000;
-const MOST_LOCAL_WORKERS: u32 = 256;
+const MAX_WORKERS: u32 = 10_000;
+const MAX_LOCAL_WORKERS: u32 = 256;
 
 #[derive(Args)]
 pub struct ProfileFlags {
@@ -49,11 +49,11 @@ pub fn expected(text: &str) -> Result<Expected> {
         let (region, count) = part
             .split_once('=')
             .map_or((None, part), |(region, count)| (Some(region.trim()), count));
-        let count = count.trim().parse().ok().filter(|count| (1..=MOST_WORKERS).contains(count))?;
+        let count = count.trim().parse().ok().filter(|count| (1..=MAX_WORKERS).contains(count))?;
         (region != Some("")).then(|| (region.map(str::to_owned), count))
     };
     let Some(parts) = text.split(',').map(part).collect::<Option<Vec<_>>>() else {
-        bail!("give a number from 1 to {MOST_WORKERS}, or one for each region, as in eu=2,us=1");
+        bail!("give a number from 1 to {MAX_WORKERS}, or one for each region, as in eu=2,us=1");
     };
     let clashes = |(place, (region, _)): (usize, &(Option<String>, u32))| {
         parts[..place]
@@ -68,8 +68,8 @@ pub fn expected(text: &str) -> Result<Expected> {
 
 fn local(text: &str) -> Result<Expected> {
     let workers = expected(text)?;
-    if workers.0.iter().map(|(_, count)| count).sum::<u32>() > MOST_LOCAL_WORKERS {
-        bail!("a machine runs at most {MOST_LOCAL_WORKERS}, and one already uses every core");
+    if workers.0.iter().map(|(_, count)| count).sum::<u32>() > MAX_LOCAL_WORKERS {
+        bail!("a machine runs at most {MAX_LOCAL_WORKERS}, and one already uses every core");
     }
     Ok(workers)
 }

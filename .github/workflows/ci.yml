@@ -25,6 +25,6 @@ jobs:
     timeout-minutes: 10
     steps:
       - uses: actions/checkout@v4
-      - run: shellcheck scripts/*.sh
+      - run: shellcheck deploy/release.sh tests/scripts/*.sh
       - run: docker compose --file deploy/compose/compose.yaml --profile observability config --quiet
       - run: helm lint --strict deploy/helm/tokenstorm --set-file profile=examples/soak.toml

@@ -21,7 +21,7 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - run: scripts/release.sh
+      - run: deploy/release.sh
       - name: Run the archive's binary outside the checkout
         run: |
           tar --extract --file dist/*.tar.gz --directory "$RUNNER_TEMP" --strip-components 1

@@ -11,7 +11,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 /// No measurement takes this long, so whatever is still running then has hung.
-pub const LONGEST_LIFE: Duration = Duration::from_secs(20 * 60);
+pub const MAX_LIFE: Duration = Duration::from_secs(20 * 60);
 const MEMORY_READ_EVERY: Duration = Duration::from_millis(10);
 /// The unit of CPU time in /proc.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -92,7 +92,7 @@ impl Metered {
             if let Some(status) = self.process.0.try_wait()? {
                 break status;
             }
-            ensure!(self.started.elapsed() < LONGEST_LIFE, "the client has hung");
+            ensure!(self.started.elapsed() < MAX_LIFE, "the client has hung");
         };
         let usage = Usage {
             wall: self.started.elapsed(),

@@ -9,7 +9,7 @@ use reqwest::{Certificate, Url};
 
 use crate::clients::Load;
 use crate::json::Json;
-use crate::process::{LONGEST_LIFE, Process, pinned};
+use crate::process::{MAX_LIFE, Process, pinned};
 use crate::{Bench, runtime};
 
 fn referee_path(bench: &Bench) -> PathBuf {
@@ -33,7 +33,7 @@ pub struct Server {
 impl Server {
     pub fn referee(bench: &Bench, load: &Load) -> Result<Self> {
         let mut command = pinned(bench.options.server_core, &referee_path(bench));
-        command.args(["0", &LONGEST_LIFE.as_secs().to_string()]);
+        command.args(["0", &MAX_LIFE.as_secs().to_string()]);
         let (_process, port) = start(command)?;
         let root = format!("http://127.0.0.1:{port}/ttft{}/itl{}", load.ttft_ms, load.itl_ms);
         Ok(Self { _process, root, ca_file: None })
@@ -43,7 +43,7 @@ impl Server {
     pub fn sim(bench: &Bench, load: &Load, ca_file: Option<PathBuf>) -> Result<Self> {
         let mut command = pinned(bench.options.server_core, &bench.options.binary);
         command.args(["sim", "--listen=127.0.0.1:0", "--prefill=0s", "--prefix-cache=0"]).args([
-            format!("--lifetime={}s", LONGEST_LIFE.as_secs()),
+            format!("--lifetime={}s", MAX_LIFE.as_secs()),
             format!("--batch={}", load.streams),
             format!("--ttft={}ms", load.ttft_ms),
             format!("--itl={}ms", load.itl_ms),

@@ -11,7 +11,7 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 const SUB_BUCKET_BITS: u32 = 11;
 const BUCKETS_PER_DOUBLING: u64 = 1 << (SUB_BUCKET_BITS - 1);
 /// About 13 days, which is longer than any timeout.
-const LARGEST_VALUE: u64 = (1 << 40) - 1;
+const MAX_VALUE: u64 = (1 << 40) - 1;
 const V2_COOKIE: u64 = 0x1c84_9313;
 const V2_HEADER_BYTES: usize = 40;
 
@@ -51,7 +51,7 @@ impl Histogram {
 
     pub fn record_many(&mut self, value: Micros, count: u64) {
         if count > 0 {
-            let value = value.min(Micros(LARGEST_VALUE));
+            let value = value.min(Micros(MAX_VALUE));
             *self.buckets.entry(bucket_of(value.0)).or_default() += count;
             self.include(count, Exact { sum: value.times(count), min: value, max: value });
         }
@@ -184,7 +184,7 @@ impl Histogram {
         if (field(8, 12), field(12, 16), field(16, 24)) != (0, SIGNIFICANT_DIGITS.into(), 1) {
             return Err(MalformedHistogram("not microseconds at three digits"));
         }
-        if exact.min > exact.max || exact.max.0 > LARGEST_VALUE {
+        if exact.min > exact.max || exact.max.0 > MAX_VALUE {
             return Err(MalformedHistogram("its minimum and maximum are out of range"));
         }
         let used = u64::from(bucket_of(exact.min.0))..=u64::from(bucket_of(exact.max.0));

@@ -5,6 +5,7 @@ pub mod judge;
 mod money;
 pub mod plan;
 mod prompt;
+pub mod random;
 mod reply;
 mod results;
 mod run;

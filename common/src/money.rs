@@ -17,7 +17,7 @@ impl Money {
     pub const ZERO: Self = Self(0);
     pub const UNLIMITED: Self = Self(u64::MAX);
     /// Leaves a worker's cumulative grants ample room in 64 bits.
-    pub const LARGEST_CAP: Self = Self(1_000_000 * 1_000_000_000_000);
+    pub const MAX_CAP: Self = Self(1_000_000 * 1_000_000_000_000);
 
     pub fn from_usd(usd: f64) -> Self {
         Self((usd * 1e12).round() as u64)

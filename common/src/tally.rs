@@ -130,12 +130,12 @@ pub struct Errors {
 }
 
 impl Errors {
-    const MOST_MESSAGES: usize = 3;
+    const MAX_MESSAGES: usize = 3;
 
     pub fn note(&mut self, message: &str, count: u64) {
         if let Some(seen) = self.messages.get_mut(message) {
             *seen += count;
-        } else if self.messages.len() < Self::MOST_MESSAGES {
+        } else if self.messages.len() < Self::MAX_MESSAGES {
             self.messages.insert(message.to_owned(), count);
         }
     }

@@ -32,8 +32,8 @@ pub fn serve(
     done: impl Future<Output = ()> + Send + 'static,
 ) -> Result<tokio::task::JoinHandle<Result<(), tonic::transport::Error>>, Error> {
     let service = ClusterServer::new(Service { inbox, status, links_opened: AtomicU64::new(0) })
-        .max_decoding_message_size(proto::LARGEST_FRAME_BYTES)
-        .max_encoding_message_size(proto::LARGEST_ORDER_BYTES);
+        .max_decoding_message_size(proto::MAX_FRAME_BYTES)
+        .max_encoding_message_size(proto::MAX_ORDER_BYTES);
     let server = Server::builder()
         .tls_config(key.server_tls().timeout(proto::KEEP_ALIVE_TIMEOUT))?
         .http2_keepalive_interval(Some(proto::KEEP_ALIVE_INTERVAL))

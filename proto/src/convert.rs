@@ -5,7 +5,7 @@ use common::{Count, Enum, Exact, Lane, MalformedHistogram, Metric, Micros, Piece
 use crate::{Cell, Errors, Flow, Histogram, Piece, Results, Totals};
 
 /// Far more requests than any run sends, and far from overflow when summed.
-const LARGEST_REQUEST_COUNT: u64 = 1 << 44;
+const MAX_REQUEST_COUNT: u64 = 1 << 44;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Malformed {
@@ -65,7 +65,7 @@ impl TryFrom<&Totals> for common::Totals {
         counts.ok_or(Malformed::Results("an unknown count"))?.copy_from_slice(&message.counts);
         if tally.counts.as_slice()[..Count::InputTokens.into_usize()]
             .iter()
-            .any(|&n| n > LARGEST_REQUEST_COUNT)
+            .any(|&n| n > MAX_REQUEST_COUNT)
         {
             return Err(Malformed::Results("an impossible number of requests"));
         }

@@ -3,6 +3,7 @@
 mod convert;
 mod dial;
 mod key;
+mod size;
 
 use common::{Calibration, Micros, Step, StepClock};
 pub use prost::Message;
@@ -12,6 +13,7 @@ pub use self::convert::Malformed;
 pub use self::dial::{DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
 pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
+pub use self::size::{BYTES_PER_WORD, Size, rough_bytes};
 
 // Messages move from hand to hand once, so boxing the large variants would gain nothing.
 #[allow(clippy::large_enum_variant)]
@@ -23,9 +25,9 @@ mod generated {
 pub const PROTOCOL: u32 = 1;
 /// How long a lease lasts, from the frame that it answers.
 pub const LEASE: Micros = Micros::from_secs(3);
-pub const LARGEST_FRAME_BYTES: usize = 32 << 20;
+pub const MAX_FRAME_BYTES: usize = 32 << 20;
 /// Room for a tokenizer, or for a lease of very long prompts.
-pub const LARGEST_ORDER_BYTES: usize = 256 << 20;
+pub const MAX_ORDER_BYTES: usize = 256 << 20;
 
 /// What a lease's `orders_json` holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

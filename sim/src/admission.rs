@@ -13,9 +13,9 @@ use crate::refusal::Refusal;
 use crate::reply::{Finish, Reply, Spent};
 use crate::{Fault, Settings, lock};
 
-const MOST_OUTPUT_TOKENS: u64 = 1_000_000;
-const MOST_CHOICES: u64 = 128;
-const LONGEST_MODEL_NAME: usize = 256;
+const MAX_OUTPUT_TOKENS: u64 = 1_000_000;
+const MAX_CHOICES: u64 = 128;
+const MAX_MODEL_NAME: usize = 256;
 const IGNORED_LIMIT_FACTOR: u64 = 4;
 
 pub struct Admitted {
@@ -99,12 +99,12 @@ pub fn tokens_in(settings: &Settings, words: usize) -> u64 {
 }
 
 fn check_size(ask: &Ask) -> Result<(), Refusal> {
-    let problem = if ask.model.len() > LONGEST_MODEL_NAME {
-        format!("The model's name must have at most {LONGEST_MODEL_NAME} bytes.")
-    } else if ask.choices > MOST_CHOICES {
-        format!("`n` must be at most {MOST_CHOICES}.")
-    } else if ask.limit.unwrap_or(0).saturating_mul(ask.choices) > MOST_OUTPUT_TOKENS {
-        format!("The output limit times `n` must be at most {MOST_OUTPUT_TOKENS}.")
+    let problem = if ask.model.len() > MAX_MODEL_NAME {
+        format!("The model's name must have at most {MAX_MODEL_NAME} bytes.")
+    } else if ask.choices > MAX_CHOICES {
+        format!("`n` must be at most {MAX_CHOICES}.")
+    } else if ask.limit.unwrap_or(0).saturating_mul(ask.choices) > MAX_OUTPUT_TOKENS {
+        format!("The output limit times `n` must be at most {MAX_OUTPUT_TOKENS}.")
     } else {
         return Ok(());
     };

@@ -18,7 +18,7 @@ use crate::engine::{Engine, Entry, Outcome};
 use crate::refusal::Refusal;
 use crate::{Fault, Timings, generation};
 
-const LARGEST_BODY_BYTES: usize = 64 << 20;
+const MAX_BODY_BYTES: usize = 64 << 20;
 const REDIRECT_PATH: &str = "/redirected";
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -104,8 +104,8 @@ async fn check(
 ) -> Result<(Admitted, Option<Fault>), Refusal> {
     let (head, body) = request.into_parts();
     engine.truth().traceparents += u64::from(head.headers.contains_key("traceparent"));
-    let bytes = Limited::new(body, LARGEST_BODY_BYTES).collect().await.map_err(|cause| {
-        let most = LARGEST_BODY_BYTES >> 20;
+    let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|cause| {
+        let most = MAX_BODY_BYTES >> 20;
         Refusal::Invalid(format!("Cannot read the body, which may have {most} MiB: {cause}."))
     })?;
     admission::check_key(engine, api, &head.headers)?;

@@ -15,7 +15,7 @@ const MODEL: &str = "Model";
 const LIMITS: &str = "Keys and limits";
 const FAULTS: &str = "Faults";
 
-const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
@@ -182,7 +182,7 @@ impl Settings {
 pub(crate) fn time(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text)
         .ok()
-        .filter(|time| *time <= LONGEST_TIME)
+        .filter(|time| *time <= MAX_TIME)
         .ok_or_else(|| "write a time of at most a year with its unit, such as 40ms or 2s".into())
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-const MOST_MODEL_NAMES: usize = 256;
+const MAX_MODEL_NAMES: usize = 256;
 
 /// Counts of inference requests: `started = completed + failed + aborted + in_flight`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ pub struct Truth {
 
 impl Truth {
     pub(crate) fn count_model(&mut self, model: &str) {
-        let has_room = self.by_model.len() < MOST_MODEL_NAMES || self.by_model.contains_key(model);
+        let has_room = self.by_model.len() < MAX_MODEL_NAMES || self.by_model.contains_key(model);
         *self.by_model.entry(if has_room { model } else { "(other)" }.into()).or_default() += 1;
     }
 }

@@ -58,8 +58,8 @@ fn dollars(text: &str) -> Result<Money> {
         .filter(|usd: &f64| *usd > 0.0)
         .map(Money::from_usd);
     amount
-        .filter(|amount| *amount <= Money::LARGEST_CAP)
-        .ok_or_else(|| anyhow!("give dollars, up to {}", Money::LARGEST_CAP))
+        .filter(|amount| *amount <= Money::MAX_CAP)
+        .ok_or_else(|| anyhow!("give dollars, up to {}", Money::MAX_CAP))
 }
 
 fn time_of_day() -> Micros {

@@ -10,7 +10,7 @@ use super::run::Run;
 use crate::exit::Exit;
 use crate::flags::ProfileFlags;
 
-const MOST_STEPS: usize = 200;
+const MAX_STEPS: usize = 200;
 const STUDY: &str = "Study";
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ pub struct Search {
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = precision, help_heading = STUDY)]
     precision: f64,
     /// Stop after this many steps
-    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u32).range(1..=MOST_STEPS as i64), help_heading = STUDY)]
+    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u32).range(1..=MAX_STEPS as i64), help_heading = STUDY)]
     max_steps: u32,
     #[command(flatten)]
     run: Run,
@@ -72,8 +72,8 @@ fn levels(axis: Axis, text: &str) -> Result<Vec<f64>> {
         ensure!(first <= last, "{part:?} runs backward: put the lower end first");
         let next = |level: &f64| Some(tidy(level + gap.unwrap_or(*level)));
         let below_last = std::iter::successors(Some(first), next).take_while(|level| *level < last);
-        levels.extend(below_last.take(MOST_STEPS).chain([last]));
-        ensure!(levels.len() <= MOST_STEPS, "a sweep has at most {MOST_STEPS} steps");
+        levels.extend(below_last.take(MAX_STEPS).chain([last]));
+        ensure!(levels.len() <= MAX_STEPS, "a sweep has at most {MAX_STEPS} steps");
     }
     if let Some(place) = (0..levels.len()).find(|&place| levels[..place].contains(&levels[place])) {
         bail!("{} is there twice: give each level once", levels[place]);

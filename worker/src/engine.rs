@@ -24,7 +24,7 @@ thread_local! {
 const CLAIMS_AT_ONCE: u64 = 16;
 /// Below this, waking for each event costs little, and is the most exact.
 const STREAMS_WORTH_BATCHING: u32 = 200;
-const LONGEST_ROUND: Micros = Micros(600);
+const MAX_ROUND: Micros = Micros(600);
 /// How long a nap may hold up a send that is due.
 const SEND_SLACK: Micros = Micros(200);
 
@@ -87,7 +87,7 @@ fn set_up(
 fn nap(core: &Rc<Core>) {
     let (streams, clock) = (core.streams.get(), core.shared.clock);
     if streams >= STREAMS_WORTH_BATCHING {
-        let round_end = core.last_nap_end.get() + Micros(streams.into()).min(LONGEST_ROUND);
+        let round_end = core.last_nap_end.get() + Micros(streams.into()).min(MAX_ROUND);
         let end = core.alarms.next().map_or(round_end, |due| round_end.min(due + SEND_SLACK));
         std::thread::sleep((end - clock.now()).into());
         core.last_nap_end.set(clock.now());

@@ -15,7 +15,7 @@ const BEATS_PER_REPORT: u32 = 5;
 /// A core that misses its beat by this much was not running, and neither were its stopwatches.
 const STANDSTILL: Micros = Micros::SECOND;
 /// A megabyte of the kernel's memory.
-const MOST_FILES_MADE_ROOM_FOR: u64 = 1 << 17;
+const MAX_FILES_MADE_ROOM_FOR: u64 = 1 << 17;
 
 /// One core's heartbeat.
 pub struct Pulse {
@@ -84,7 +84,7 @@ impl Pulse {
 pub fn raise_open_files_limit() -> u64 {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
     let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-    make_room_for_files(limit.min(MOST_FILES_MADE_ROOM_FOR));
+    make_room_for_files(limit.min(MAX_FILES_MADE_ROOM_FOR));
     limit
 }
 
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_table_of_files_is_grown_before_any_load_and_nothing_stays_open() {
-        let wanted = raise_open_files_limit().min(MOST_FILES_MADE_ROOM_FOR);
+        let wanted = raise_open_files_limit().min(MAX_FILES_MADE_ROOM_FOR);
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
         assert!(size.trim().parse::<u64>().unwrap() >= wanted, "{size}");

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use common::Secrets;
 use common::plan::Plan;
+use prompts::Writer;
 use proto::Prepare;
 use tokio::sync::{Notify, watch};
-use workload::Writer;
 
 use crate::checks::AnswerChecks;
 use crate::machine::Machine;

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use client::{Ask, Prepared, SendOptions};
 use common::{Message, Micros, Prompt, Purpose, Reply, Role, TokenBound, Usage};
+use prompts::PromptId;
 use proto::turn::Input;
-use workload::PromptId;
 
 use crate::engine::Core;
 use crate::machine::{Admission, Observation, Ticket, credible_usage, succeeded};
@@ -197,7 +197,7 @@ async fn exchange(
             }
             Admission::Early(due) => due - LAST_STRETCH,
             Admission::Wait => clock.at(now) + LOOK_AGAIN,
-            Admission::Send { most_text_events, sampled } => {
+            Admission::Send { max_text_events, sampled } => {
                 let traceparent = trace.map(|ids| traceparent(ids, sampled));
                 let started = first_attempt.as_ref().map_or(now, |(started, _)| *started);
                 let fresh_connection = first_attempt.is_some();
@@ -206,7 +206,7 @@ async fn exchange(
                     traceparent,
                     keep_text,
                     cancel,
-                    most_text_events,
+                    max_text_events,
                     fresh_connection,
                 };
                 core.streams.update(|streams| streams + 1);

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use common::plan::Plan;
 use common::{Micros, Secrets};
+use prompts::Writer;
 use tokio::sync::{Notify, watch};
-use workload::Writer;
 
 use crate::checks::AnswerChecks;
 use crate::machine::Machine;

@@ -10,14 +10,14 @@ use crate::servers::Server;
 
 const LIGHT: Load = Load { streams: 50, requests: 150, tokens: 32, ttft_ms: 50, itl_ms: 10 };
 const LATENCIES: [Latency; 3] = [Latency::Ttft, Latency::Itl, Latency::E2e];
-const LARGEST_MEDIAN_ERROR_MS: f64 = 1.0;
+const MAX_MEDIAN_ERROR_MS: f64 = 1.0;
 
 pub fn accuracy(bench: &Bench) -> Result<Vec<Figure>> {
     let race = Race::run(bench, &LIGHT)?;
     check_input_and_streams(&race.ours)?;
     let mut figures = Vec::new();
     for latency in LATENCIES {
-        figures.push(race.error(latency, 50)?.at_most(LARGEST_MEDIAN_ERROR_MS));
+        figures.push(race.error(latency, 50)?.at_most(MAX_MEDIAN_ERROR_MS));
     }
     for workers in [3, 10] {
         let run = ours_alone(bench, &LIGHT, |run| run.on_workers(workers))?;
@@ -25,7 +25,7 @@ pub fn accuracy(bench: &Bench) -> Result<Vec<Figure>> {
         let errors = LATENCIES.into_iter().map(|latency| run.error_ms(latency, 50));
         let worst = errors.collect::<Result<Vec<_>>>()?.into_iter().fold(0.0, f64::max);
         let label = format!("worst of those from {workers} workers, ms");
-        figures.push(Figure::new(label, worst).at_most(LARGEST_MEDIAN_ERROR_MS));
+        figures.push(Figure::new(label, worst).at_most(MAX_MEDIAN_ERROR_MS));
     }
     // One seed is one schedule, so the server should see the same arrivals each time.
     for workers in [1, 3, 10] {

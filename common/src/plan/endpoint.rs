@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use url::{Host, Url};
 
-use super::JsonObject;
+use super::{Api, JsonObject};
 use crate::{Credential, Micros, Price};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +37,39 @@ impl Endpoint {
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         std::iter::once(&self.default_target).chain(self.regional_targets.values())
     }
+
+    pub fn can_stream(&self) -> bool {
+        self.api.capabilities().can_stream
+            && self.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json)
+    }
+
+    /// OpenAI's reasoning models reject `max_tokens`, and some other servers ignore its successor.
+    pub fn usual_limit_field(&self, url: &Url) -> LimitField {
+        const DOMAINS: [&str; 5] = [
+            "openai.com",
+            "openai.azure.com",
+            "openai.azure.us",
+            "cognitiveservices.azure.com",
+            "services.ai.azure.com",
+        ];
+        let host = url.host_str().unwrap_or_default();
+        let is_under = |domain| host.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.'));
+        let is_openai = self.api == Api::AzureOpenai || DOMAINS.into_iter().any(is_under);
+        let by_host =
+            if is_openai { LimitField::MaxCompletionTokens } else { LimitField::MaxTokens };
+        self.limit_field.unwrap_or(by_host)
+    }
+
+    /// The output-limit field to try when the usual one is rejected or ignored.
+    pub fn other_limit_field(&self, region: &str) -> Option<LimitField> {
+        if self.limit_field.is_some() || !self.api.capabilities().has_limit_choice {
+            return None;
+        }
+        Some(match self.usual_limit_field(&self.target(region).base_url().ok()?) {
+            LimitField::MaxTokens => LimitField::MaxCompletionTokens,
+            LimitField::MaxCompletionTokens => LimitField::MaxTokens,
+        })
+    }
 }
 
 /// The part of an endpoint that may differ by region.
@@ -49,32 +83,35 @@ pub struct Target {
     pub price: Option<Price>,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Api {
-    #[default]
-    OpenaiChat,
-    OpenaiCompletions,
-    OpenaiResponses,
-    OpenaiEmbeddings,
-    AzureOpenai,
-    Anthropic,
-    Gemini,
-    Ollama,
-    Custom,
+#[derive(Debug, thiserror::Error)]
+pub enum UrlError {
+    #[error("its URL is invalid: {0}")]
+    Invalid(#[from] url::ParseError),
+    #[error("its URL must start with http:// or https://")]
+    Scheme,
+}
+
+impl Target {
+    /// A host with no scheme gets `https`, unless it looks like a machine on a private network.
+    pub fn base_url(&self) -> Result<Url, UrlError> {
+        let text = self.url.trim();
+        let mut url = if text.contains("://") {
+            Url::parse(text)?
+        } else {
+            let plain = Url::parse(&format!("http://{text}"))?;
+            let is_public = matches!(plain.host(), Some(Host::Domain(name)) if name.contains('.'));
+            let secure = Url::parse(&format!("https://{text}"))?;
+            let is_secure = secure.port().is_none() && (is_public || plain.port().is_some());
+            if is_secure { secure } else { plain }
+        };
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(UrlError::Scheme);
+        }
+        url.set_fragment(None);
+        // These fail only for a URL with no host, which an HTTP one cannot be.
+        let _ = (url.set_username(""), url.set_password(None));
+        Ok(url)
+    }
 }
 
 /// The two names that chat servers use for the output limit.

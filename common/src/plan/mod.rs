@@ -2,6 +2,7 @@
 //!
 //! Journals store a plan as JSON, so a new field needs a serde default.
 
+mod api;
 mod endpoint;
 mod load;
 mod request;
@@ -12,11 +13,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{endpoint::*, load::*, request::*, slo::*};
+pub use self::{api::*, endpoint::*, load::*, request::*, slo::*};
 use crate::{Credential, Lane, Micros, Money, Price, Share};
 
 /// The longest prompt or output limit that a profile or a file may ask for.
-pub const MOST_TOKENS: u64 = 10_000_000;
+pub const MAX_TOKENS: u64 = 10_000_000;
 
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;
 
@@ -54,14 +55,6 @@ impl Plan {
     pub fn price(&self, endpoint: usize, region: &str, request_type: usize) -> Option<&Price> {
         let of_endpoint = self.endpoints[endpoint].target(region).price.as_ref();
         self.requests[request_type].price.as_ref().or(of_endpoint)
-    }
-
-    /// Whether replies to one type of request come from `endpoint` piece by piece.
-    pub fn is_streamed(&self, endpoint: usize, request: &RequestType) -> bool {
-        let endpoint = &self.endpoints[endpoint];
-        request.stream
-            && endpoint.api != Api::OpenaiEmbeddings
-            && endpoint.custom.as_ref().is_none_or(|custom| custom.framing != Framing::Json)
     }
 
     /// The deployments that are paid for by the hour. Regions that share a URL and a price share one.

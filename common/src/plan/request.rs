@@ -17,6 +17,7 @@ pub struct RequestType {
     pub input: Input,
     /// The output limit, unless a trace or dataset row has its own.
     pub output_tokens: Distribution,
+    /// False wherever one of the endpoints cannot stream.
     pub stream: bool,
     pub exact_output: bool,
     pub system: Option<String>,
@@ -160,9 +161,6 @@ pub struct Checks {
     /// It contains the dataset row's expected answer.
     pub expected: bool,
 }
-
-/// The Responses API refuses a lower output limit, so a lower one is raised to this.
-pub const LEAST_RESPONSES_OUTPUT_TOKENS: u32 = 16;
 
 /// Objects merge field by field, null removes a field, and any other value replaces it.
 /// A value that `is_kept` can only be added to.

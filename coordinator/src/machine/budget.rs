@@ -5,7 +5,7 @@ use common::{Micros, Money};
 use super::member::Member;
 
 /// How long a worker may wait for money that others still have to hand back.
-const LONGEST_STARVATION: Micros = Micros::from_millis(1500);
+const MAX_STARVATION: Micros = Micros::from_millis(1500);
 
 #[derive(Default)]
 pub struct Budget {
@@ -66,6 +66,6 @@ impl Budget {
             if someone_starves { self.starving_since.or(Some(now)) } else { None };
         !self
             .starving_since
-            .is_some_and(|since| all_starved > liquid || now - since > LONGEST_STARVATION)
+            .is_some_and(|since| all_starved > liquid || now - since > MAX_STARVATION)
     }
 }

@@ -16,7 +16,7 @@ use super::slots::Slots;
 pub const HORIZON: Micros = Micros::from_secs(2);
 const DEAL_AGAIN_AT: Micros = Micros::from_millis(1250);
 /// Bounds one turn of the machine, however far behind it is.
-const MOST_ARRIVALS_AT_ONCE: usize = 500_000;
+const MAX_ARRIVALS_AT_ONCE: usize = 500_000;
 
 pub struct Feed {
     pub endpoint: u32,
@@ -182,7 +182,7 @@ impl Feed {
             return Ok(());
         }
         let (horizon, takers) = (table.clock.offset(table.now + HORIZON), self.takers(table));
-        for _ in 0..MOST_ARRIVALS_AT_ONCE {
+        for _ in 0..MAX_ARRIVALS_AT_ONCE {
             let is_beyond = self.next_due().is_some_and(|due| due >= horizon);
             let Some((job, stage)) = (if is_beyond { None } else { self.take(table)? }) else {
                 self.dealt_until = horizon;

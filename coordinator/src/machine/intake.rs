@@ -8,7 +8,7 @@ use super::member::Member;
 use super::{LinkId, Machine};
 
 /// No honest worker's estimate of run time is this far ahead.
-const LARGEST_CLOCK_ERROR: Micros = Micros::from_secs(600);
+const MAX_CLOCK_ERROR: Micros = Micros::from_secs(600);
 
 impl Machine {
     pub fn frame(&mut self, now: Micros, link: LinkId, frame: Frame) {
@@ -99,7 +99,7 @@ impl Machine {
                 "names a step, endpoint, region or request type that is not its own",
             ),
             (
-                seconds.any(|second| second > (now + LARGEST_CLOCK_ERROR).whole_secs()),
+                seconds.any(|second| second > (now + MAX_CLOCK_ERROR).whole_secs()),
                 "has results from the future",
             ),
             (reported > dealt, "reports more requests than it was given"),

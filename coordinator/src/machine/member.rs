@@ -12,7 +12,7 @@ pub const SILENCE: Micros = Micros(LEASE.0 + 250_000);
 /// Loading a large tokenizer can take this long.
 const PREPARING: Micros = Micros::from_secs(60);
 const CLOCK_DRIFT: Micros = Micros::from_millis(10);
-const MOST_JOB_BYTES_PER_LEASE: usize = 8 << 20;
+const MAX_JOB_BYTES_PER_LEASE: usize = 8 << 20;
 
 #[derive(Default)]
 pub struct Member {
@@ -118,7 +118,7 @@ impl Member {
     }
 
     pub fn lease_is_full(&self) -> bool {
-        self.dealt_bytes >= MOST_JOB_BYTES_PER_LEASE
+        self.dealt_bytes >= MAX_JOB_BYTES_PER_LEASE
     }
 
     /// Numbers its next lease, and books what that carries.

@@ -6,11 +6,11 @@ use proto::{Hello, PROTOCOL};
 use super::member::Member;
 use super::{LinkId, Machine, Outgoing};
 
-const MOST_CORES: u32 = 1024;
-const LONGEST_NAME_BYTES: usize = 128;
+const MAX_CORES: u32 = 1024;
+const MAX_NAME_BYTES: usize = 128;
 
 fn is_plain_name(name: &str) -> bool {
-    (1..=LONGEST_NAME_BYTES).contains(&name.len()) && !name.chars().any(char::is_control)
+    (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.chars().any(char::is_control)
 }
 
 impl Machine {
@@ -28,7 +28,7 @@ impl Machine {
             || !is_plain_name(&hello.region)
             || self.links.contains_key(&link)
         {
-            let rule = format!("1 to {LONGEST_NAME_BYTES} bytes of plain text");
+            let rule = format!("1 to {MAX_NAME_BYTES} bytes of plain text");
             return self.refuse(
                 now,
                 link,
@@ -72,7 +72,7 @@ impl Machine {
             incarnation: hello.incarnation,
             name: names.find(|name| !in_use(name)).unwrap_or_default(),
             region: hello.region.clone(),
-            cores: hello.cores.clamp(1, MOST_CORES),
+            cores: hello.cores.clamp(1, MAX_CORES),
             ..MemberLog::default()
         };
         self.members.push(Member::new(log, now));

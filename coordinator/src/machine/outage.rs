@@ -6,12 +6,12 @@ use proto::LEASE;
 use super::Machine;
 use super::feed::{Feed, HORIZON};
 
-const MOST_OUTAGES: usize = 1000;
+const MAX_OUTAGES: usize = 1000;
 
 /// Adds `outage` to a sorted list of spans that do not touch.
 fn add_span(spans: &mut Vec<Span>, outage: Span) {
     *spans = Span::union(spans.drain(..).chain([outage]));
-    if spans.len() > MOST_OUTAGES {
+    if spans.len() > MAX_OUTAGES {
         let closest = (1..spans.len())
             .min_by_key(|&next| spans[next].from - spans[next - 1].until)
             .unwrap_or(1);

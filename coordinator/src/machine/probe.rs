@@ -99,7 +99,7 @@ pub fn conclude(
 fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u64, String> {
     let endpoint = &plan.endpoints[lane.endpoint as usize];
     let place = place_of(plan, log, lane);
-    let other_field = client::other_limit_field(endpoint, &log.regions[lane.region as usize]);
+    let other_field = endpoint.other_limit_field(&log.regions[lane.region as usize]);
     let capped = log.cap.is_some() && tally.token_cost().0 > 0;
     // An unstreamed reply cannot be cut, so a second try must be affordable even if it overruns too.
     let affordable = log.cap.is_none_or(|cap| tally.token_cost().times(4) <= cap);

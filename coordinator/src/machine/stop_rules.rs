@@ -7,7 +7,7 @@ use common::plan::Plan;
 use common::{Cell, Count, ErrorKind, Lane, Micros, Money, Purpose, Step, Stop, StopReason, Tally};
 
 /// Fewer requests than this say little about an error rate, so they carry over to the next period.
-const FEWEST_FOR_A_RATE: u64 = 10;
+const MIN_REQUESTS_FOR_A_RATE: u64 = 10;
 
 /// Tallies that are judged, and started afresh, each time a period ends.
 #[derive(Default)]
@@ -103,7 +103,7 @@ impl StopWatch {
         let rules = &plan.stop_rules;
         let name = |endpoint: u32| &plan.endpoints[endpoint as usize].name;
         for ((endpoint, _), tally) in self.errors.take_if_over(now, rules.error_window) {
-            if tally.sent() < FEWEST_FOR_A_RATE {
+            if tally.sent() < MIN_REQUESTS_FOR_A_RATE {
                 self.errors.add(now, (endpoint, 0), &tally);
                 continue;
             }

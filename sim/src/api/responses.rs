@@ -7,15 +7,15 @@ use super::{Api, Ask, Call, Wire};
 use crate::refusal::Refusal;
 use crate::reply::{Delta, Finish, Part, Reply};
 
-const LOWEST_LIMIT: u64 = 16;
+const MIN_LIMIT: u64 = 16;
 
 pub struct Responses;
 
 impl Api for Responses {
     fn read(&self, call: &Call) -> Result<Ask, Refusal> {
         let limit = call.count("/max_output_tokens")?;
-        if limit.is_some_and(|limit| limit < LOWEST_LIMIT) {
-            let problem = format!("`max_output_tokens` must be {LOWEST_LIMIT} or more.");
+        if limit.is_some_and(|limit| limit < MIN_LIMIT) {
+            let problem = format!("`max_output_tokens` must be {MIN_LIMIT} or more.");
             return Err(Refusal::Invalid(problem));
         }
         let ask = call.ask(call.model()?, Some("instructions"), "input")?;

@@ -6,7 +6,7 @@ use super::words::{self, Crew, fit};
 
 const COLUMNS: usize = 100;
 const NAME_COLUMNS: usize = 16;
-const MOST_REGIONS: usize = 20;
+const MAX_REGIONS: usize = 20;
 /// Lines come a tenth of the run's age apart, within these bounds.
 const GAP_S: (f64, f64) = (5.0, 600.0);
 
@@ -42,7 +42,7 @@ fn all_figures(status: &Status) -> impl Iterator<Item = String> {
 pub fn describe(status: &Status) -> String {
     let title =
         format!("run {}, {}: {}", status.run, words::clock(status.elapsed_s), headline(status));
-    let crews = Crew::by_region(status, MOST_REGIONS).into_iter();
+    let crews = Crew::by_region(status, MAX_REGIONS).into_iter();
     let lines = [title]
         .into_iter()
         .chain(all_figures(status))

@@ -20,7 +20,7 @@ use crate::terminal::say;
 
 /// The statuses that may wait for a slow terminal. Later ones are dropped.
 const BACKLOG: usize = 4;
-const LONGEST_WAIT_TO_CLOSE: Duration = Duration::from_secs(1);
+const MAX_WAIT_TO_CLOSE: Duration = Duration::from_secs(1);
 
 /// Writes on a thread of its own, so that a terminal that has stopped reading holds nothing up.
 pub struct Screen {
@@ -49,7 +49,7 @@ impl Screen {
 impl Drop for Screen {
     fn drop(&mut self) {
         self.statuses = None;
-        let _ = self.closed.recv_timeout(LONGEST_WAIT_TO_CLOSE);
+        let _ = self.closed.recv_timeout(MAX_WAIT_TO_CLOSE);
     }
 }
 

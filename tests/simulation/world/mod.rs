@@ -21,7 +21,7 @@ use crate::node::{Ended, Node};
 use crate::scenario::{Fault, Mishap, Scenario};
 
 const WAIT_FOR_WORKERS: Micros = Micros::from_secs(100);
-const LONGEST_RUN: Micros = Micros::from_secs(200);
+const MAX_RUN: Micros = Micros::from_secs(200);
 const DUPLICATED: f64 = 0.05;
 
 /// A worker's machine, across the lives of its process.
@@ -115,7 +115,7 @@ impl World {
 
     pub fn run(mut self) -> Ending {
         while !self.disk.state.log.ended {
-            assert!(self.now < LONGEST_RUN, "the run never ended: {:#?}", self.disk.state.members);
+            assert!(self.now < MAX_RUN, "the run never ended: {:#?}", self.disk.state.members);
             while let Some(mishap) = self.mishaps.pop_if(|mishap| mishap.at <= self.now) {
                 self.befall(mishap);
             }

@@ -16,12 +16,12 @@ const PATIENCE: Micros = Micros::from_millis(500);
 const PATIENCE_FOR_MONEY: Micros = Micros::from_millis(2500);
 /// A generous guess at the bytes of one token of a reply, as it goes back in the next turn.
 const BYTES_PER_REPLY_TOKEN: u64 = 6;
-const MOST_TEXT_EVENTS_WITHOUT_A_LIMIT: u64 = 1 << 20;
+const MAX_TEXT_EVENTS_WITHOUT_A_LIMIT: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
     /// Send it now. `sampled` says that it will have a span.
-    Send { most_text_events: u64, sampled: bool },
+    Send { max_text_events: u64, sampled: bool },
     /// It is not due until then.
     Early(Micros),
     /// It has no lease or no money yet. Ask again when something changes.
@@ -46,7 +46,7 @@ impl Machine {
         let mut input = u64::from(standing.calibration(endpoint).overhead_tokens);
         let turns = job.turns.iter().map(|turn| {
             let output = u64::from(turn.output_tokens);
-            input += workload::rough_bytes(request, turn);
+            input += proto::rough_bytes(request, turn);
             let worst_case = price.worst_case(TokenBound { input, output });
             input += output * BYTES_PER_REPLY_TOKEN;
             worst_case
@@ -146,13 +146,13 @@ impl Machine {
         ticket: &Ticket,
         Flight { reserved, bound, sampled, .. }: Flight,
     ) -> Admission {
-        let most_text_events = match self.plan.endpoints[ticket.endpoint as usize].api {
+        let max_text_events = match self.plan.endpoints[ticket.endpoint as usize].api {
             _ if self.purse.is_capped() && reserved > Money::ZERO => bound.output,
             // An application may have no output limit at all.
-            Api::Custom => MOST_TEXT_EVENTS_WITHOUT_A_LIMIT,
+            Api::Custom => MAX_TEXT_EVENTS_WITHOUT_A_LIMIT,
             _ => 2 * bound.output + 16,
         };
-        Admission::Send { most_text_events, sampled }
+        Admission::Send { max_text_events, sampled }
     }
 
     /// Ends the flight and pays for it. Gives its cost, and whether that was a guess.

@@ -7,7 +7,7 @@ use proto::Frame;
 
 /// With this many unacknowledged, results coalesce instead of making new frames.
 const WINDOW: usize = 4;
-const SHORTEST_GAP: Micros = Micros::from_millis(2);
+const MIN_GAP: Micros = Micros::from_millis(2);
 
 #[derive(Default)]
 pub struct Outbox {
@@ -35,7 +35,7 @@ impl Outbox {
     pub fn next_frame_at(&self) -> Micros {
         match self.unacknowledged.len() {
             WINDOW.. => Micros::NEVER,
-            0 if self.has_news => self.next_regular.min(self.last_numbered_at + SHORTEST_GAP),
+            0 if self.has_news => self.next_regular.min(self.last_numbered_at + MIN_GAP),
             _ => self.next_regular,
         }
     }

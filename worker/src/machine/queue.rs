@@ -14,7 +14,7 @@ const HEAD_START: Micros = Micros::from_millis(5);
 const HELD_UP: Micros = Micros::from_millis(20);
 const RESTART_GAP: Micros = Micros(500);
 /// Bounds a worker's memory. A faster load asks for more before its next regular frame.
-const MOST_SPARE_JOBS: u32 = 16_384;
+const MAX_SPARE_JOBS: u32 = 16_384;
 
 pub struct Claim {
     pub job: Job,
@@ -200,7 +200,7 @@ impl Queue {
         let lingering_slots: Vec<_> = self.busy.difference(&self.owned).copied().collect();
         let users = idle_users + (self.busy.len() - lingering_slots.len()) as u32;
         let per_lease =
-            (self.taken.1.max(self.taken.2) * LEASE.whole_secs() as u32).min(MOST_SPARE_JOBS);
+            (self.taken.1.max(self.taken.2) * LEASE.whole_secs() as u32).min(MAX_SPARE_JOBS);
         Appetite {
             endpoint,
             stock: self.stock.len() as u32,

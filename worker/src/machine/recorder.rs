@@ -12,8 +12,8 @@ use super::figures::{Figures, Observation, gaps, succeeded};
 use super::ticket::Ticket;
 
 /// Past this many, results stop opening new seconds, so that a frame stays small after a long outage.
-const MOST_PIECES: usize = 4096;
-const MOST_BACKENDS: usize = 256;
+const MAX_PIECES: usize = 4096;
+const MAX_BACKENDS: usize = 256;
 const LAST_TURN_APART: usize = 63;
 
 /// One ended request.
@@ -72,10 +72,10 @@ impl Recorder {
         backend: Option<&String>,
     ) -> &mut Totals {
         let pieces = &mut self.results.pieces;
-        let latest = pieces.last_key_value().filter(|_| pieces.len() >= MOST_PIECES);
+        let latest = pieces.last_key_value().filter(|_| pieces.len() >= MAX_PIECES);
         let second = latest.map_or(at.whole_secs(), |(key, _)| key.second);
         let backend = backend.map(|name| {
-            if !self.backends.contains(name) && self.backends.len() < MOST_BACKENDS {
+            if !self.backends.contains(name) && self.backends.len() < MAX_BACKENDS {
                 self.backends.insert(name.clone());
             }
             self.backends.get(name).map_or("other", String::as_str).to_owned()

@@ -16,9 +16,9 @@ use super::ticket::Ticket;
 const RECORDS_FIELD_KEY: u8 = 0x0a;
 const BYTES_WORTH_A_FRAME: usize = 4 << 20;
 /// Only a long outage gets this far. Later records then stand for the ones passed over.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 const SLOWEST_KEPT: usize = 20;
-const LONGEST_SPAN_TEXT_BYTES: usize = 8 << 10;
+const MAX_SPAN_TEXT_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub struct Records {
@@ -85,8 +85,7 @@ impl Records {
         let trace = observation.trace.filter(|_| sampled || (notable && self.spans.draw(now, 2.0)));
         let mut record = Record { good, trace: trace.map(Vec::from), ..describe(ended) };
         if trace.is_some() {
-            let cut =
-                |text: &str| text[..text.floor_char_boundary(LONGEST_SPAN_TEXT_BYTES)].to_owned();
+            let cut = |text: &str| text[..text.floor_char_boundary(MAX_SPAN_TEXT_BYTES)].to_owned();
             let prompt = observation.prompt_text.as_deref().map(cut);
             let reply = prompt.is_some().then(|| cut(&ended.reply().answer));
             self.traced.push(Traced { record: Some(record.clone()), prompt, reply });
@@ -127,7 +126,7 @@ impl Records {
 
     fn keep(&mut self, record: Record) {
         self.passed_over += 1;
-        if self.passed_over >= self.one_in && self.encoded.len() < MOST_BYTES {
+        if self.passed_over >= self.one_in && self.encoded.len() < MAX_BYTES {
             let record = Record { weight: std::mem::take(&mut self.passed_over), ..record };
             self.encoded.push(RECORDS_FIELD_KEY);
             record.encode_length_delimited(&mut self.encoded).expect("a Vec takes any length");

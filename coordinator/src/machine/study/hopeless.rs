@@ -9,7 +9,7 @@ use super::trial::Judged;
 use crate::machine::member::Member;
 
 /// Fewer requests than this say little about the pace of the rest.
-const FEWEST_FOR_A_PACE: u64 = 20;
+const MIN_REQUESTS_FOR_A_PACE: u64 = 20;
 /// How many standard deviations are far beyond chance.
 const MARGIN: f64 = 4.0;
 
@@ -64,7 +64,7 @@ fn misses_whatever_follows(load: &Judged, progress: Progress) -> bool {
             let share = request.weight / all_weights;
             let expected = shape.level() * progress.length.as_secs_f64() * share;
             expected + MARGIN * (expected * (dispersion(shape) + 1.0 - share)).sqrt()
-        } else if so_far >= FEWEST_FOR_A_PACE {
+        } else if so_far >= MIN_REQUESTS_FOR_A_PACE {
             2.0 * so_far as f64 * progress.length.as_secs_f64() / progress.elapsed.as_secs_f64()
         } else {
             f64::INFINITY

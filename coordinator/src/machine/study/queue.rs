@@ -13,7 +13,7 @@ const QUARTERS: u64 = 4;
 /// Two rates this close are the same.
 pub const SLACK: f64 = 0.01;
 /// A smaller rise in latency is not a queue.
-const LEAST_RISE: f64 = 0.1;
+const MIN_RISE: f64 = 0.1;
 /// How many standard deviations are beyond chance.
 const BEYOND_CHANCE: f64 = 3.0;
 
@@ -147,7 +147,7 @@ impl Service {
         let (first, (place, late)) = (&self.quarters[0], self.slowest_late());
         let (rise_s, apart_s) = (late.latency_s - first.latency_s, first.seconds * place as f64);
         let error_s = (first.variance / first.requests + late.variance / late.requests).sqrt();
-        if rise_s <= (first.latency_s * LEAST_RISE).max(BEYOND_CHANCE * error_s) {
+        if rise_s <= (first.latency_s * MIN_RISE).max(BEYOND_CHANCE * error_s) {
             return None;
         }
         // The rise must account for a good part of what was not served.

@@ -78,7 +78,7 @@ impl<'a> Judged<'a> {
     }
 
     pub fn check_requests(&self, request: &RequestType, tally: &Tally) -> Vec<Check> {
-        judge_requests(&request.slo, self.plan.is_streamed(0, request), tally)
+        judge_requests(&request.slo, request.stream, tally)
     }
 
     /// Throughput is the steady rate, and an hourly price is shared by time in flight.

@@ -1,0 +1,146 @@
+//! `[slo]`, and each request type's own.
+
+use std::collections::BTreeMap;
+
+use common::plan::{LatencyLimit, Plan, Slo, TotalsSlo};
+use common::{Metric, Share};
+
+use super::request;
+use crate::cap::unpriced;
+use crate::node::{Node, Result};
+use crate::quantity::share_of_percent;
+
+const OF_STREAMS: &[&str] = &["itl", "tpot", "per_user_tokens_per_s"];
+const OF_OUTPUT: &[&str] = &["output_tokens_per_s", "cost_per_million_output_tokens"];
+const OF_COST: &[&str] = &["cost_per_request", "cost_per_million_output_tokens"];
+const ERROR_RATE: Share = Share(10_000);
+const MAX_PERCENTILES: usize = 20;
+
+/// Fills in every objective of the plan, and whether there is a baseline.
+pub fn apply(root: &Node, plan: &mut Plan) -> Result<()> {
+    let node = root.at("slo");
+    let general = slo(&node)?;
+    plan.totals_slo = general.totals;
+    let any_streams = plan.requests.iter().any(|request| request.stream);
+    check_that_it_applies(&node, any_streams, unpriced(plan), plan)?;
+
+    let without_price =
+        plan.endpoints.iter().find(|endpoint| endpoint.default_target.price.is_none());
+    let without_price = without_price.map(|endpoint| endpoint.name.clone());
+    for (index, table) in request::tables(&root.at("request")).iter().enumerate() {
+        let (own, request) = (table.at("slo"), &plan.requests[index]);
+        let unpriced = without_price.as_deref().filter(|_| request.price.is_none());
+        check_that_it_applies(&own, request.stream, unpriced, plan)?;
+        plan.requests[index].slo = merged(slo(&own)?, &general);
+    }
+
+    let has_slo = plan.has_slo();
+    if has_slo {
+        for request in &mut plan.requests {
+            request.slo.max_error_rate.get_or_insert(ERROR_RATE);
+        }
+    } else {
+        root.at("stop").refuse(&["slo_missed_for"], "needs an objective in [slo]")?;
+    }
+    plan.baseline = node.flag("baseline").unwrap_or(has_slo && !plan.cold_start);
+    let conflicts = plan.baseline && plan.cold_start;
+    node.at("baseline").ensure(!conflicts, "cannot go with `cold_start`: keep one")
+}
+
+fn check_that_it_applies(
+    node: &Node,
+    streams: bool,
+    unpriced: Option<&str>,
+    plan: &Plan,
+) -> Result<()> {
+    if !streams {
+        node.refuse(
+            OF_STREAMS,
+            "can only be measured on a streamed reply: remove it, or use `e2e`",
+        )?;
+    }
+    if plan.endpoints.iter().any(|endpoint| !endpoint.api.capabilities().has_output) {
+        node.refuse(OF_OUTPUT, "cannot apply, as embeddings have no output tokens: remove it")?;
+    }
+    unpriced.map_or(Ok(()), |endpoint| {
+        node.refuse(
+            OF_COST,
+            &format!("cannot be judged until endpoint \"{endpoint}\" has a `price`"),
+        )
+    })
+}
+
+/// A type's own objective replaces the general one of the same key, at every percentile.
+fn merged(own: Slo, general: &Slo) -> Slo {
+    let is_replaced = |metric| own.latencies.iter().any(|limit| limit.metric == metric);
+    let inherited = general.latencies.iter().filter(|limit| !is_replaced(limit.metric));
+    let mut latencies: Vec<_> = inherited.chain(&own.latencies).copied().collect();
+    latencies.sort_by_key(|limit| (limit.metric, limit.percentile));
+    Slo {
+        latencies,
+        max_error_rate: own.max_error_rate.or(general.max_error_rate),
+        min_goodput: own.min_goodput.or(general.min_goodput),
+        min_per_user_tokens_per_s: own
+            .min_per_user_tokens_per_s
+            .or(general.min_per_user_tokens_per_s),
+        totals: own.totals,
+    }
+}
+
+fn slo(node: &Node) -> Result<Slo> {
+    let mut latencies = Vec::new();
+    for metric in Metric::JUDGED {
+        latencies.extend(
+            node.read(&metric.to_string(), |table| limits(table, metric))?.unwrap_or_default(),
+        );
+    }
+    let speed = |floor: &Node| floor.number(0.001..=1e12);
+    Ok(Slo {
+        latencies,
+        max_error_rate: node.read("error_rate", Node::share)?,
+        min_goodput: node.read("goodput", Node::share)?,
+        min_per_user_tokens_per_s: node.read("per_user_tokens_per_s", speed)?,
+        totals: TotalsSlo {
+            min_output_tokens_per_s: node.read("output_tokens_per_s", speed)?,
+            max_cost_per_request: node.read("cost_per_request", Node::usd)?,
+            max_cost_per_million_output_tokens: node
+                .read("cost_per_million_output_tokens", Node::usd)?,
+        },
+    })
+}
+
+fn limits(table: &Node, metric: Metric) -> Result<Vec<LatencyLimit>> {
+    let mut limits = BTreeMap::new();
+    for entry in table.entries() {
+        // TOML reads an unquoted p99.9 as the key 9 in a table p99.
+        let decimals =
+            entry.entries().map(|inner| (format!("{}.{}", entry.key(), inner.key()), inner));
+        let plain = (!entry.value.is_object()).then(|| (entry.key().to_owned(), entry.clone()));
+        for (name, limit) in decimals.chain(plain) {
+            let percentile = percentile(&name).ok_or_else(|| {
+                limit.fault("a latency limit is at a percentile, such as p50, p95, p99.9 or p100")
+            })?;
+            if limits.insert(percentile, limit.time()?).is_some() {
+                return Err(limit.fault(format!("{name} is given twice: keep one")));
+            }
+        }
+    }
+    table.ensure(
+        (1..=MAX_PERCENTILES).contains(&limits.len()),
+        format_args!("needs 1 to {MAX_PERCENTILES} percentiles, such as {{ p95 = \"1.5s\" }}"),
+    )?;
+    Ok(limits
+        .into_iter()
+        .map(|(percentile, limit)| LatencyLimit { metric, percentile, limit })
+        .collect())
+}
+
+/// p50, p99.9, or p999 for the same.
+fn percentile(name: &str) -> Option<Share> {
+    let digits = name.strip_prefix('p')?;
+    let decimal = match digits.strip_prefix("99") {
+        Some(decimals) if !digits.contains('.') => format!("99.{decimals}"),
+        _ => digits.to_owned(),
+    };
+    share_of_percent(decimal.parse().ok()?).filter(|share| share.0 > 0)
+}

@@ -1,0 +1,142 @@
+//! How sure a figure is, by batch means.
+//!
+//! Requests that share a queue are slow together, so they are not independent samples. Long
+//! stretches of a run nearly are. A figure is worked out for each of a few batches, and their spread
+//! about the whole run's value gives its standard error. The more each slice resembles the next,
+//! the fewer and longer the batches.
+
+use common::{Histogram, Micros};
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use crate::figure::Figure;
+use crate::slices::{SLICES, Slice};
+
+/// Numbers of batches, each with the highest correlation of neighbouring slices that allows it.
+const BATCHES: [(usize, f64); 3] = [(10, 0.1), (5, 0.4), (4, f64::INFINITY)];
+/// An interval wider than this factor says nothing. A figure near zero gives one.
+const WIDEST_FACTOR: f64 = 1000.0;
+/// A histogram's own resolution.
+const MIN_RELATIVE_ERROR: f64 = 0.0005;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub value: f64,
+    /// `None` with too few samples.
+    pub error: Option<StandardError>,
+}
+
+/// Of a share itself, and otherwise of the figure's logarithm.
+#[derive(Clone, Copy, Debug)]
+pub struct StandardError {
+    pub size: f64,
+    freedom: f64,
+}
+
+/// One load, in each way that it may be batched.
+pub struct Batches {
+    slices: Vec<Slice>,
+    batchings: [Vec<Slice>; BATCHES.len()],
+    whole: Slice,
+}
+
+impl Batches {
+    pub fn new(slices: Vec<Slice>) -> Self {
+        let batchings = BATCHES
+            .map(|(count, _)| slices.chunks(SLICES / count).map(Slice::joined).collect::<Vec<_>>());
+        Self { whole: Slice::joined(&batchings[0]), batchings, slices }
+    }
+
+    /// The correlation of each slice with the next.
+    fn persistence(&self, figure: Figure) -> f64 {
+        // A slice's mean shows a queue's memory with less noise than its percentile does.
+        let figure =
+            if let Figure::Percentile(metric, _) = figure { Figure::Mean(metric) } else { figure };
+        let values: Vec<_> =
+            self.slices.iter().filter_map(|it| Some(figure.in_slice(it)?.0)).collect();
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let together: f64 = values.windows(2).map(|pair| (pair[0] - mean) * (pair[1] - mean)).sum();
+        let alone: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        if alone > 0.0 { together / alone } else { 0.0 }
+    }
+
+    pub fn error(&self, figure: Figure) -> Option<StandardError> {
+        let (whole, samples) = figure.in_slice(&self.whole)?;
+        match figure {
+            Figure::Percentile(_, share) if samples < share.samples_needed() as f64 => return None,
+            // The requests themselves cost nothing under an hourly price: it is spread over them.
+            Figure::CostPerRequest if whole == 0.0 => return self.error(Figure::RequestsPerS),
+            Figure::CostPerMillionOutputTokens if whole == 0.0 => {
+                return self.error(Figure::OutputTokensPerS);
+            }
+            _ => {}
+        }
+        let persistence = self.persistence(figure);
+        let batches = &self.batchings[BATCHES.iter().position(|(_, most)| persistence <= *most)?];
+        let deviations: Vec<_> = (batches.iter().filter_map(|batch| figure.in_slice(batch)))
+            .map(|(value, weight)| (value - whole) * weight / samples)
+            .collect();
+        let freedom = deviations.len().checked_sub(1).filter(|&freedom| freedom > 0)? as f64;
+        let squares: f64 = deviations.iter().map(|deviation| deviation * deviation).sum();
+        let size =
+            (squares * (freedom + 1.0) / freedom).sqrt().max(jackknife(figure, batches, whole));
+        Some(if figure.is_share() {
+            // Batches with no failure at all do not show that there can be none.
+            let share = (whole * samples + 1.0) / (samples + 2.0);
+            match (share * (1.0 - share) / (samples + 2.0)).sqrt() {
+                independent if independent > size => {
+                    StandardError { size: independent, freedom: samples }
+                }
+                _ => StandardError { size, freedom },
+            }
+        } else {
+            StandardError { size: (size / whole).max(MIN_RELATIVE_ERROR), freedom }
+        })
+    }
+}
+
+/// A percentile may rest on one slow spell, which shows when its batch is left out.
+fn jackknife(figure: Figure, batches: &[Slice], whole: f64) -> f64 {
+    let Figure::Percentile(metric, share) = figure else { return 0.0 };
+    let without = |left_out: usize| {
+        let mut rest = Histogram::default();
+        let others = batches.iter().enumerate().filter(|(place, _)| *place != left_out);
+        others.for_each(|(_, batch)| rest.merge(&batch.tally.latencies[metric]));
+        rest.percentile(share).map_or(whole, Micros::as_millis_f64)
+    };
+    let squares: f64 = (0..batches.len()).map(|place| (without(place) - whole).powi(2)).sum();
+    (squares * (1.0 - 1.0 / batches.len() as f64)).sqrt()
+}
+
+/// As a fraction of the base; for a share, as a plain difference.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Change {
+    pub estimate: f64,
+    pub interval: Option<[f64; 2]>,
+}
+
+impl Change {
+    /// Its interval misses the truth with chance `doubt`. `None` if there is no ratio.
+    pub fn new(figure: Figure, base: Estimate, other: Estimate, doubt: f64) -> Option<Self> {
+        let margin = base.error.zip(other.error).and_then(|(one, two)| {
+            let variance = one.size.powi(2) + two.size.powi(2);
+            // The fewer of the two, as batches of a heavy load still lean on each other a little.
+            let freedom = one.freedom.min(two.freedom);
+            let spread = StudentsT::new(0.0, 1.0, freedom.min(1000.0)).ok()?;
+            Some(spread.inverse_cdf(1.0 - doubt / 2.0) * variance.sqrt())
+        });
+        let margin = margin.filter(|margin| figure.is_share() || margin.exp() < WIDEST_FACTOR);
+        let shifted = |by: f64| match figure.is_share() {
+            true => (other.value - base.value + by).clamp(-1.0, 1.0),
+            false if other.value == base.value => by.exp_m1(),
+            false => other.value / base.value * by.exp() - 1.0,
+        };
+        let interval = margin.map(|margin| [shifted(-margin), shifted(margin)]);
+        shifted(0.0).is_finite().then(|| Self { estimate: shifted(0.0), interval })
+    }
+
+    /// Whether its interval leaves out zero.
+    pub fn is_real(&self) -> bool {
+        self.interval.is_some_and(|[low, high]| low > 0.0 || high < 0.0)
+    }
+}

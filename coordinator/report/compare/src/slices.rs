@@ -1,0 +1,133 @@
+//! One load's measured time, cut into equal slices.
+
+use common::{Count, Metric, Micros, Span, StepLog, Tally};
+use journal::Interval;
+use proto::Record;
+use proto::record::Outcome;
+
+pub const SLICES: usize = 40;
+/// A steady time shorter than this means that all the requests were sent at once.
+const MIN_STEADY: Micros = Micros::from_millis(100);
+
+#[derive(Clone, Default)]
+pub struct Slice {
+    /// The requests that were due in it.
+    pub tally: Tally,
+    pub seconds: f64,
+    // What was served in it, whenever it was due.
+    pub requests_served: f64,
+    pub tokens_served: f64,
+}
+
+impl Slice {
+    pub fn joined(parts: &[Self]) -> Self {
+        Self {
+            tally: parts.iter().map(|part| &part.tally).sum(),
+            seconds: parts.iter().map(|part| part.seconds).sum(),
+            requests_served: parts.iter().map(|part| part.requests_served).sum(),
+            tokens_served: parts.iter().map(|part| part.tokens_served).sum(),
+        }
+    }
+}
+
+pub struct Slicer {
+    logged: StepLog,
+    /// In offsets of the step's schedule, which leave out its pauses.
+    measured: Span,
+    /// In run time.
+    end: Micros,
+    pub slices: Vec<Slice>,
+}
+
+impl Slicer {
+    /// `now` is the end of a step that has none yet.
+    pub fn new(logged: &StepLog, now: Micros) -> Self {
+        let StepLog { step: common::Step { shape, .. }, clock, .. } = logged;
+        let warmups = shape.stages.iter().take_while(|stage| stage.warmup).count();
+        let from = shape.stage_spans().nth(warmups).unwrap_or_default().from;
+        let end = logged.ended.unwrap_or(now);
+        let offered_until =
+            clock.steady_until.into_iter().chain(clock.stopped_at).fold(end, Ord::min);
+        let mut measured = Span { from, until: clock.offset(offered_until).min(shape.duration()) };
+        if measured.length() < MIN_STEADY {
+            measured.until = clock.offset(end).max(from + MIN_STEADY);
+        }
+        let seconds = measured.length().as_secs_f64() / SLICES as f64;
+        Self {
+            logged: logged.clone(),
+            measured,
+            end,
+            slices: vec![Slice { seconds, ..Slice::default() }; SLICES],
+        }
+    }
+
+    /// An instant of run time, in slices from the first one's start.
+    fn position(&self, time: Micros) -> f64 {
+        let since = self.logged.clock.offset(time).0 as f64 - self.measured.from.0 as f64;
+        since / self.measured.length().0 as f64 * SLICES as f64
+    }
+
+    fn tally_at(&mut self, time: Micros) -> &mut Tally {
+        let place = (self.position(time) as usize).min(SLICES - 1);
+        &mut self.slices[place].tally
+    }
+
+    /// Shares `amount` evenly over `span`.
+    fn spread(&mut self, span: Span, amount: f64, total: fn(&mut Slice) -> &mut f64) {
+        let from = self.position(span.from);
+        let until = self.position(span.until).max(from + 1e-6);
+        for place in from as usize..(until.ceil() as usize).min(SLICES) {
+            let shared = until.min(place as f64 + 1.0) - from.max(place as f64);
+            *total(&mut self.slices[place]) += amount * shared / (until - from);
+        }
+    }
+
+    pub fn add_record(&mut self, stage: u32, record: &Record) {
+        let weight = u64::from(record.weight.max(1));
+        let (due, outcome) = (Micros(record.due_us), record.outcome());
+        if let (Outcome::Succeeded, Some(e2e_us)) = (outcome, record.e2e_us) {
+            let sent = due + Micros(record.send_lag_us);
+            // Over its whole life, or users in lockstep would look like noise.
+            let life = Span { from: sent, until: sent + Micros(e2e_us) };
+            let tokens = record.output_tokens as f64;
+            self.spread(life, weight as f64, |slice| &mut slice.requests_served);
+            self.spread(life, weight as f64 * tokens, |slice| &mut slice.tokens_served);
+        }
+        if !self.logged.step.is_measured(stage) {
+            return;
+        }
+        let tally = self.tally_at(due);
+        let mut add = |count, amount: u64| tally.add(count, amount.saturating_mul(weight));
+        add(Count::CostPicodollars, record.cost_picodollars.unwrap_or(0));
+        add(Count::Good, record.good.into());
+        match outcome {
+            Outcome::Cancelled => {}
+            Outcome::Skipped => add(Count::SkippedAtLimit, 1),
+            Outcome::Failed => add(Count::Failed, 1),
+            Outcome::Succeeded => {
+                add(Count::Succeeded, 1);
+                add(Count::OutputTokens, record.output_tokens);
+                for (metric, value) in [
+                    (Metric::Ttft, record.ttft_us),
+                    (Metric::FirstAnswer, record.first_answer_us),
+                    (Metric::Tpot, record.tpot_us),
+                    (Metric::E2e, record.e2e_us),
+                ] {
+                    let Some(value) = value else { continue };
+                    tally.latencies[metric].record_many(Micros(value), weight);
+                }
+            }
+        }
+    }
+
+    /// Records hold no gaps between tokens, so those come from the timeline.
+    pub fn add_interval(&mut self, interval: &Interval) {
+        let measured =
+            Span { from: self.logged.clock.run_time(self.measured.from), until: self.end };
+        let shared = interval.span.overlap(measured);
+        if shared.length() > Micros::ZERO {
+            let tally = self.tally_at(shared.from + Micros(shared.length().0 / 2));
+            tally.latencies[Metric::Itl].merge(&interval.tally.latencies[Metric::Itl]);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! How an endpoint changed while its load stayed the same.
+
+use common::{Count, Metric, Micros, Share, Span};
+use serde::Serialize;
+
+use super::{Figures, Period, median_ms, overlaps, percentile_ms};
+use crate::run::{Phase, Scope};
+
+/// The first and last periods are each one part in this many of the steady time.
+const PERIODS: u64 = 5;
+const MIN_PERIOD: Micros = Micros::from_secs(2);
+/// The worst interval is looked for among about this many.
+const INTERVALS: usize = 100;
+/// An error rate above this is worse than any latency.
+const MANY_ERRORS: f64 = 0.05;
+
+#[derive(Serialize)]
+pub struct Drift {
+    #[serde(skip)]
+    pub label: String,
+    pub endpoint: String,
+    pub first: Sample,
+    pub last: Sample,
+    /// The interval with the most errors if any has many, or else with the highest p95 of TTFT, or
+    /// of E2E where nothing is streamed.
+    pub worst: Sample,
+}
+
+/// The longest gap inside any of an endpoint's streams.
+#[derive(Serialize)]
+pub struct Stall {
+    #[serde(skip)]
+    pub label: String,
+    pub endpoint: String,
+    pub longest_stall_ms: f64,
+    /// When the request that stalled was due, if its record was kept.
+    pub longest_stall_at_s: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Sample {
+    pub from_s: f64,
+    pub until_s: f64,
+    pub succeeded: u64,
+    pub error_rate: Option<f64>,
+    pub output_tokens_per_s: Option<f64>,
+    pub ttft_p50_ms: Option<f64>,
+    pub ttft_p95_ms: Option<f64>,
+    pub tpot_p50_ms: Option<f64>,
+    pub e2e_p50_ms: Option<f64>,
+    pub e2e_p95_ms: Option<f64>,
+}
+
+impl Sample {
+    fn new(intervals: &[&journal::Interval]) -> Option<Self> {
+        let span = Span { from: intervals.first()?.span.from, until: intervals.last()?.span.until };
+        let Period { tally, flow, .. } = Period::of(span, intervals.iter().copied());
+        // The span may hold outages, whose intervals are not among these.
+        let times = intervals.chunk_by(|one, next| one.span == next.span);
+        let seconds = times.map(|lanes| lanes[0].span.length().as_secs_f64()).sum();
+        Some(Self {
+            from_s: span.from.as_secs_f64(),
+            until_s: span.until.as_secs_f64(),
+            succeeded: tally.counts[Count::Succeeded],
+            error_rate: tally.error_rate(),
+            output_tokens_per_s: super::per(flow.output_tokens as f64, seconds),
+            ttft_p50_ms: median_ms(&tally, Metric::Ttft),
+            ttft_p95_ms: percentile_ms(&tally, Metric::Ttft, Share::P95),
+            tpot_p50_ms: median_ms(&tally, Metric::Tpot),
+            e2e_p50_ms: median_ms(&tally, Metric::E2e),
+            e2e_p95_ms: percentile_ms(&tally, Metric::E2e, Share::P95),
+        })
+    }
+
+    fn compare_badness(&self, other: &Self) -> std::cmp::Ordering {
+        let errors = |of: &Self| of.error_rate.filter(|&rate| rate > MANY_ERRORS).unwrap_or(0.0);
+        let slowness = |of: &Self| of.ttft_p95_ms.or(of.e2e_p95_ms).unwrap_or(0.0);
+        errors(self).total_cmp(&errors(other)).then(slowness(self).total_cmp(&slowness(other)))
+    }
+}
+
+/// For each endpoint, over the longest stage with a level load.
+pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
+    let (run, outages) = (figures.run, figures.run.outages());
+    let Some(window) = figures.steady.windows_in(scope).max_by_key(|window| window.length) else {
+        return Vec::new();
+    };
+    let of_endpoint = |(endpoint, name): (u32, &str)| {
+        let scope = Scope { endpoint: Some(endpoint), ..scope };
+        let tally = run.tally(Phase::Measured, scope);
+        // Only quick requests can end in a stage's first moments.
+        let settled = window.span.from + tally.latencies[Metric::E2e].percentile(Share::P95)?;
+        let span = Span { from: settled, ..window.span };
+        let period = Some(Micros(span.length().0 / PERIODS)).filter(|&p| p >= MIN_PERIOD)?;
+        let intervals: Vec<_> = (run.contents.timeline.iter())
+            .filter(|each| each.lane.endpoint == endpoint && span.overlap(each.span) == each.span)
+            .filter(|each| !overlaps(each.span, &outages))
+            .collect();
+        let first = intervals.partition_point(|each| each.span.from < span.from + period);
+        let last = intervals.partition_point(|each| each.span.until <= span.until - period);
+        let width = (span.length().0 / INTERVALS as u64).max(1);
+        let worst = intervals
+            .chunk_by(|one, next| one.span.from.0 / width == next.span.from.0 / width)
+            .filter_map(Sample::new)
+            .max_by(Sample::compare_badness)?;
+        Some(Drift {
+            label: run.label(scope),
+            endpoint: name.into(),
+            first: Sample::new(&intervals[..first])?,
+            last: Sample::new(&intervals[last..])?,
+            worst,
+        })
+    };
+    run.endpoints().filter_map(of_endpoint).collect()
+}
+
+/// Over every measured request, of all steps.
+pub fn stalls(figures: &Figures) -> Vec<Stall> {
+    let run = figures.run;
+    let of_endpoint = |(endpoint, name): (u32, &str)| {
+        let scope = Scope { endpoint: Some(endpoint), ..Scope::default() };
+        let cells = run.cells(Phase::Measured, scope);
+        let gaps = cells.filter_map(|(_, totals)| totals.tally.latencies[Metric::Itl].exact());
+        let stall = gaps.map(|exact| exact.max).max()?;
+        let recorded = figures.records.longest_stalls.get(&endpoint).filter(|it| it.0 == stall);
+        Some(Stall {
+            label: run.label(scope),
+            endpoint: name.into(),
+            longest_stall_ms: stall.as_millis_f64(),
+            longest_stall_at_s: recorded.map(|(_, due)| due.as_secs_f64()),
+        })
+    };
+    run.endpoints().filter_map(of_endpoint).collect()
+}

@@ -1,0 +1,75 @@
+//! `summary.md`, for a pull request or a CI job's summary.
+
+use super::table::Table;
+use super::{overview, tables};
+use crate::Report;
+use crate::findings::Severity;
+use crate::text::{about, plain};
+
+const MAX_ROWS: usize = 40;
+
+/// Text that makes no markup, link or mention.
+pub fn escape(text: &str) -> String {
+    let text = plain(text);
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        let starts_list = at == 0 && "-+".contains(c);
+        if "\\`*_[]<>|#~&!$".contains(c) || starts_list {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+        // Forges link these even when they are escaped, but not with an empty comment inside.
+        let (before, after) = text.split_at(at + c.len_utf8());
+        if "@#".contains(c) || before.ends_with("www") || (c == ':' && after.starts_with("//")) {
+            escaped.push_str("<!---->");
+        }
+    }
+    escaped
+}
+
+impl Table {
+    /// Its headings and all its rows.
+    pub fn markdown(&self) -> String {
+        let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let columns = || self.columns.iter();
+        let mut text = row(columns().map(|column| escape(column.heading)).collect());
+        text += &row(columns()
+            .map(|column| if column.is_words { ":--" } else { "--:" }.into())
+            .collect());
+        for each in &self.rows {
+            text += &row(each.cells.iter().map(|cell| escape(cell)).collect());
+        }
+        text
+    }
+}
+
+fn table(table: Table) -> String {
+    let table = table.limited_to(MAX_ROWS);
+    let mut text = format!("### {}\n\n{}", escape(&table.title), table.markdown());
+    text.extend(table.note.map(|note| format!("\n{}\n", escape(&note))));
+    text
+}
+
+pub fn markdown(report: &Report) -> String {
+    let summary = &report.summary;
+    let mut blocks =
+        vec![format!("## {}\n", overview::verdict_word(summary)), escape(&summary.reason) + "\n"];
+    let findings = summary.findings.iter().map(|finding| match finding.severity {
+        Severity::Warning => format!("- **Warning:** {}\n", escape(&finding.text)),
+        Severity::Note => format!("- {}\n", escape(&finding.text)),
+    });
+    blocks.push(findings.collect());
+    blocks.extend(tables::study(report).into_iter().chain(tables::objectives(summary)).map(table));
+    for (name, group) in overview::endpoints(summary) {
+        blocks.push(format!("### {}\n", escape(&about(name, "Results"))));
+        let lines = overview::totals(group).into_iter();
+        blocks.push(lines.map(|(label, line)| format!("- {label}: {}\n", escape(&line))).collect());
+        blocks.extend(tables::latencies(name, group).map(table));
+    }
+    let details = [tables::errors(summary), tables::baseline(summary), tables::breakdown(report)];
+    blocks.extend(tables::main_splits(summary).chain(details.into_iter().flatten()).map(table));
+    let footer = [Some(overview::setting(summary)), overview::spend(summary)];
+    blocks.extend(footer.into_iter().flatten().map(|line| escape(&line) + "\n"));
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}

@@ -1,0 +1,186 @@
+//! The charts along run time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use common::{Count, Metric, Micros, ServerSample, Share, Span};
+
+use super::chart::{Chart, Style, Unit};
+use crate::Report;
+use crate::figures::{Period, percentile_ms, stretch_length, stretches};
+use crate::run::{Run, Scope};
+use crate::text::about;
+
+// These keep the page small, however long the run and however many its endpoints.
+const MAX_POINTS: u64 = 500;
+const MAX_POINTS_IN_ALL: u64 = 1500;
+const MAX_MARKS: usize = 40;
+
+fn chart(title: &str, y: Unit) -> Chart {
+    Chart::new(title, (Unit::RunTime, ""), y)
+}
+
+/// One endpoint's label and periods.
+type Track = (String, Vec<Period>);
+
+fn points(
+    periods: &[Period],
+    mut value: impl FnMut(&Period) -> Option<f64>,
+) -> Vec<(f64, Option<f64>)> {
+    let middle = |span: Span| span.from.as_millis_f64().midpoint(span.until.as_millis_f64());
+    periods.iter().map(|period| (middle(period.span), value(period))).collect()
+}
+
+fn one_line(title: &str, tracks: &[Track], value: fn(&Period) -> Option<f64>) -> Chart {
+    let mut chart = chart(title, Unit::Number);
+    for (label, periods) in tracks {
+        chart.add(
+            if label.is_empty() { title } else { label },
+            Style::Line,
+            points(periods, value),
+        );
+    }
+    chart
+}
+
+fn load(report: &Report, tracks: &[Track]) -> Chart {
+    let mut chart = chart("Requests a second", Unit::Number);
+    for (label, periods) in tracks {
+        let rate = |count| points(periods, |period| period.rate(period.tally.counts[count]));
+        let due = points(periods, |period| period.rate(period.flow.due));
+        chart.add(&about(label, "succeeded"), Style::Line, rate(Count::Succeeded));
+        chart.add(&about(label, "offered"), Style::Dashed, due);
+        chart.add_trouble(&about(label, "failed"), rate(Count::Failed));
+        let skipped = points(periods, |period| period.rate(period.tally.skipped()));
+        chart.add_trouble(&about(label, "skipped"), skipped);
+    }
+    let events = &report.summary.events;
+    let load_began =
+        report.run.load_steps().next().map_or(0.0, |log| log.clock.start.as_secs_f64());
+    let events: Vec<_> = events.iter().filter(|event| event.at_s > load_began).collect();
+    for event in events.iter().step_by(events.len().div_ceil(MAX_MARKS).max(1)) {
+        chart.mark(event.at_s * 1e3, &event.text);
+    }
+    chart
+}
+
+fn latency(run: &Run, title: &str, metric: Metric, tracks: &[Track]) -> Chart {
+    let mut chart = chart(title, Unit::Milliseconds);
+    let shares = [Share::P50, Share::P95, Share::P99];
+    for (label, periods) in tracks {
+        for &share in &shares[..if tracks.len() > 1 { 2 } else { 3 }] {
+            let values = points(periods, |period| percentile_ms(&period.tally, metric, share));
+            chart.add(&about(label, &format!("p{}", share.as_percent())), Style::Line, values);
+        }
+    }
+    // The lines pool the types of request, so only a limit that they all share belongs here.
+    let types = &run.plan().requests;
+    let limits = types.iter().take(1).flat_map(|request| &request.slo.latencies);
+    for limit in limits.filter(|limit| limit.metric == metric) {
+        if types.iter().all(|request| request.slo.latencies.contains(limit)) {
+            chart.limit(
+                limit.limit.as_millis_f64(),
+                &format!("SLO p{}", limit.percentile.as_percent()),
+            );
+        }
+    }
+    chart
+}
+
+fn errors(tracks: &[Track]) -> Chart {
+    let mut chart = chart("Errors a second", Unit::Number);
+    let periods = tracks.iter().flat_map(|(_, periods)| periods);
+    let kinds: BTreeSet<_> = periods.flat_map(|period| period.tally.errors.keys()).collect();
+    for &kind in kinds {
+        let mut sums = points(&tracks[0].1, |_| Some(0.0));
+        for (_, periods) in tracks {
+            for ((_, sum), period) in sums.iter_mut().zip(periods) {
+                *sum = sum.zip(period.rate(period.tally.errors_of(kind))).map(|(a, b)| a + b);
+            }
+        }
+        chart.add_trouble(&kind.to_string(), sums);
+    }
+    chart
+}
+
+fn spend(report: &Report, tracks: &[Track]) -> Chart {
+    let mut chart = chart("Spend on the load so far", Unit::Dollars);
+    let rentals = report.run.rentals();
+    let groups = report.summary.by_endpoint.values();
+    for (endpoint, ((label, periods), group)) in (0..).zip(tracks.iter().zip(groups)) {
+        let own =
+            rentals.iter().filter(|each| each.lanes.iter().any(|lane| lane.endpoint == endpoint));
+        let usd_per_s: f64 = own.map(|rental| rental.usd_per_s()).sum();
+        let mut so_far = 0.0;
+        let values = points(periods, |period| {
+            so_far +=
+                period.tally.token_cost().as_usd() + usd_per_s * period.span.length().as_secs_f64();
+            group.cost_usd.and(Some(so_far))
+        });
+        chart.add(if label.is_empty() { "spend" } else { label }, Style::Line, values);
+    }
+    if let Some(cap) = report.summary.spend.max_spend_usd {
+        chart.limit(cap, "cap");
+    }
+    chart
+}
+
+fn server(run: &Run, title: &str, unit: Unit, value: fn(&ServerSample) -> Option<f64>) -> Chart {
+    let mut chart = chart(title, unit);
+    let mut replicas = BTreeMap::<_, Vec<_>>::new();
+    for sample in &run.contents.server_samples {
+        replicas.entry((sample.endpoint, sample.replica)).or_default().push(sample);
+    }
+    let merged = run.contents.server_samples.len().div_ceil(MAX_POINTS_IN_ALL as usize).max(1);
+    for ((endpoint, replica), samples) in replicas {
+        let label = run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
+        let highest = samples.chunks(merged).map(|some| {
+            (some[0].at.as_millis_f64(), some.iter().filter_map(|one| value(one)).reduce(f64::max))
+        });
+        chart.add(&about(&label, &format!("replica {}", replica + 1)), Style::Line, highest);
+    }
+    chart
+}
+
+fn shaded(run: &Run) -> Vec<(Span, &'static str)> {
+    let warm_ups = run.load_steps().filter_map(|log| {
+        let length = log.step.shape.stages.first().filter(|stage| stage.warmup)?.duration?;
+        Some((Span { from: log.clock.start, until: log.clock.run_time(length) }, "warm-up"))
+    });
+    let outages = run.outages().into_iter().map(|span| (span, "outage"));
+    warm_ups.take(MAX_MARKS).chain(outages.take(MAX_MARKS)).collect()
+}
+
+pub fn charts(report: &Report) -> Vec<Chart> {
+    let run = &report.run;
+    let most = (MAX_POINTS_IN_ALL / run.endpoints().count().max(1) as u64).clamp(2, MAX_POINTS);
+    let stretches = stretches(run, stretch_length(run, most));
+    if stretches.len() < 2 {
+        return Vec::new();
+    }
+    let track = |(endpoint, _)| {
+        let periods =
+            stretches.iter().map(|stretch| stretch.period(|lane| lane.endpoint == endpoint));
+        (run.label(Scope { endpoint: Some(endpoint), ..Scope::default() }), periods.collect())
+    };
+    let tracks: Vec<Track> = run.endpoints().map(track).collect();
+    let mut charts = vec![
+        load(report, &tracks),
+        one_line("Output tokens a second", &tracks, |period| {
+            period.rate(period.flow.output_tokens)
+        }),
+        latency(run, "Time to first token", Metric::Ttft, &tracks),
+        latency(run, "Gap between tokens", Metric::Itl, &tracks),
+        latency(run, "Whole reply", Metric::E2e, &tracks),
+        one_line("Requests in flight", &tracks, Period::concurrency),
+        errors(&tracks),
+        spend(report, &tracks),
+        server(run, "Queued, by the server's count", Unit::Number, |sample| sample.queued),
+        server(run, "Running, by the server's count", Unit::Number, |sample| sample.running),
+        server(run, "KV cache in use", Unit::Share, |sample| sample.kv_cache_use),
+    ];
+    for (span, label) in shaded(run) {
+        let [from, until] = [span.from, span.until].map(Micros::as_millis_f64);
+        charts.iter_mut().for_each(|chart| chart.shade(from, until, label));
+    }
+    charts
+}

@@ -1,0 +1,258 @@
+//! A journal's contents, with lost requests counted and ways to pick out a part.
+
+use std::collections::BTreeSet;
+
+use common::plan::{Plan, Rental, Target};
+use common::{
+    Cell, Count, Lane, Micros, Presence, Purpose, RunLog, Span, StepLog, StopReason, Tally, Totals,
+};
+use journal::{Contents, Slice, SliceKey};
+
+pub struct Run {
+    pub contents: Contents,
+}
+
+/// A set of measured requests. A part that is `None` does not narrow it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scope<'a> {
+    pub step: Option<u32>,
+    pub stage: Option<u32>,
+    pub endpoint: Option<u32>,
+    pub region: Option<u32>,
+    pub request_type: Option<u32>,
+    /// Slices know no stage or request type, so it goes with neither.
+    pub slice: Option<&'a Slice>,
+}
+
+fn allows(wanted: Option<u32>, actual: u32) -> bool {
+    wanted.is_none_or(|wanted| wanted == actual)
+}
+
+impl Scope<'_> {
+    pub fn in_lane(self, lane: Lane) -> Self {
+        Self { endpoint: Some(lane.endpoint), region: Some(lane.region), ..self }
+    }
+
+    pub fn has_step(&self, step: u32) -> bool {
+        allows(self.step, step)
+    }
+
+    pub fn has_stage(&self, step: u32, stage: u32) -> bool {
+        self.has_step(step) && allows(self.stage, stage)
+    }
+
+    pub fn has_lane(&self, lane: Lane) -> bool {
+        allows(self.endpoint, lane.endpoint) && allows(self.region, lane.region)
+    }
+
+    pub fn has_cell(&self, cell: &Cell) -> bool {
+        self.has_stage(cell.step, cell.stage)
+            && self.has_lane(cell.lane)
+            && allows(self.request_type, cell.request_type)
+    }
+
+    /// Whether it holds every request of its lanes.
+    pub fn is_whole_lanes(&self) -> bool {
+        self.request_type.is_none() && self.slice.is_none()
+    }
+}
+
+/// One of the journal's totals: a cell, or a slice of one step and lane.
+pub struct Part<'a> {
+    pub step: u32,
+    pub lane: Lane,
+    pub cell: Option<Cell>,
+    pub totals: &'a Totals,
+}
+
+impl Run {
+    pub fn new(contents: Contents) -> Self {
+        let mut run = Self { contents };
+        // A journal cannot show whether its coordinator still lives, so this holds for a live run too.
+        let members = run.contents.state.members.iter();
+        let unknown: Vec<_> = members
+            .flat_map(|member| member.open_requests().map(|open| (member.name.clone(), open)))
+            .filter(|(_, (_, count))| *count > 0)
+            .collect();
+        for (worker, (cell, count)) in unknown {
+            run.contents.state.cells.entry(cell).or_default().tally.add(Count::Unknown, count);
+            if run.is_measured(&cell) {
+                let key =
+                    SliceKey { slice: Slice::Worker(worker), step: cell.step, lane: cell.lane };
+                run.contents.slices.entry(key).or_default().tally.add(Count::Unknown, count);
+            }
+        }
+        run
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.contents.state.spec.plan
+    }
+
+    pub fn log(&self) -> &RunLog {
+        &self.contents.state.log
+    }
+
+    /// `None` until the run has ended.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        let reason = self.log().stop.as_ref().map_or(StopReason::Completed, |stop| stop.reason);
+        self.log().ended.then_some(reason)
+    }
+
+    pub fn step(&self, id: u32) -> Option<&StepLog> {
+        self.log().steps.get(id as usize)
+    }
+
+    pub fn load_steps(&self) -> impl Iterator<Item = &StepLog> {
+        self.log().steps.iter().filter(|log| log.step.is_load())
+    }
+
+    /// When its last request had ended, or the latest time known.
+    pub fn end_of(&self, step: &StepLog) -> Micros {
+        step.ended.unwrap_or(self.log().now)
+    }
+
+    /// Every time without the full load, for want of a worker or of the coordinator.
+    pub fn outages(&self) -> Vec<Span> {
+        let pauses = self.load_steps().flat_map(|log| &log.clock.pauses);
+        let so_far = |span: &Span| Span { until: span.until.min(self.log().now), ..*span };
+        Span::union(self.log().outages.iter().chain(pauses).map(so_far))
+    }
+
+    pub fn is_measured(&self, cell: &Cell) -> bool {
+        self.step(cell.step).is_some_and(|log| log.step.is_measured(cell.stage))
+    }
+
+    pub fn phase(&self, cell: &Cell) -> Phase {
+        match self.step(cell.step).map(|log| &log.step.purpose) {
+            Some(Purpose::Probe { .. }) => Phase::Probe,
+            Some(Purpose::Baseline) => Phase::Baseline,
+            _ if self.is_measured(cell) => Phase::Measured,
+            _ => Phase::Warmup,
+        }
+    }
+
+    /// The phase that the figures are of. A failed probe is all that its run has to show.
+    pub fn shown_phase(&self) -> Phase {
+        match self.stop_reason() {
+            Some(StopReason::Probe) => Phase::Probe,
+            _ => Phase::Measured,
+        }
+    }
+
+    pub fn cells(&self, phase: Phase, scope: Scope) -> impl Iterator<Item = (&Cell, &Totals)> {
+        let steps = match scope.step {
+            Some(step) => step..step + 1,
+            None => 0..self.log().steps.len() as u32,
+        };
+        let first = |step| Cell { step, ..Cell::default() };
+        // A baseline is looked up for every type and lane, so it must not pass over the load.
+        let may_hold = move |&step: &u32| {
+            let is_load = self.step(step).is_some_and(|log| log.step.is_load());
+            is_load == matches!(phase, Phase::Warmup | Phase::Measured)
+        };
+        (steps.filter(may_hold))
+            .flat_map(move |step| self.contents.state.cells.range(first(step)..first(step + 1)))
+            .filter(move |(cell, _)| scope.has_cell(cell) && self.phase(cell) == phase)
+    }
+
+    pub fn tally(&self, phase: Phase, scope: Scope) -> Tally {
+        self.cells(phase, scope).map(|(_, totals)| &totals.tally).sum()
+    }
+
+    /// Every request of the run, measured or not.
+    pub fn total(&self, count: Count) -> u64 {
+        let counts = self.contents.state.cells.values().map(|totals| totals.tally.counts[count]);
+        counts.fold(0, u64::saturating_add)
+    }
+
+    pub fn parts(&self, scope: Scope) -> Vec<Part<'_>> {
+        let Some(slice) = scope.slice else {
+            let cells = self.cells(self.shown_phase(), scope);
+            return cells
+                .map(|(&cell, totals)| Part {
+                    step: cell.step,
+                    lane: cell.lane,
+                    cell: Some(cell),
+                    totals,
+                })
+                .collect();
+        };
+        let first = SliceKey { slice: slice.clone(), step: 0, lane: Lane::default() };
+        (self.contents.slices.range(first..))
+            .take_while(|(key, _)| key.slice == *slice)
+            .filter(|(key, _)| scope.has_step(key.step) && scope.has_lane(key.lane))
+            .map(|(key, totals)| Part { step: key.step, lane: key.lane, cell: None, totals })
+            .collect()
+    }
+
+    pub fn slices(&self) -> BTreeSet<&Slice> {
+        self.contents.slices.keys().map(|key| &key.slice).collect()
+    }
+
+    pub fn endpoints(&self) -> impl Iterator<Item = (u32, &str)> {
+        (0..).zip(self.plan().endpoints.iter().map(|endpoint| endpoint.name.as_str()))
+    }
+
+    pub fn regions(&self) -> impl Iterator<Item = (u32, &str)> {
+        (0..).zip(self.log().regions.iter().map(String::as_str))
+    }
+
+    pub fn request_types(&self) -> impl Iterator<Item = (u32, &str)> {
+        (0..).zip(self.plan().requests.iter().map(|request| request.name.as_str()))
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = Lane> {
+        self.endpoints().flat_map(|(endpoint, _)| {
+            self.regions().map(move |(region, _)| Lane { endpoint, region })
+        })
+    }
+
+    pub fn rentals(&self) -> Vec<Rental> {
+        self.plan().rentals(&self.log().regions)
+    }
+
+    pub fn target(&self, lane: Lane) -> &Target {
+        self.plan().endpoints[lane.endpoint as usize].target(self.region_name(lane.region))
+    }
+
+    pub fn endpoint_name(&self, endpoint: u32) -> &str {
+        self.plan().endpoints.get(endpoint as usize).map_or("", |endpoint| &endpoint.name)
+    }
+
+    pub fn region_name(&self, region: u32) -> &str {
+        self.log().regions.get(region as usize).map_or("", String::as_str)
+    }
+
+    pub fn request_name(&self, request_type: u32) -> &str {
+        self.plan().requests.get(request_type as usize).map_or("", |request| &request.name)
+    }
+
+    /// Names a scope by the parts that tell it from others; empty if the run has no others.
+    pub fn label(&self, scope: Scope) -> String {
+        let several = |count: usize| move |_: &u32| count > 1;
+        let plan = self.plan();
+        let names = [
+            scope.endpoint.filter(several(plan.endpoints.len())).map(|id| self.endpoint_name(id)),
+            scope.region.filter(several(self.log().regions.len())).map(|id| self.region_name(id)),
+            scope.request_type.filter(several(plan.requests.len())).map(|id| self.request_name(id)),
+        ];
+        names.into_iter().flatten().collect::<Vec<_>>().join(" / ")
+    }
+
+    /// The workers that are lost and have not come back to report what they held.
+    pub fn lost_workers(&self) -> Vec<String> {
+        let members = self.contents.state.members.iter();
+        let lost = members.filter(|member| member.presence == Presence::Lost);
+        lost.map(|member| member.name.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Probe,
+    Baseline,
+    Warmup,
+    Measured,
+}

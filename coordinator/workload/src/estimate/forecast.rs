@@ -1,0 +1,227 @@
+//! What each step of a run will send. A trace is walked; any other load is sampled, so that a week
+//! takes no longer than a minute.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use common::plan::{Arrivals, Pacing, Shape};
+use common::random::Key;
+use common::{BASELINE_REQUESTS, Micros, Purpose, Step};
+
+use super::meter::{Bill, Meter};
+use crate::Error;
+use crate::dice::{Dice, Throw};
+use crate::schedule::{Jobs, Order, RateCurve, Sources, gap_shape, probe_turn};
+
+const SAMPLES: u64 = 1024;
+/// So many jobs that every type and every part of a dataset has its share.
+const MANY_JOBS: f64 = 1e12;
+/// Random arrivals exceed their mean by this many standard deviations once in 30,000 runs.
+const WORST_DEVIATIONS: f64 = 4.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Case {
+    Expected,
+    /// Every length and every session as long as it may be.
+    Worst,
+}
+
+pub struct Load {
+    /// Or the reason why it cannot be known.
+    pub bill: Result<Bill, String>,
+    pub duration: Option<Micros>,
+    /// Requests in the proportions that it sends them.
+    pub typical: Bill,
+}
+
+/// Jobs of one type whose mean cost is sampled.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Population {
+    request_type: usize,
+    input_tokens: Option<u32>,
+    /// How many of its dataset's rows are used; 1 without a dataset.
+    rows: u64,
+    most_turns: usize,
+}
+
+pub struct Forecaster<'a> {
+    pub sources: &'a Arc<Sources>,
+    pub meter: &'a Meter<'a>,
+    pub case: Case,
+    pub input_tokens: Option<u32>,
+    /// What has been sampled in this case, for any step.
+    pub mean_jobs: &'a RefCell<HashMap<Population, Bill>>,
+}
+
+impl Forecaster<'_> {
+    /// The probes and the baseline, which every lane sends whole.
+    pub fn preliminaries(&self) -> Result<Bill, Error> {
+        let (plan, mut bill) = (&self.sources.plan, self.meter.empty_bill());
+        if plan.cold_start {
+            return Ok(bill);
+        }
+        let [short, long] = common::PROBE_PROMPT_TOKENS.map(|tokens| [probe_turn(Some(tokens))]);
+        self.meter.charge(&mut bill, 0, &long, 1.0);
+        for request_type in plan.probed_types() {
+            self.meter.charge(&mut bill, request_type, &short, 1.0);
+        }
+        for request_type in 0..plan.requests.len() {
+            if plan.baseline && self.sources.trace.is_none() {
+                self.charge_type(&mut bill, request_type, BASELINE_REQUESTS as f64, 1)?;
+            }
+        }
+        if plan.baseline && self.sources.trace.is_some() {
+            for job in self.jobs(Purpose::Baseline, &plan.load.shape) {
+                let job = job?;
+                self.meter.charge(&mut bill, job.request_type as usize, &job.turns, 1.0);
+            }
+        }
+        Ok(bill)
+    }
+
+    pub fn load(&self, shape: &Shape) -> Result<Load, Error> {
+        match shape.pacing {
+            Pacing::Trace { .. } => self.replay(shape),
+            Pacing::Arrivals { process, .. } => self.open_loop(shape, process),
+            Pacing::Users { .. } => self.closed_loop(shape),
+        }
+    }
+
+    fn jobs(&self, purpose: Purpose, shape: &Shape) -> Jobs {
+        let (shape, input_tokens) = (shape.clone(), self.input_tokens);
+        let step = Step { id: 0, purpose, shape, lanes: Vec::new(), input_tokens };
+        Jobs::new(self.sources.clone(), &step, 0)
+    }
+
+    fn replay(&self, shape: &Shape) -> Result<Load, Error> {
+        let (mut bill, mut measured, mut due) = (self.meter.empty_bill(), 0, Micros::ZERO);
+        let mut jobs = self.jobs(Purpose::Load { level: None }, shape);
+        if self.case == Case::Worst {
+            jobs.throw = Throw::Largest;
+        }
+        while shape.requests.is_none_or(|limit| measured < limit)
+            && let Some(job) = jobs.next().transpose()?
+        {
+            due = Micros(job.due_us());
+            measured += u64::from(!shape.stages[shape.stage_at(due)].warmup);
+            self.meter.charge(&mut bill, job.request_type as usize, &job.turns, 1.0);
+        }
+        Ok(Load { typical: bill.clone(), bill: Ok(bill), duration: Some(due) })
+    }
+
+    fn open_loop(&self, shape: &Shape, process: Arrivals) -> Result<Load, Error> {
+        let (curve, typical) = (RateCurve::new(shape), self.of_jobs(MANY_JOBS)?);
+        let count = |mean: f64| match gap_shape(process) {
+            None => mean.ceil(),
+            Some(_) if self.case == Case::Expected => mean,
+            Some(gap_shape) => mean + WORST_DEVIATIONS * (mean / gap_shape).sqrt(),
+        };
+        let warmup_stages = shape.stages.iter().take_while(|stage| stage.warmup).count();
+        let warmup = curve.arrivals_in(warmup_stages);
+        let offered = count(curve.arrivals_in(shape.stages.len()) - warmup);
+        let mut duration = finite(shape.duration());
+        let mut bill = match shape.requests {
+            Some(limit) if jobs_for(limit, &typical) < offered => {
+                duration = curve.due(warmup + jobs_for(limit, &typical)).or(duration);
+                self.of_requests(limit, &typical)?
+            }
+            _ if offered.is_finite() => self.of_jobs(offered)?,
+            _ => return Ok(Load { bill: Err(NO_END.into()), duration, typical }),
+        };
+        bill.add(&self.of_jobs(count(warmup))?, 1.0);
+        Ok(Load { bill: Ok(bill), duration, typical })
+    }
+
+    fn closed_loop(&self, shape: &Shape) -> Result<Load, Error> {
+        let (duration, typical) = (finite(shape.duration()), self.of_jobs(MANY_JOBS)?);
+        let bill = match (shape.requests, duration) {
+            (None, None) => Err(NO_END.into()),
+            (None, Some(_)) => Err("users send as fast as the endpoint answers".into()),
+            (Some(_), _) if shape.stages.iter().any(|stage| stage.warmup) => {
+                Err("in the warm-up, users send as fast as the endpoint answers".into())
+            }
+            (Some(limit), _) => Ok(self.of_requests(limit, &typical)?),
+        };
+        Ok(Load { bill, duration, typical })
+    }
+
+    fn of_requests(&self, requests: u64, typical: &Bill) -> Result<Bill, Error> {
+        let (about, mut bill) =
+            (self.of_jobs(jobs_for(requests, typical))?, self.meter.empty_bill());
+        let correction = requests as f64 / about.requests().max(f64::MIN_POSITIVE);
+        bill.add(&about, if self.case == Case::Worst { correction.max(1.0) } else { correction });
+        Ok(bill)
+    }
+
+    fn of_jobs(&self, jobs: f64) -> Result<Bill, Error> {
+        let (requests, mut bill) = (&self.sources.plan.requests, self.meter.empty_bill());
+        let total_weight: f64 = requests.iter().map(|request| request.weight).sum();
+        for (request_type, request) in requests.iter().enumerate() {
+            let share = jobs * request.weight / total_weight;
+            let share = if self.case == Case::Worst { (share - 1e-6).ceil() } else { share };
+            if share > 0.0 {
+                self.charge_type(&mut bill, request_type, share, usize::MAX)?;
+            }
+        }
+        Ok(bill)
+    }
+
+    /// The first `jobs` jobs of one type, each up to `most_turns`.
+    fn charge_type(
+        &self,
+        bill: &mut Bill,
+        request_type: usize,
+        jobs: f64,
+        most_turns: usize,
+    ) -> Result<(), Error> {
+        let wanted = jobs.ceil() as u64;
+        let rows = self.sources.datasets[request_type].as_ref().map_or(1, |dataset| {
+            if wanted <= SAMPLES { wanted } else { wanted.min(dataset.row_count()) }
+        });
+        let population =
+            Population { request_type, input_tokens: self.input_tokens, rows, most_turns };
+        match self.mean_jobs.borrow_mut().entry(population) {
+            Entry::Occupied(known) => bill.add(known.get(), jobs),
+            Entry::Vacant(unknown) => bill.add(unknown.insert(self.mean_job(population)?), jobs),
+        }
+        Ok(())
+    }
+
+    fn mean_job(&self, population: Population) -> Result<Bill, Error> {
+        let Population { request_type, input_tokens, rows: span, most_turns } = population;
+        let (throws, samples): (&[Throw], _) = match self.case {
+            Case::Expected if span <= SAMPLES => {
+                (&[Throw::Fair, Throw::Mirrored], SAMPLES.next_multiple_of(span))
+            }
+            Case::Expected => (&[Throw::Fair, Throw::Mirrored], SAMPLES),
+            Case::Worst => (&[Throw::Largest], span.min(SAMPLES)),
+        };
+        let mut bill = self.meter.empty_bill();
+        for (index, &throw) in
+            (0..samples).flat_map(|index| throws.iter().map(move |throw| (index, throw)))
+        {
+            // At a random place in each stretch, as a dataset may repeat a pattern.
+            let key = Key(0).with(index);
+            let ordinal = (index * span + if span > SAMPLES { key.0 % span } else { 0 }) / samples;
+            let order = Order { index, request_type, ordinal, input_tokens, trace_row: None };
+            let mut turns = self.sources.turns(order, key, &mut Dice::new(key, throw))?;
+            turns.truncate(most_turns);
+            let times = 1.0 / (samples * throws.len() as u64) as f64;
+            self.meter.charge(&mut bill, request_type, &turns, times);
+        }
+        Ok(bill)
+    }
+}
+
+const NO_END: &str = "the load has no end of its own";
+
+fn finite(duration: Micros) -> Option<Micros> {
+    (duration != Micros::NEVER).then_some(duration)
+}
+
+/// How many jobs hold this many requests.
+fn jobs_for(requests: u64, typical: &Bill) -> f64 {
+    requests as f64 * MANY_JOBS / typical.requests()
+}

@@ -1,0 +1,133 @@
+//! CSV and its kin, with any usual delimiter and with anything above the header.
+
+use std::io::Read;
+
+use csv::{ByteRecord, ReaderBuilder};
+
+use super::quotes::{QuoteWatch, StrayQuotes};
+use super::{MAX_ROW_BYTES, NOT_UTF8, Notation, Remarks, Source};
+use crate::Error;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const ROWS_SEARCHED: usize = 30;
+/// Follows the file as a last row. A quote that is never closed swallows it, and so shows itself.
+const END_MARK: &[u8] = b"\0end";
+
+pub struct Header {
+    pub names: Vec<String>,
+    delimiter: u8,
+    /// Its place among the rows.
+    row: usize,
+}
+
+impl Header {
+    /// The first row that `fits`, split in the way that gives it the most columns.
+    pub fn find(source: &Source, fits: impl Fn(&[String]) -> bool) -> Option<Self> {
+        let with_delimiter = |delimiter| {
+            let rows = reader(delimiter, &source.head[..]).into_byte_records();
+            rows.take(ROWS_SEARCHED).map_while(Result::ok).enumerate().find_map(|(row, cells)| {
+                let name = |cell| String::from_utf8_lossy(cell).trim().to_owned();
+                let names: Vec<_> = cells.iter().map(name).collect();
+                fits(&names).then_some(Self { names, delimiter, row })
+            })
+        };
+        let candidates = DELIMITERS.into_iter().filter_map(with_delimiter);
+        candidates.min_by_key(|header| (header.row, std::cmp::Reverse(header.names.len())))
+    }
+
+    /// The likeliest names in a file whose header was not recognised, for an error message.
+    pub fn guess(source: &Source) -> Vec<String> {
+        let header = Self::find(source, |names| names.len() > 1);
+        header.or_else(|| Self::find(source, |_| true)).map_or(Vec::new(), |header| header.names)
+    }
+
+    /// Where semicolons divide the cells, the comma is usually the decimal mark.
+    pub fn notation(&self) -> Notation {
+        if self.delimiter == b';' { Notation::COMMA } else { Notation::POINT }
+    }
+}
+
+fn reader<R: Read>(delimiter: u8, text: R) -> csv::Reader<R> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).buffer_capacity(64 << 10);
+    builder.from_reader(text)
+}
+
+pub struct Delimited<'a> {
+    pub source: Source<'a>,
+    pub header: Header,
+}
+
+impl Delimited<'_> {
+    /// Calls `take` with each row's line and its trimmed cells in `columns`. A column that is
+    /// absent gives empty cells. Returns remarks on the rows that were passed over.
+    pub fn each_row<const N: usize>(
+        self,
+        columns: [Option<usize>; N],
+        mut take: impl FnMut(u64, [&str; N]) -> Result<(), Error>,
+    ) -> Result<Remarks, Error> {
+        let (origin, header) = (self.source.origin, self.header);
+        let text = self.source.into_reader().chain(&b"\n"[..]).chain(END_MARK).chain(&b"\n"[..]);
+        let mut reader = reader(header.delimiter, QuoteWatch::new(text, header.delimiter).take(0));
+        let (mut record, mut remarks) = (ByteRecord::new(), Remarks::default());
+        let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
+        for row in 0.. {
+            reader.get_mut().set_limit(MAX_ROW_BYTES as u64);
+            reader.read_byte_record(&mut record).map_err(|error| origin.unreadable(error))?;
+            let bytes = record.as_slice();
+            let inner_lines = memchr::memchr_iter(b'\n', bytes).count() as u64;
+            let line = reader.position().line() - inner_lines;
+            // The watch reads ahead, and the rows before the stray quote come first.
+            let stray = reader
+                .get_ref()
+                .get_ref()
+                .stray
+                .filter(|stray| stray.opened < reader.position().line());
+            if let Some(StrayQuotes { opened, closed }) = stray {
+                let cause = format!(
+                    "a quote opens a cell here and closes in mid-cell on line {closed}; put quotes \
+                     round a cell that holds a quote, and double those inside it"
+                );
+                return Err(origin.error_at(opened, cause));
+            } else if reader.get_ref().limit() == 0 {
+                return Err(origin.too_long(line));
+            } else if bytes == END_MARK {
+                break;
+            } else if reader.is_done() || bytes.trim_ascii_end().ends_with(END_MARK) {
+                return Err(origin.error_at(line, "a quote is opened and never closed"));
+            }
+            // The reader has passed the row's own line feed.
+            let line = line - 1;
+            if row == header.row || is_blank(bytes) {
+                continue;
+            } else if row < header.row {
+                remarks.add(line, "text above the header is left out");
+                continue;
+            } else if record
+                .iter()
+                .map(<[u8]>::trim_ascii)
+                .eq(header.names.iter().map(String::as_bytes))
+            {
+                remarks.add(line, "a repeat of the header is left out");
+                continue;
+            } else if !record.iter().skip(header.names.len()).all(is_blank) {
+                let cause = format!(
+                    "the row has {} cells and the header {}; put quotes round a cell that holds {:?}",
+                    record.len(),
+                    header.names.len(),
+                    header.delimiter as char
+                );
+                return Err(origin.error_at(line, cause));
+            }
+            let mut cells = [""; N];
+            for (cell, column) in cells.iter_mut().zip(columns) {
+                if let Some(bytes) = column.and_then(|column| record.get(column)) {
+                    *cell =
+                        str::from_utf8(bytes).map_err(|_| origin.error_at(line, NOT_UTF8))?.trim();
+                }
+            }
+            take(line, cells)?;
+        }
+        Ok(remarks)
+    }
+}

@@ -1,0 +1,76 @@
+//! What is sent and when.
+//!
+//! The coordinator opens a [`Workload`], which reads every file and yields one seeded schedule of
+//! jobs. Workers write the prompts.
+
+mod dataset;
+mod dice;
+mod error;
+mod estimate;
+mod files;
+mod schedule;
+mod tokenizer;
+mod trace;
+
+use std::sync::Arc;
+
+use common::Step;
+use common::plan::{Pacing, Plan, Shape};
+
+use self::dataset::Dataset;
+pub use self::error::Error;
+pub use self::estimate::{EndpointEstimate, Estimate, Figures};
+pub use self::schedule::Jobs;
+use self::schedule::Sources;
+use self::trace::Trace;
+
+pub struct Workload {
+    sources: Arc<Sources>,
+    tokenizer_bundle: Vec<u8>,
+    notes: Vec<String>,
+}
+
+impl Workload {
+    /// Checks and indexes every file, and loads the tokenizer. This blocks.
+    pub fn open(plan: Arc<Plan>) -> Result<Self, Error> {
+        let mut notes = Vec::new();
+        let trace = match &plan.load.shape.pacing {
+            Pacing::Trace { trace, .. } => Some(Trace::open(trace, &plan, &mut notes)?),
+            _ => None,
+        };
+        let datasets = Dataset::of_types(&plan, &mut notes)?;
+        notes.extend(estimate::borrowed_prices(&plan));
+        let tokenizer_bundle = match &plan.tokenizer {
+            Some(source) => tokenizer::bundle(source, &mut notes)?,
+            None => Vec::new(),
+        };
+        Ok(Self { sources: Arc::new(Sources::new(plan, datasets, trace)), tokenizer_bundle, notes })
+    }
+
+    /// What the user should know about the files, such as rows that are left out.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The step's schedule from `from_index` on. The shape's `requests` is for the caller to count.
+    pub fn jobs(&self, step: &Step, from_index: u64) -> Jobs {
+        Jobs::new(self.sources.clone(), step, from_index)
+    }
+
+    /// What a worker needs to load the tokenizer; empty without one.
+    pub fn tokenizer_bundle(&self) -> &[u8] {
+        &self.tokenizer_bundle
+    }
+
+    /// A whole run of these loads, one after another. No regions means one, unnamed.
+    pub fn estimate(&self, regions: &[String], loads: &[Shape]) -> Estimate {
+        estimate::of_run(&self.sources, regions, loads.iter().map(|shape| (shape, None)))
+    }
+
+    /// A whole sweep of the plan's load over these prompt lengths.
+    pub fn estimate_lengths(&self, regions: &[String], input_tokens: &[u32]) -> Estimate {
+        let shape = &self.sources.plan.load.shape;
+        let loads = input_tokens.iter().map(|&tokens| (shape, Some(tokens)));
+        estimate::of_run(&self.sources, regions, loads)
+    }
+}

@@ -1,0 +1,96 @@
+//! What a job says: its turns, from a distribution, a prompt, a dataset or a trace's row.
+
+use std::sync::Arc;
+
+use common::Share;
+use common::plan::{Cache, Input, Plan};
+use common::random::{Key, Stream};
+use proto::{Synthetic, Turn, turn};
+
+use super::mix::{Mix, Split};
+use crate::Error;
+use crate::dataset::Dataset;
+use crate::dice::Dice;
+use crate::trace::{self, Trace};
+
+pub struct Sources {
+    pub plan: Arc<Plan>,
+    /// By request type.
+    pub datasets: Vec<Option<Arc<Dataset>>>,
+    pub trace: Option<Trace>,
+    pub mix: Mix,
+}
+
+/// Which job is meant.
+#[derive(Default)]
+pub struct Order {
+    pub index: u64,
+    pub request_type: usize,
+    /// How many jobs of its type come before it.
+    pub ordinal: u64,
+    /// Takes the place of a synthetic prompt's length.
+    pub input_tokens: Option<u32>,
+    pub trace_row: Option<trace::Row>,
+}
+
+impl Sources {
+    pub fn new(plan: Arc<Plan>, datasets: Vec<Option<Arc<Dataset>>>, trace: Option<Trace>) -> Self {
+        let weights: Vec<_> = plan.requests.iter().map(|request| request.weight).collect();
+        Self { mix: Mix::new(&weights), plan, datasets, trace }
+    }
+
+    pub fn turns(&self, order: Order, key: Key, dice: &mut Dice) -> Result<Vec<Turn>, Error> {
+        let request = &self.plan.requests[order.request_type];
+        let most_turns = match order.trace_row {
+            Some(_) => Some(1),
+            None => request.turns.map(|turns| dice.count(turns) as usize),
+        };
+        let row = order.trace_row.unwrap_or_default();
+        let inputs = 0..most_turns.unwrap_or(1);
+        let mut turns = match (&self.datasets[order.request_type], &request.input) {
+            (Some(dataset), _) => dataset.row(order.ordinal)?,
+            (None, Input::Synthetic(length)) => {
+                let asked = order.input_tokens.or(row.input_tokens);
+                let mut shared = self.shared_start(row.blocks, key, order.index);
+                let synthetic = |_| {
+                    let tokens = asked.unwrap_or_else(|| dice.count(*length));
+                    turn::Input::Synthetic(Synthetic { tokens, ..std::mem::take(&mut shared) })
+                };
+                inputs.map(synthetic).map(turn_of).collect()
+            }
+            (None, Input::Prompt(text)) => {
+                inputs.map(|_| turn_of(turn::Input::Text(text.clone()))).collect()
+            }
+            (None, Input::Dataset(_)) => unreachable!("every dataset is opened with the workload"),
+        };
+        turns.truncate(most_turns.unwrap_or(usize::MAX));
+        for (turn, number) in turns.iter_mut().zip(0..) {
+            let own_limit = (turn.output_tokens > 0).then_some(turn.output_tokens);
+            turn.output_tokens = row
+                .output_tokens
+                .or(own_limit)
+                .unwrap_or_else(|| dice.count(request.output_tokens));
+            if number > 0 {
+                turn.think_us = dice.draw(request.think_time);
+            }
+            turn.cancels = request.cancel.is_some_and(|cancel| {
+                let split = Split::new(cancel.share.0.into(), Share::WHOLE.0.into());
+                split.pick(key.stream(Stream::Cancel).with(number), order.ordinal).0
+            });
+        }
+        Ok(turns)
+    }
+
+    fn shared_start(&self, trace_blocks: Vec<u64>, key: Key, index: u64) -> Synthetic {
+        let (shared_blocks, block_tokens) = match self.plan.cache {
+            _ if !trace_blocks.is_empty() => (trace_blocks, trace::BLOCK_TOKENS),
+            Cache::SharedPrefix { tokens, groups } => (vec![key.group_of(index, groups)], tokens),
+            Cache::Cold | Cache::Repeat => (Vec::new(), 0),
+        };
+        Synthetic { tokens: 0, shared_blocks, block_tokens }
+    }
+}
+
+pub fn turn_of(input: turn::Input) -> Turn {
+    Turn { input: Some(input), ..Turn::default() }
+}

@@ -1,0 +1,104 @@
+//! Replaying a log of real requests.
+
+mod columns;
+mod read;
+mod store;
+mod time;
+
+use common::plan::{self, Plan};
+use common::random::Key;
+use common::{BASELINE_REQUESTS, Micros, Span};
+use rand::RngExt;
+
+use self::store::{Rows, Store};
+use crate::Error;
+use crate::files::Origin;
+
+/// The text that one of Mooncake's `hash_ids` stands for.
+pub const BLOCK_TOKENS: u32 = 512;
+
+/// One request. What it leaves open comes from the profile.
+#[derive(Clone, Default)]
+pub struct Row {
+    pub time_us: i64,
+    pub input_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    pub request_type: Option<usize>,
+    pub blocks: Vec<u64>,
+}
+
+pub struct Trace {
+    store: Store,
+    earliest_us: i64,
+    window: Span,
+    /// Random rows for the baseline: those of each request type, then those that name none.
+    samples: Vec<Vec<Row>>,
+}
+
+impl Trace {
+    pub fn open(source: &plan::Trace, plan: &Plan, notes: &mut Vec<String>) -> Result<Self, Error> {
+        let origin = Origin(&source.path);
+        let (store, earliest_us) = read::read(source, plan, notes)?;
+        let mut trace = Self { store, earliest_us, window: source.window, samples: Vec::new() };
+        trace.samples = trace.draw_samples(plan)?;
+        if trace.samples.iter().all(Vec::is_empty) {
+            let cause = "no row is in the window, which counts from the trace's first row";
+            return Err(origin.error(cause));
+        }
+        if plan
+            .requests
+            .iter()
+            .any(|request| request.turns.is_some_and(|turns| turns.largest() > 1))
+        {
+            notes.push(origin.note("each row is one request, so turns has no effect"));
+        }
+        Ok(trace)
+    }
+
+    fn draw_samples(&self, plan: &Plan) -> Result<Vec<Vec<Row>>, Error> {
+        let unnamed = plan.requests.len();
+        let (mut samples, mut seen) = (vec![Vec::new(); unnamed + 1], vec![0; unnamed + 1]);
+        let (mut replay, mut generator) = (self.replay(), Key(plan.seed).generator());
+        while let Some(row) = replay.next_row()? {
+            let kind = row.request_type.unwrap_or(unnamed);
+            seen[kind] += 1;
+            if seen[kind] <= BASELINE_REQUESTS {
+                samples[kind].push(row);
+            } else if let Some(kept) =
+                samples[kind].get_mut(generator.random_range(0..seen[kind]) as usize)
+            {
+                *kept = row;
+            }
+        }
+        Ok(samples)
+    }
+
+    pub fn sample(&self, request_type: usize, ordinal: u64) -> Option<Row> {
+        let rows = self.samples[request_type].iter().chain(self.samples.last()?);
+        rows.cycle().nth(ordinal as usize).cloned()
+    }
+
+    pub fn replay(&self) -> Replay {
+        Replay { rows: self.store.rows(), earliest_us: self.earliest_us, window: self.window }
+    }
+}
+
+/// The rows in the window, in order, with times counted from its start.
+pub struct Replay {
+    rows: Rows,
+    earliest_us: i64,
+    window: Span,
+}
+
+impl Replay {
+    pub fn next_row(&mut self) -> Result<Option<Row>, Error> {
+        while let Some(row) = self.rows.next_row().map_err(Error::Spool)? {
+            let time = Micros(row.time_us.abs_diff(self.earliest_us));
+            if time >= self.window.from {
+                let time_us = (time - self.window.from).0 as i64;
+                return Ok((time < self.window.until).then_some(Row { time_us, ..row }));
+            }
+        }
+        Ok(None)
+    }
+}

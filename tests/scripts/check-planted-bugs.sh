@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Shows that the simulation can fail: plants one bug at a time in a copy of the source, and
+# expects the simulation to catch each.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/../.." && pwd)
+copy=$root/target/planted
+mkdir -p "$copy"
+tar -C "$root" --exclude=./target --exclude=./.git --exclude=./runs --exclude=./tests/fuzz -c . | tar -C "$copy" -xm
+cd "$copy"
+
+plant() {
+  local name=$1 file=$2 right=$3 wrong=$4 source output
+  source=$(<"$root/$file")
+  [[ $source == *"$right"* ]] || { echo "$name: $file no longer has: $right" >&2; exit 1; }
+  printf '%s\n' "${source/"$right"/"$wrong"}" >"$file"
+  cargo test --quiet --test simulation --no-run 2>build.log || { cat build.log >&2; exit 1; }
+  if output=$(cargo test --quiet --test simulation 2>&1); then
+    echo "$name: NOT CAUGHT" >&2
+    exit 1
+  fi
+  echo "$name: caught at $(grep -o -m1 'SEED=[0-9]*' <<<"$output"): $(grep -m1 -A1 'panicked at' <<<"$output" | tail -n1)"
+  cp "$root/$file" "$file"
+}
+
+plant "escrow frees a lost worker's slice" coordinator/src/machine/budget.rs \
+  'members.iter().map(|member| member.log.account.committed())' \
+  'members.iter().map(|m| if m.is_present() { m.log.account.committed() } else { m.log.account.spent })'
+plant "escrow forgets what is in flight" worker/src/machine/purse.rs \
+  'self.account.unreported() - self.reserved' \
+  'self.account.unreported()'
+plant "a repeated frame is counted again" coordinator/src/machine/intake.rs \
+  'if frame.number > self.members[place].log.frame_mark {' \
+  'if frame.number == self.members[place].log.frame_mark && let Ok(results) = frame.results.as_ref().unwrap().try_into() {
+     self.accept(now, place, frame, results);
+   } else if frame.number > self.members[place].log.frame_mark {'
+plant "a repeated lease is obeyed again" worker/src/machine/mod.rs \
+  'lease.number <= self.lease_mark' \
+  'lease.number < self.lease_mark'
+plant "messages leave before their commit is durable" coordinator/src/machine/mod.rs \
+  'self.take_commit(now).map_or(Ok(()), store)?;' \
+  'let _ = self.take_commit(now).map_or(Ok(()), store);'

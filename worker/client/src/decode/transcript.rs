@@ -1,0 +1,395 @@
+//! What a reply has said so far, in terms that all APIs share.
+
+use std::fmt;
+use std::ops::Range;
+
+use common::{Ending, ErrorKind, Failure, Micros, Reply, ServerTimes, Usage};
+use serde::Deserializer;
+use serde::de::Visitor;
+use serde_json::value::RawValue;
+
+use super::Expected;
+use super::errors::server_failure;
+use super::repeat::Repeat;
+
+/// The longest tokens of common vocabularies are runs of about this many spaces.
+const MAX_BYTES_PER_TOKEN: u64 = 256;
+/// Keeps the bound on text clear of short replies, where a tool call's framing can outweigh it.
+const SPARE_TEXT_BYTES: u64 = 16 << 10;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+const MAX_RESERVED_TIMES: u64 = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TextKind {
+    Answer,
+    Refusal,
+    Reasoning,
+    ToolCall,
+}
+
+/// Where in memory a parsed value lies.
+#[derive(Clone, Copy)]
+pub struct Place {
+    address: usize,
+    length: usize,
+}
+
+impl Place {
+    fn of(value: &RawValue) -> Self {
+        Self { address: value.get().as_ptr().addr(), length: value.get().len() }
+    }
+
+    pub fn within(self, event: &[u8]) -> Option<Range<usize>> {
+        let start = self.address.checked_sub(event.as_ptr().addr())?;
+        (start + self.length <= event.len()).then_some(start..start + self.length)
+    }
+}
+
+/// An event with one string of text for the first choice, and at most usage beside it.
+pub struct PlainEvent {
+    pub kind: TextKind,
+    pub text: Place,
+    pub visible_tokens: Option<Place>,
+}
+
+#[derive(Default)]
+struct CurrentEvent {
+    has_text: bool,
+    is_timed: bool,
+    plain: Option<PlainEvent>,
+    /// It does something that a repeat would not.
+    is_special: bool,
+}
+
+#[derive(Default)]
+pub struct Transcript {
+    reply: Reply,
+    expected: Expected,
+    now: Micros,
+    event: CurrentEvent,
+    /// Over all choices, as is `text_bytes`.
+    text_events: u64,
+    text_bytes: u64,
+    last_text: Option<Micros>,
+    /// One bit for each choice that has text and no finish reason yet.
+    open_choices: u128,
+    finished_choices: u128,
+    ended: bool,
+    has_vectors: bool,
+    has_zero_usage: bool,
+    opening_usage: Usage,
+    /// Whether the usage came with or after the last text, and so covers it.
+    usage_is_current: bool,
+}
+
+/// What the APIs report.
+impl Transcript {
+    /// Notes generated text, and returns whether there was any. A value that is not a string,
+    /// such as a tool call's arguments, stands for its own JSON.
+    pub fn text(&mut self, choice: u32, kind: TextKind, value: Option<&RawValue>) -> bool {
+        let Some(value) = value.filter(|value| value.get() != r#""""#) else {
+            return false;
+        };
+        self.event.is_special |=
+            self.event.has_text || choice != 0 || !value.get().starts_with('"');
+        self.event.plain = Some(PlainEvent { kind, text: Place::of(value), visible_tokens: None });
+        self.add_text(choice, kind, value.get().as_bytes());
+        true
+    }
+
+    pub fn vectors(&mut self) {
+        self.has_vectors = true;
+    }
+
+    pub fn finish(&mut self, choice: u32, reason: Option<&str>) {
+        let Some(reason) = reason.filter(|reason| !reason.is_empty()) else {
+            return;
+        };
+        self.close_choice(choice);
+        let ending = ending_for(reason);
+        if choice == 0 || matches!(ending, Ending::Failed(_)) {
+            self.reply.finish_reason = Some(reason.into());
+            self.set_ending(ending);
+        }
+    }
+
+    /// Refines the finish reason, without taking its place.
+    pub fn explain_finish(&mut self, reason: Option<&str>) {
+        self.set_ending(reason.map(ending_for).unwrap_or_default());
+    }
+
+    /// The text is complete, with no reason given. Usage may still follow.
+    pub fn complete(&mut self) {
+        self.close_choice(0);
+    }
+
+    /// The API's end marker: nothing follows.
+    pub fn end(&mut self) {
+        self.event.is_special = true;
+        self.ended = true;
+    }
+
+    /// Counts so far. Zeros, which some servers send until the last event, are no count.
+    pub fn usage(&mut self, usage: Usage) {
+        self.has_zero_usage = usage == Usage::default();
+        if !self.has_zero_usage {
+            self.reply.usage = Some(usage);
+            self.usage_is_current = true;
+        }
+    }
+
+    /// Counts from before any output, which later ones only add to.
+    pub fn opening_usage(&mut self, usage: Usage) {
+        self.event.is_special = true;
+        self.opening_usage = usage;
+    }
+
+    pub fn usage_so_far(&self) -> Usage {
+        self.reply.usage.unwrap_or(self.opening_usage)
+    }
+
+    /// Names the number in this event that gave its usage's output, reasoning aside.
+    pub fn visible_tokens_are_at(&mut self, count: Option<&RawValue>) {
+        if let Some(plain) = self.event.plain.as_mut().filter(|_| !self.has_zero_usage) {
+            plain.visible_tokens = count.map(Place::of);
+        }
+    }
+
+    pub fn times(&mut self, times: ServerTimes) {
+        let known = &mut self.reply.server_times;
+        known.queue = times.queue.or(known.queue);
+        known.prefill = times.prefill.or(known.prefill);
+        known.decode = times.decode.or(known.decode);
+        known.total = times.total.or(known.total);
+    }
+
+    /// Notes the value of an error field. Some servers fill it with an empty value when all is well.
+    pub fn error(&mut self, error: Option<&RawValue>) {
+        let is_error = |json: &&str| !matches!(*json, r#""""# | "false" | "{}" | "[]" | "0");
+        if let Some(json) = error.map(RawValue::get).filter(is_error) {
+            self.fail_with(json);
+        }
+    }
+
+    pub fn fail_with(&mut self, error: &str) {
+        self.set_ending(Ending::Failed(server_failure(ErrorKind::ErrorInStream, error)));
+    }
+
+    pub fn has_text(&self) -> bool {
+        self.text_events > 0
+    }
+
+    pub fn has_zero_usage(&self) -> bool {
+        self.has_zero_usage
+    }
+}
+
+/// What the decoder drives.
+impl Transcript {
+    pub(super) fn new(expected: Expected) -> Self {
+        let mut transcript = Self { expected, ..Self::default() };
+        if expected.stream {
+            let times = expected.output_limit.min(MAX_RESERVED_TIMES);
+            transcript.reply.text_times.reserve_exact(times as usize);
+        }
+        transcript
+    }
+
+    pub(super) fn begin_event(&mut self, now: Micros) {
+        self.now = now;
+        self.event = CurrentEvent::default();
+    }
+
+    /// A repeat carries usage exactly if the event before it did.
+    pub(super) fn repeat(&mut self, repeat: Repeat) {
+        let had_usage = self.usage_is_current;
+        self.add_text(0, repeat.kind, repeat.text);
+        self.usage_is_current = had_usage;
+        if let (Some(usage), Some(visible)) = (&mut self.reply.usage, repeat.visible_tokens) {
+            usage.output = usage.reasoning.saturating_add(visible);
+        }
+    }
+
+    pub(super) fn take_plain_event(&mut self) -> Option<PlainEvent> {
+        self.event.plain.take().filter(|_| !self.event.is_special)
+    }
+
+    /// Cuts a stream that has gone on for long enough, or too long.
+    pub(super) fn check_length(&mut self) {
+        if self.ended || self.is_complete() && !self.event.has_text {
+            return;
+        }
+        let most = self.expected.max_text_events;
+        let tokens = self.reply.usage.map_or(0, |usage| usage.output);
+        let most_bytes = most.saturating_mul(MAX_BYTES_PER_TOKEN).saturating_add(SPARE_TEXT_BYTES);
+        let is_running_over = tokens > most && !self.is_complete();
+        if self.text_events > most || is_running_over || self.text_bytes > most_bytes {
+            let limit = self.expected.output_limit;
+            let message = format!("the server went on past the limit of {limit} output tokens");
+            self.fail(ErrorKind::Overrun, message);
+        } else if self.text_bytes > MAX_TEXT_BYTES {
+            self.fail(ErrorKind::TooLarge, format!("over {} MiB of text", MAX_TEXT_BYTES >> 20));
+        } else if !self.is_complete()
+            && self.expected.cancel_after.is_some_and(|count| self.reply.text_times.len() >= count)
+        {
+            self.set_ending(Ending::Cancelled);
+        }
+    }
+
+    pub(super) fn fail(&mut self, kind: ErrorKind, message: String) {
+        self.set_ending(Ending::Failed(Failure { kind, message }));
+    }
+
+    /// The first failure or cancellation stands, and a plain stop changes nothing.
+    pub(super) fn set_ending(&mut self, ending: Ending) {
+        self.event.is_special = true;
+        if !self.is_abandoned() && ending != Ending::Stopped {
+            self.reply.ending = ending;
+        }
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        matches!(self.reply.ending, Ending::Failed(_) | Ending::Cancelled)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Whether the reply would count as whole if nothing more came.
+    pub(super) fn is_complete(&self) -> bool {
+        self.ended || self.finished_choices != 0 && self.open_choices == 0
+    }
+
+    pub(super) fn last_text(&self) -> Option<Micros> {
+        self.last_text
+    }
+
+    pub(super) fn last_event(&self) -> Micros {
+        self.now
+    }
+
+    pub(super) fn into_reply(mut self) -> Reply {
+        let tokens = self.reply.usage.map_or(0, |usage| usage.output);
+        if !self.has_text() && tokens == 0 && !self.has_vectors && !self.is_abandoned() {
+            let reason = self.reply.finish_reason.as_deref().unwrap_or("none");
+            let message = format!("the reply has no text and no tokens (finish reason: {reason})");
+            self.fail(ErrorKind::EmptyReply, message);
+        }
+        // llama.cpp and Ollama call a response completed although the limit cut it.
+        if self.reply.finish_reason.as_deref() == Some("completed")
+            && self.reply.ending == Ending::Stopped
+            && tokens >= self.expected.output_limit
+        {
+            self.reply.ending = Ending::Truncated;
+        }
+        // A count from part-way would settle the bill too low.
+        let is_final =
+            self.is_complete() && self.usage_is_current && (tokens > 0 || !self.has_text());
+        if !is_final && tokens <= self.expected.max_text_events {
+            self.reply.usage = None;
+        }
+        if let Some(usage) = &mut self.reply.usage {
+            usage.cached = usage.cached.min(usage.input);
+            usage.cache_write = usage.cache_write.min(usage.input - usage.cached);
+            usage.long_cache_write = usage.long_cache_write.min(usage.cache_write);
+            usage.output = usage.output.max(usage.reasoning);
+        }
+        self.reply
+    }
+
+    fn close_choice(&mut self, choice: u32) {
+        self.event.is_special = true;
+        self.open_choices &= !bit(choice);
+        self.finished_choices |= bit(choice);
+    }
+
+    fn add_text(&mut self, choice: u32, kind: TextKind, json: &[u8]) {
+        self.text_events += u64::from(!std::mem::replace(&mut self.event.has_text, true));
+        self.text_bytes += json.len() as u64;
+        self.last_text = Some(self.now);
+        self.open_choices |= bit(choice) & !self.finished_choices;
+        self.usage_is_current = false;
+        if choice != 0 {
+            return;
+        }
+        if !std::mem::replace(&mut self.event.is_timed, true) {
+            self.reply.text_times.push(self.now);
+        }
+        if kind != TextKind::Reasoning {
+            self.reply.first_answer.get_or_insert(self.now);
+        }
+        if kind == TextKind::Refusal {
+            self.set_ending(Ending::Filtered);
+        }
+        if self.expected.keep_text {
+            let kept = match kind {
+                TextKind::Answer | TextKind::Refusal => &mut self.reply.answer,
+                TextKind::Reasoning | TextKind::ToolCall => &mut self.reply.other_text,
+            };
+            append_text(kept, json);
+        }
+    }
+}
+
+fn bit(choice: u32) -> u128 {
+    1 << (choice % u128::BITS)
+}
+
+fn ending_for(reason: &str) -> Ending {
+    match reason.to_ascii_lowercase().as_str() {
+        "length"
+        | "max_tokens"
+        | "max_output_tokens"
+        | "model_length"
+        | "incomplete"
+        | "model_context_window_exceeded" => Ending::Truncated,
+        "content_filter"
+        | "refusal"
+        | "safety"
+        | "recitation"
+        | "blocklist"
+        | "spii"
+        | "prohibited_content"
+        | "image_safety"
+        | "image_prohibited_content"
+        | "image_recitation"
+        | "model_armor"
+        | "jailbreak" => Ending::Filtered,
+        "abort"
+        | "error"
+        | "failed"
+        | "cancelled"
+        | "insufficient_system_resource"
+        | "malformed_function_call"
+        | "unexpected_tool_call"
+        | "too_many_tool_calls" => {
+            let message = format!("the server gave up, with finish reason {reason:?}");
+            Ending::Failed(Failure { kind: ErrorKind::ErrorInStream, message })
+        }
+        _ => Ending::Stopped,
+    }
+}
+
+/// Appends what a JSON string says, or any other JSON as it stands.
+fn append_text(kept: &mut String, json: &[u8]) {
+    struct Append<'a>(&'a mut String);
+
+    impl Visitor<'_> for Append<'_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<(), E> {
+            self.0.push_str(&String::from_utf8_lossy(bytes));
+            Ok(())
+        }
+    }
+
+    // Read as bytes, since a token may end in the middle of a character.
+    if serde_json::Deserializer::from_slice(json).deserialize_bytes(Append(kept)).is_err() {
+        kept.push_str(&String::from_utf8_lossy(json));
+    }
+}

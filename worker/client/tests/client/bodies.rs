@@ -1,0 +1,349 @@
+//! What goes out: URLs, headers, bodies and their bounds.
+
+use common::plan::{Images, JsonObject, LimitField};
+use common::{Image, TokenBound};
+use serde_json::Value;
+use tokenstorm_client::request_url;
+
+use crate::mock::{Mock, Received};
+use crate::*;
+
+fn object(json: Value) -> JsonObject {
+    json.as_object().unwrap().clone()
+}
+
+async fn sent(
+    api: Api,
+    change: impl FnOnce(&mut Plan),
+    ask: Ask<'_>,
+) -> (Value, TokenBound, Received) {
+    let server = Mock::streaming().await;
+    let mut plan = plan(api, &server.url);
+    change(&mut plan);
+    let client = client(plan);
+    let prepared = client.prepare(ask);
+    client.send(&prepared, options()).await;
+    (serde_json::from_str(&server.last().body).unwrap(), prepared.bound(), server.last())
+}
+
+#[test]
+fn a_base_url_a_full_path_and_a_bare_host_all_work() {
+    use Api::*;
+    for (api, given, expected) in [
+        (OpenaiChat, "localhost:8000", "http://localhost:8000/v1/chat/completions"),
+        (OpenaiChat, "gpu:443", "https://gpu/v1/chat/completions"),
+        (OpenaiChat, "llm.example", "https://llm.example/v1/chat/completions"),
+        (OpenaiChat, "http://u:p@h/openai/v1/?a=1", "http://h/openai/v1/chat/completions?a=1"),
+        (OpenaiChat, "http://h/x/chat/completions/", "http://h/x/chat/completions"),
+        (OpenaiEmbeddings, "10.0.0.1", "http://10.0.0.1/v1/embeddings"),
+        (Anthropic, "http://h/anthropic", "http://h/anthropic/v1/messages"),
+        (Anthropic, "http://h/v1", "http://h/v1/messages"),
+        (Anthropic, "http://h/v1/messages", "http://h/v1/messages"),
+        (AzureOpenai, "http://h", "http://h/openai/v1/chat/completions"),
+        (
+            AzureOpenai,
+            "http://h?api-version=1",
+            "http://h/openai/deployments/m/chat/completions?api-version=1",
+        ),
+        (
+            AzureOpenai,
+            "http://h/openai/deployments/d",
+            "http://h/openai/deployments/d/chat/completions?api-version=2025-04-01-preview",
+        ),
+        (Gemini, "http://h", "http://h/v1beta/models/m:streamGenerateContent?alt=sse"),
+        (
+            Gemini,
+            "http://h/v1/models/g:generateContent?alt=json",
+            "http://h/v1/models/g:streamGenerateContent?alt=sse",
+        ),
+        (Ollama, "http://h/v1", "http://h/api/chat"),
+        (Ollama, "http://h/api/generate", "http://h/api/generate"),
+        (Custom, "http://h/ask/", "http://h/ask/"),
+    ] {
+        assert_eq!(request_url(&plan(api, given).endpoints[0], ""), expected);
+    }
+}
+
+#[test]
+fn the_limit_field_follows_the_host_the_profile_and_the_probe() {
+    use LimitField::*;
+    for (api, url, other) in [
+        (Api::OpenaiChat, "https://api.openai.com/v1", Some(MaxTokens)),
+        (Api::OpenaiChat, "https://a.openai.azure.com/openai/v1", Some(MaxTokens)),
+        (Api::OpenaiChat, "https://notopenai.com/v1", Some(MaxCompletionTokens)),
+        (Api::AzureOpenai, "http://h", Some(MaxTokens)),
+        (Api::Anthropic, "http://h", None),
+    ] {
+        let mut endpoint = plan(api, url).endpoints.remove(0);
+        assert_eq!(endpoint.other_limit_field(""), other, "{url}");
+        endpoint.limit_field = Some(MaxTokens);
+        assert_eq!(endpoint.other_limit_field(""), None);
+    }
+    run(async {
+        let prompt = question("q");
+        let overriding = Ask { limit_field: Some(MaxCompletionTokens), ..ask(&prompt) };
+        let (body, ..) = sent(Api::OpenaiChat, |_| {}, overriding).await;
+        assert_eq!((&body["max_completion_tokens"], body.get("max_tokens")), (&json!(20), None));
+        assert_eq!(sent(Api::Anthropic, |_| {}, overriding).await.0["max_tokens"], 20);
+    });
+}
+
+#[test]
+fn default_bodies_hold_only_standard_fields() {
+    let text = "a \"b\"\n";
+    let (system, user) =
+        (json!({"role": "system", "content": "s"}), json!({"role": "user", "content": text}));
+    let (usage, joined) = (json!({"include_usage": true}), format!("s\n\n{text}"));
+    run(async {
+        for (api, expected) in [
+            (
+                Api::OpenaiChat,
+                json!({"model": "m", "stream": true, "stream_options": usage, "messages": [system, user], "max_tokens": 20}),
+            ),
+            (
+                Api::OpenaiCompletions,
+                json!({"model": "m", "stream": true, "stream_options": usage, "prompt": joined, "max_tokens": 20}),
+            ),
+            (
+                Api::OpenaiResponses,
+                json!({"model": "m", "stream": true, "input": [system, user], "max_output_tokens": 20}),
+            ),
+            (Api::OpenaiEmbeddings, json!({"model": "m", "input": joined})),
+            (
+                Api::Anthropic,
+                json!({"model": "m", "stream": true, "system": "s", "messages": [user], "max_tokens": 20}),
+            ),
+            (
+                Api::Gemini,
+                json!({"systemInstruction": {"parts": [{"text": "s"}]},
+                "contents": [{"role": "user", "parts": [{"text": text}]}], "generationConfig": {"maxOutputTokens": 20}}),
+            ),
+            (
+                Api::Ollama,
+                json!({"model": "m", "stream": true, "messages": [system, user], "options": {"num_predict": 20}}),
+            ),
+            (Api::Custom, json!({"question": joined, "limit": 20})),
+        ] {
+            let with_system = |plan: &mut Plan| plan.requests[0].system = Some("s".into());
+            let (body, bound, request) = sent(api, with_system, ask(&question(text))).await;
+            assert_eq!((body, bound.input), (expected, request.body.len() as u64));
+        }
+    });
+}
+
+#[test]
+fn extra_fields_merge_deeply_and_the_type_wins() {
+    run(async {
+        let change = |plan: &mut Plan| {
+            plan.endpoints[0].body =
+                object(json!({"a": {"b": 1, "c": 1}, "seed": 1, "n": 3, "stream_options": null}));
+            plan.endpoints[0].headers = [("X-Team".into(), "a".into())].into();
+            let request = &mut plan.requests[0];
+            request.body = object(json!({"a": {"c": 2}, "seed": null}));
+            request.headers = [("x-team".into(), "b".into())].into();
+            (request.model, request.exact_output) = (Some("lora".into()), true);
+        };
+        let (body, bound, request) = sent(Api::OpenaiChat, change, ask(&question("q"))).await;
+        let expected = json!({"model": "lora", "stream": true, "a": {"b": 1, "c": 2}, "n": 3, "max_tokens": 20,
+            "ignore_eos": true, "min_tokens": 20, "messages": [{"role": "user", "content": "q"}]});
+        assert_eq!((body, bound.output, request.header("x-team")), (expected, 60, Some("b")));
+    });
+}
+
+#[test]
+fn extra_fields_cannot_raise_or_remove_the_limit() {
+    run(async {
+        for (api, pointer, extra, limit, replies) in [
+            (Api::OpenaiChat, "/max_tokens", json!({"max_tokens": null}), 20, 1),
+            (
+                Api::OpenaiChat,
+                "/max_tokens",
+                json!({"max_completion_tokens": 999, "n_predict": 999}),
+                20,
+                1,
+            ),
+            (
+                Api::OpenaiChat,
+                "/max_tokens",
+                json!({"max_tokens": 5, "n": 2, "best_of": "4"}),
+                5,
+                4,
+            ),
+            (Api::OpenaiResponses, "/max_output_tokens", json!({"max_output_tokens": 5}), 16, 1),
+            (Api::Ollama, "/options/num_predict", json!({"options": {"num_predict": -1}}), 20, 1),
+            (Api::Ollama, "/options/num_predict", json!({"options": 999}), 20, 1),
+            (
+                Api::Gemini,
+                "/generationConfig/maxOutputTokens",
+                json!({"generation_config": {"max_output_tokens": 999, "candidate_count": 2}}),
+                20,
+                2,
+            ),
+            (Api::Custom, "/limit", json!({"limit": 999}), 20, 1),
+            (Api::Custom, "/limit", json!({"limit": null}), 20, 1),
+        ] {
+            for prompt in [question("q"), Prompt::Body(JsonObject::new())] {
+                let change = |plan: &mut Plan| plan.requests[0].body = object(extra.clone());
+                let (body, bound, request) = sent(api, change, ask(&prompt)).await;
+                assert_eq!(
+                    (body.pointer(pointer), bound.output),
+                    (Some(&json!(limit)), limit * replies),
+                    "{extra}"
+                );
+                assert!(!request.body.contains("999"), "{}", request.body);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_user_s_own_body_keeps_all_but_its_model_streaming_and_limit() {
+    run(async {
+        let own = Prompt::Body(object(
+            json!({"model": "x", "stream": true, "stream_options": {"include_usage": true},
+            "prompt": ["a", "b", "c"], "n": 2, "max_tokens": 5, "stop": null}),
+        ));
+        let (body, bound, _) =
+            sent(Api::OpenaiCompletions, |plan| plan.requests[0].stream = false, ask(&own)).await;
+        let expected = json!({"model": "m", "stream": false, "prompt": ["a", "b", "c"], "n": 2, "max_tokens": 20, "stop": null});
+        assert_eq!((body, bound.output), (expected, 120));
+    });
+}
+
+#[test]
+fn an_image_is_bounded_by_a_ceiling_and_not_by_its_bytes() {
+    let data = "A".repeat(200_000);
+    let image = Image { media_type: "image/png", base64: data.clone(), width: 512, height: 512 };
+    let prompt = Prompt::Messages(vec![Message {
+        images: vec![image; 2],
+        ..Message::new(Role::User, "q".into())
+    }]);
+    let url = format!("data:image/png;base64,{data}");
+    run(async {
+        for (api, pointer, expected) in [
+            (Api::OpenaiChat, "/messages/0/content/2/image_url/url", &url),
+            (Api::OpenaiResponses, "/input/0/content/2/image_url", &url),
+            (Api::Anthropic, "/messages/0/content/2/source/data", &data),
+            (Api::Gemini, "/contents/0/parts/2/inlineData/data", &data),
+            (Api::Ollama, "/messages/0/images/1", &data),
+        ] {
+            let (body, bound, _) = sent(api, |_| {}, ask(&prompt)).await;
+            assert!(body.pointer(pointer).unwrap() == expected, "{api}");
+            let (_, as_own, _) = sent(api, |_| {}, ask(&Prompt::Body(object(body)))).await;
+            for input in [bound.input, as_own.input] {
+                assert!((100_000..101_000).contains(&input), "{api}: {input}");
+            }
+        }
+        let by_url = json!({"messages": [{"content": [{"type": "image_url", "image_url": {"url": "http://h/a.png"}}]}]});
+        assert!(
+            sent(Api::OpenaiChat, |_| {}, ask(&Prompt::Body(object(by_url)))).await.1.input
+                > 50_000
+        );
+    });
+}
+
+#[test]
+fn a_template_is_filled_once_and_stays_valid_json() {
+    run(async {
+        let change = |plan: &mut Plan| {
+            plan.requests[0].system = Some("s".into());
+            plan.endpoints[0].custom.as_mut().unwrap().template = json!({"q": ["{{system}}|{{prompt}}|{{model}}", 1], "chat": "{{messages}}", "live": "{{stream}}"});
+        };
+        let (body, ..) = sent(Api::Custom, change, ask(&question("\"{{model}}"))).await;
+        let chat =
+            json!([{"role": "system", "content": "s"}, {"role": "user", "content": "\"{{model}}"}]);
+        assert_eq!(body, json!({"q": ["s|\"{{model}}|m", 1], "chat": chat, "live": true}));
+    });
+}
+
+#[test]
+fn credentials_go_where_they_belong() {
+    run(async {
+        let server = Mock::streaming().await;
+        for (api, place, secret, header, expected) in [
+            (Api::OpenaiChat, SecretPlace::ApiKey, "k\n", "authorization", "Bearer k"),
+            (Api::AzureOpenai, SecretPlace::ApiKey, "k", "api-key", "k"),
+            (Api::AzureOpenai, SecretPlace::ApiKey, "eyJa.b.c", "authorization", "Bearer eyJa.b.c"),
+            (Api::Anthropic, SecretPlace::ApiKey, "k", "x-api-key", "k"),
+            (Api::Gemini, SecretPlace::ApiKey, "k", "x-goog-api-key", "k"),
+            (Api::Ollama, SecretPlace::Header("X-Token".into()), "k", "x-token", "k"),
+            (Api::Ollama, SecretPlace::BasicAuth, "a:b", "authorization", "Basic YTpi"),
+        ] {
+            send(&client_with_secret(plan(api, &server.url), place, secret)).await;
+            assert_eq!(server.last().header(header), Some(expected));
+        }
+        send(&client_with_secret(
+            plan(Api::Gemini, &server.url),
+            SecretPlace::Query("key".into()),
+            "a&b",
+        ))
+        .await;
+        assert_eq!(
+            server.last().target(),
+            "/v1beta/models/m:streamGenerateContent?alt=sse&key=a%26b"
+        );
+    });
+}
+
+#[test]
+fn keys_rotate_on_the_same_connection_and_a_type_can_have_its_own() {
+    run(async {
+        let server = Mock::streaming().await;
+        let mut plan = plan(Api::OpenaiChat, &server.url);
+        plan.endpoints[0].default_target.credentials = vec![credential(SecretPlace::ApiKey, "A")];
+        let credentials = vec![credential(SecretPlace::ApiKey, "B")];
+        plan.requests.push(RequestType { credentials, ..RequestType::default() });
+        let client =
+            Client::new(Arc::new(plan), "", &secrets(&[("A", "a1"), ("B", "b1")])).unwrap();
+        let prompt = question("q");
+        let both = [0, 1].map(|request_type| client.prepare(Ask { request_type, ..ask(&prompt) }));
+        for (next, is_valid) in
+            [([("A", "a2"), ("B", "b\n2")], false), ([("A", "a3"), ("B", "b3")], true)]
+        {
+            assert_eq!(client.set_secrets(&secrets(&next)).is_ok(), is_valid);
+            for prepared in &both {
+                client
+                    .send(prepared, SendOptions { traceparent: Some("00-1".into()), ..options() })
+                    .await;
+            }
+        }
+        let received = server.received();
+        let keys: Vec<_> =
+            received.iter().map(|request| request.header("authorization").unwrap()).collect();
+        assert_eq!(keys, ["Bearer a1", "Bearer b1", "Bearer a3", "Bearer b3"]);
+        assert_eq!(server.connections(), [0; 4]);
+        assert_eq!(server.last().header("traceparent"), Some("00-1"));
+    });
+}
+
+#[test]
+fn a_plan_that_cannot_be_sent_is_refused_with_the_cause() {
+    let refusal = |change: fn(&mut Plan)| {
+        let mut plan = plan(Api::OpenaiCompletions, "http://localhost");
+        change(&mut plan);
+        Client::new(Arc::new(plan), "", &Secrets::new()).err().unwrap().to_string()
+    };
+    for (found, cause) in [
+        (refusal(|plan| plan.endpoints[0].default_target.url = "ftp://h".into()), "http://"),
+        (refusal(|plan| plan.endpoints[0].connection.ca_pem = Some("x".into())), "no certificate"),
+        (refusal(|plan| plan.endpoints[0].connection.proxy = Some("socks5://h".into())), "proxy"),
+        (
+            refusal(|plan| plan.endpoints[0].headers = [("a b".into(), "c".into())].into()),
+            "header name",
+        ),
+        (
+            refusal(|plan| {
+                plan.requests[0].credentials = vec![credential(SecretPlace::ApiKey, "K")]
+            }),
+            "variable K",
+        ),
+        (
+            refusal(|plan| {
+                plan.requests[0].images = Some(Images { count: 1, width: 1, height: 1 })
+            }),
+            "images",
+        ),
+    ] {
+        assert!(found.starts_with("endpoint \"test\": ") && found.contains(cause), "{found}");
+    }
+}

@@ -1,0 +1,102 @@
+//! The client against recordings, scripted servers and the simulated endpoint.
+
+mod apis;
+mod bodies;
+mod captures;
+mod connections;
+mod decoding;
+mod errors;
+mod framing;
+mod mock;
+mod responses;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use common::plan::{Api, CustomApi, Endpoint, Framing, Plan, RequestType, Target};
+use common::{
+    Credential, ErrorKind, Message, Prompt, Reply, Role, SecretPlace, SecretSource, Secrets,
+};
+use serde_json::json;
+use tokenstorm_client::{Ask, Client, Prepared, SendOptions};
+
+const TOKENS: u32 = 20;
+
+fn run(test: impl Future<Output = ()>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    tokio::task::LocalSet::new().block_on(&runtime, test);
+}
+
+/// One endpoint and one streamed request type. A custom API is the simulator's application.
+fn plan(api: Api, url: &str) -> Plan {
+    let custom = (api == Api::Custom).then(|| CustomApi {
+        template: json!({"question": "{{prompt}}", "limit": "{{max_tokens}}"}),
+        framing: match url.rsplit('/').next() {
+            Some("json") => Framing::Json,
+            Some("ndjson") => Framing::Ndjson,
+            _ => Framing::Sse,
+        },
+        text_pointer: "/answer".into(),
+        input_tokens_pointer: Some("/usage/input".into()),
+        output_tokens_pointer: Some("/usage/output".into()),
+        done_pointer: Some("/done".into()),
+        ..CustomApi::default()
+    });
+    let default_target = Target { url: url.into(), model: "m".into(), ..Target::default() };
+    let endpoint =
+        Endpoint { name: "test".into(), api, custom, default_target, ..Endpoint::default() };
+    Plan { endpoints: vec![endpoint], requests: vec![RequestType::default()], ..Plan::default() }
+}
+
+fn client(plan: Plan) -> Client {
+    Client::new(Arc::new(plan), "", &Secrets::new()).unwrap()
+}
+
+fn credential(place: SecretPlace, variable: &str) -> Credential {
+    Credential { place, source: SecretSource::Env(variable.into()) }
+}
+
+fn secrets(variables: &[(&str, &str)]) -> Secrets {
+    let id = |name: &str| SecretSource::Env(name.into()).id();
+    variables.iter().map(|&(name, value)| (id(name), value.into())).collect()
+}
+
+fn client_with_secret(mut plan: Plan, place: SecretPlace, secret: &str) -> Client {
+    plan.endpoints[0].default_target.credentials.push(credential(place, "KEY"));
+    Client::new(Arc::new(plan), "", &secrets(&[("KEY", secret)])).unwrap()
+}
+
+fn question(text: &str) -> Prompt {
+    Prompt::Messages(vec![Message::new(Role::User, text.into())])
+}
+
+fn ask(prompt: &Prompt) -> Ask<'_> {
+    Ask { endpoint: 0, request_type: 0, prompt, output_tokens: TOKENS, limit_field: None }
+}
+
+fn prepared(client: &Client) -> Prepared {
+    client.prepare(ask(&question("Tell me a long story about the sea.")))
+}
+
+fn options() -> SendOptions {
+    SendOptions {
+        started: Instant::now(),
+        traceparent: None,
+        keep_text: true,
+        cancel: None,
+        max_text_events: TOKENS.into(),
+        fresh_connection: false,
+    }
+}
+
+async fn send(client: &Client) -> Reply {
+    client.send(&prepared(client), options()).await
+}
+
+fn kind(reply: &Reply) -> Option<ErrorKind> {
+    reply.failure().map(|failure| failure.kind)
+}
+
+fn message(reply: &Reply) -> &str {
+    &reply.failure().expect("a failure").message
+}
