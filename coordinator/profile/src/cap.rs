@@ -1,4 +1,4 @@
-//! Which plans must not start without a word about spend.
+//! Which plans must set `max_spend`, to an amount or to "unlimited".
 
 use common::Price;
 use common::plan::{Plan, Target};

@@ -1,39 +1,19 @@
 //! A profile as a tree of values, and the way back from a key to its line or its `--set`.
 
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 
 use serde_json::{Number, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::error::{Error, Fault};
-use crate::node::{KeyPath, Node, Step};
-use crate::{Loaded, keys, resolve};
-
-/// Reads a UTF-8 file without its byte order mark.
-pub fn read_text(path: &Path, most_mb: u64) -> Result<String, String> {
-    let (name, most_bytes) = (path.display(), most_mb << 20);
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(most_bytes + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read {name}: {error}"))?;
-    if bytes.len() as u64 > most_bytes {
-        return Err(format!("{name} is larger than the limit of {most_mb} MB"));
-    }
-    match str::from_utf8(&bytes) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
-        Err(_) => Err(format!("{name} is not UTF-8 text: save it as UTF-8")),
-    }
-}
+use crate::error::{Error, KeyError};
+use crate::path::{KeyPath, Segment};
 
 pub struct Document<'a> {
     text: String,
     name: &'a str,
     pub root: Value,
-    /// The keys that were set from outside the text, each with how an error names its source.
+    /// Each key that a flag or `--set` changed, and how an error names that flag.
     pub overridden: Vec<(KeyPath, String)>,
 }
 
@@ -45,23 +25,8 @@ impl<'a> Document<'a> {
         let table =
             DeTable::parse(&document.text).map_err(|error| document.syntax_error(&error))?;
         let root = to_json(&DeValue::Table(table.into_inner()), &KeyPath::default());
-        document.root = root.map_err(|fault| document.explain(&fault))?;
+        document.root = root.map_err(|error| document.explain(&error))?;
         Ok(document)
-    }
-
-    pub fn resolve(mut self, base_dir: &Path, drawn_seed: u64) -> Result<Loaded, Error> {
-        if self.root.get("seed").is_none() {
-            self.root["seed"] = drawn_seed.into();
-        }
-        let root = Node::root(&self.root);
-        let resolved = keys::PROFILE.check(&root).and_then(|()| resolve::plan(&root, base_dir));
-        let (plan, context) = resolved.map_err(|fault| self.explain(&fault))?;
-        for (path, text) in context.rewrites {
-            *value_at(&mut self.root, &path) = text.into();
-        }
-        let resolved_toml = toml::to_string(&self.root)
-            .map_err(|error| Error::new(format!("cannot write the resolved profile: {error}")))?;
-        Ok(Loaded { plan, inline_secrets: context.inline_secrets, resolved_toml })
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> Error {
@@ -87,58 +52,59 @@ impl<'a> Document<'a> {
             ""
         };
         let message = format!("not valid TOML: {}{advice}", error.message());
-        Error::in_text(self.name, &self.text, span, &Fault::new(KeyPath::default(), message))
+        Error::in_text(self.name, &self.text, span, &KeyError::new(KeyPath::default(), message))
     }
 
-    fn explain(&self, fault: &Fault) -> Error {
-        let located = self.locate(fault);
-        // Where the path leaves the text, an override made the table that it goes on into.
+    /// Points the error at the override or the line that set its key.
+    pub fn explain(&self, error: &KeyError) -> Error {
+        let located = self.locate(error);
+        // A table on the path that is not in the text was created by an override.
         let depth_in_text = located.as_ref().map_or(0, |(depth, _)| *depth);
-        let made = fault.path.0.get(..=depth_in_text);
+        let created = error.path.0.get(..=depth_in_text);
         let latest = || self.overridden.iter().rev();
-        let to_blame = (latest().find(|(path, _)| fault.path.is_within(path))).or_else(|| {
-            latest().find(|(path, _)| made.is_some_and(|made| path.0.starts_with(made)))
+        let to_blame = (latest().find(|(path, _)| error.path.is_within(path))).or_else(|| {
+            latest().find(|(path, _)| created.is_some_and(|created| path.0.starts_with(created)))
         });
         match (to_blame, located) {
-            (Some((_, source)), _) => Error::new(format!("{source}: {}", fault.message)),
-            (None, Some((_, span))) => Error::in_text(self.name, &self.text, span, fault),
-            (None, None) if self.name.is_empty() => Error::new(&fault.message),
-            (None, None) => Error::new(format!("{}: {}", self.name, fault.message)),
+            (Some((_, source)), _) => Error::new(format!("{source}: {}", error.message)),
+            (None, Some((_, span))) => Error::in_text(self.name, &self.text, span, error),
+            (None, None) if self.name.is_empty() => Error::new(&error.message),
+            (None, None) => Error::new(format!("{}: {}", self.name, error.message)),
         }
     }
 
-    /// How many steps of the fault's path are in the text, and where the last of them is.
-    fn locate(&self, fault: &Fault) -> Option<(usize, Range<usize>)> {
+    /// How many segments of the error's path are in the text, and where the last of them is.
+    fn locate(&self, error: &KeyError) -> Option<(usize, Range<usize>)> {
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
         let (mut value, mut located) = (&root, None);
-        for (depth, step) in fault.path.0.iter().enumerate() {
-            let (key, child): (Option<&Spanned<_>>, _) = match step {
-                Step::Key(key) => {
+        for (depth, segment) in error.path.0.iter().enumerate() {
+            let (key, child): (Option<&Spanned<_>>, _) = match segment {
+                Segment::Key(key) => {
                     value.as_table().and_then(|table| table.get_key_value(key.as_str())).unzip()
                 }
-                Step::Index(index) => (None, value.get(*index)),
+                Segment::Index(index) => (None, value.get(*index)),
             };
             let Some(child) = child else { break };
             value = child.get_ref();
-            let key = key.filter(|_| fault.unknown_key);
+            let key = key.filter(|_| error.unknown_key);
             located = Some((depth + 1, key.map_or(child.span(), Spanned::span)));
         }
         located
     }
 }
 
-/// Missing tables on the way are made.
+/// The value at `path`. Missing tables on the way to it are created.
 pub fn value_at<'a>(root: &'a mut Value, path: &KeyPath) -> &'a mut Value {
-    path.0.iter().fold(root, |value, step| match step {
-        Step::Key(key) => &mut value[key],
-        Step::Index(index) => &mut value[index],
+    path.0.iter().fold(root, |value, segment| match segment {
+        Segment::Key(key) => &mut value[key],
+        Segment::Index(index) => &mut value[index],
     })
 }
 
 /// Keys keep the order that they were written in, which matters to a JSON schema in a body.
-pub fn to_json(value: &DeValue, path: &KeyPath) -> Result<Value, Fault> {
+pub fn to_json(value: &DeValue, path: &KeyPath) -> Result<Value, KeyError> {
     let number = |number: Option<Number>, message| {
-        number.map(Value::Number).ok_or_else(|| Fault::new(path.clone(), message))
+        number.map(Value::Number).ok_or_else(|| KeyError::new(path.clone(), message))
     };
     match value {
         DeValue::String(text) => Ok(text.as_ref().into()),
@@ -153,7 +119,7 @@ pub fn to_json(value: &DeValue, path: &KeyPath) -> Result<Value, Fault> {
             number(float.and_then(Number::from_f64), "nan and inf cannot be used: give a number")
         }
         DeValue::Array(items) => (items.iter().enumerate())
-            .map(|(index, item)| to_json(item.get_ref(), &path.join(Step::Index(index))))
+            .map(|(index, item)| to_json(item.get_ref(), &path.join(Segment::Index(index))))
             .collect(),
         DeValue::Table(table) => {
             let mut entries: Vec<_> = table.iter().collect();

@@ -1,10 +1,11 @@
 //! What is wrong, where, and how to fix it, with no secret in the text.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::node::KeyPath;
+use crate::path::KeyPath;
 use crate::sensitive;
 
 /// A message for the user, possibly of several lines.
@@ -16,13 +17,13 @@ pub struct Error(String);
 const CONTEXT_CHARS: usize = 80;
 
 impl Error {
-    pub(crate) fn new(message: impl AsRef<str>) -> Self {
+    pub(crate) fn new(message: impl Display) -> Self {
         let printable = |c: char| if c.is_control() && c != '\n' { ' ' } else { c };
-        Self(message.as_ref().chars().map(printable).collect())
+        Self(message.to_string().chars().map(printable).collect())
     }
 
     /// `name:line:column: message`, then the line with a caret under `span`.
-    pub(crate) fn in_text(name: &str, text: &str, span: Range<usize>, fault: &Fault) -> Self {
+    pub(crate) fn in_text(name: &str, text: &str, span: Range<usize>, error: &KeyError) -> Self {
         let start = text.floor_char_boundary(span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let (earlier, rest) = text.split_at(line_start);
@@ -30,7 +31,7 @@ impl Error {
         let number = earlier.matches('\n').count() + 1;
         let column = text[line_start..start].chars().count() + 1;
 
-        let safe_length = sensitive::safe_length(earlier, line, fault.unknown_key);
+        let safe_length = sensitive::safe_length(earlier, line, error.unknown_key);
         let (before, after) = line[..safe_length].split_at(safe_length.min(start - line_start));
         let before = match before.char_indices().nth_back(CONTEXT_CHARS) {
             Some((cut, _)) => format!("…{}", &before[cut..]),
@@ -43,7 +44,7 @@ impl Error {
         let (gutter, indent) = (" ".repeat(number.to_string().len()), " ".repeat(before.width()));
         Self::new(format!(
             "{name}:{number}:{column}: {}\n {number} | {before}{after}{ellipsis}\n {gutter} | {indent}{carets}",
-            fault.message
+            error.message
         ))
     }
 }
@@ -51,16 +52,16 @@ impl Error {
 /// An error at a key, before it is traced to a line or a flag. Its message quotes no value that
 /// could be a secret.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct KeyError {
     pub path: KeyPath,
     pub message: String,
-    /// The key is at fault, not its value, which could therefore be anything.
+    /// The key itself is unknown. Its value could be a secret, so it is not shown.
     pub unknown_key: bool,
 }
 
-impl Fault {
-    pub fn new(path: KeyPath, message: impl Into<String>) -> Self {
-        Self { path, message: message.into(), unknown_key: false }
+impl KeyError {
+    pub fn new(path: KeyPath, message: impl Display) -> Self {
+        Self { path, message: message.to_string(), unknown_key: false }
     }
 }
 

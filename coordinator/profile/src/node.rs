@@ -1,49 +1,17 @@
-//! A value in a profile that knows its place, so that any complaint about it can point there.
+//! A value in a profile with its path, so that an error about it can point to its line.
 
 use std::fmt;
 
 use serde_json::Value;
 
-use crate::error::{Fault, closest};
-use crate::sensitive::quotable;
+use crate::error::{KeyError, closest};
+use crate::path::{KeyPath, Segment};
+use crate::sensitive::redact_name;
 
-pub type Result<T> = std::result::Result<T, Fault>;
+pub type Result<T> = std::result::Result<T, KeyError>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    Key(String),
-    Index(usize),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct KeyPath(pub Vec<Step>);
-
-impl KeyPath {
-    pub fn join(&self, step: Step) -> Self {
-        Self(self.0.iter().cloned().chain([step]).collect())
-    }
-
-    pub fn key(&self, key: &str) -> Self {
-        self.join(Step::Key(key.into()))
-    }
-
-    pub fn is_within(&self, outer: &Self) -> bool {
-        self.0.starts_with(&outer.0)
-    }
-}
-
-impl fmt::Display for KeyPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = self.0.iter().map(|step| match step {
-            Step::Key(key) if key.contains('.') => format!("{key:?}"),
-            Step::Key(key) => key.clone(),
-            Step::Index(index) => index.to_string(),
-        });
-        f.write_str(&shown.collect::<Vec<_>>().join("."))
-    }
-}
-
-/// Values are read after their kind has been checked, so the plain accessors cannot fail.
+/// A key that is not set holds null. Values are read after the shape check, so the plain accessors
+/// cannot fail.
 #[derive(Clone, Debug)]
 pub struct Node<'a> {
     pub value: &'a Value,
@@ -57,73 +25,57 @@ impl<'a> Node<'a> {
 
     /// The key that holds this value, or the list that it is in.
     pub fn key(&self) -> &str {
-        let key = self.path.0.iter().rev().find_map(|step| match step {
-            Step::Key(key) => Some(key.as_str()),
-            Step::Index(_) => None,
-        });
-        key.unwrap_or_default()
+        self.path.last_key()
     }
 
-    pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault::new(self.path.clone(), message)
+    pub fn error(&self, message: impl fmt::Display) -> KeyError {
+        KeyError::new(self.path.clone(), message)
     }
 
-    /// A fault whose message starts with the key.
-    pub fn invalid(&self, complaint: impl fmt::Display) -> Fault {
-        self.fault(format!("`{}` {complaint}", quotable(self.key())))
+    /// An error whose message starts with the key.
+    pub fn invalid(&self, problem: impl fmt::Display) -> KeyError {
+        self.error(format!("`{}` {problem}", redact_name(self.key())))
     }
 
-    pub fn ensure(&self, holds: bool, complaint: impl fmt::Display) -> Result<()> {
-        if holds { Ok(()) } else { Err(self.invalid(complaint)) }
+    pub fn ensure(&self, holds: bool, problem: impl fmt::Display) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.invalid(problem)) }
     }
 
-    /// The value at `key`; where there is none, one that has no keys or items.
-    pub fn at(&self, key: &str) -> Self {
-        Self { value: &self.value[key], path: self.path.key(key) }
+    /// The value under a name that is data, such as a body field. Declared keys are read through
+    /// the fields of their table.
+    pub fn child(&self, name: &str) -> Self {
+        Self { value: &self.value[name], path: self.path.key(name) }
     }
 
-    pub fn get(&self, key: &str) -> Option<Self> {
-        self.value.get(key).map(|_| self.at(key))
+    pub fn is_set(&self) -> bool {
+        !self.value.is_null()
     }
 
-    pub fn has(&self, key: &str) -> bool {
-        self.value.get(key).is_some()
+    pub fn if_set(&self) -> Option<&Self> {
+        self.is_set().then_some(self)
     }
 
-    pub fn read<T>(&self, key: &str, read: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
-        self.get(key).as_ref().map(read).transpose()
+    pub fn read<T>(&self, read: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
+        self.if_set().map(read).transpose()
     }
 
     /// `what` finishes the sentence "`key` is missing: give ...".
-    pub fn require(&self, key: &str, what: &str) -> Result<Self> {
-        self.get(key).ok_or_else(|| self.at(key).invalid(format_args!("is missing: give {what}")))
+    pub fn require(&self, what: &str) -> Result<&Self> {
+        self.if_set().ok_or_else(|| self.invalid(format_args!("is missing: give {what}")))
     }
 
-    /// Fails at the first of `keys` that is present.
-    pub fn refuse(&self, keys: &[&str], complaint: &str) -> Result<()> {
-        keys.iter()
-            .find_map(|key| self.get(key))
-            .map_or(Ok(()), |node| Err(node.invalid(complaint)))
-    }
-
-    /// Whichever of `keys` is present.
-    pub fn one_of(&self, keys: &[&str]) -> Result<Option<Self>> {
-        let mut present = keys.iter().filter_map(|key| self.get(key));
-        match (present.next(), present.next()) {
-            (Some(first), Some(second)) => {
-                Err(second.invalid(format_args!("cannot go with `{}`: keep one", first.key())))
-            }
-            (first, _) => Ok(first),
-        }
+    /// Fails if this key is set.
+    pub fn refuse(&self, problem: &str) -> Result<()> {
+        self.ensure(!self.is_set(), problem)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Self> {
-        self.value.as_object().into_iter().flat_map(|table| table.keys()).map(|key| self.at(key))
+        self.value.as_object().into_iter().flat_map(|table| table.keys()).map(|key| self.child(key))
     }
 
     /// A list's items. A lone value is a list of one.
     pub fn items(&self) -> Vec<Self> {
-        let item = |(index, value)| Self { value, path: self.path.join(Step::Index(index)) };
+        let item = |(index, value)| Self { value, path: self.path.join(Segment::Index(index)) };
         match self.value {
             Value::Null => Vec::new(),
             Value::Array(values) => values.iter().enumerate().map(item).collect(),
@@ -140,8 +92,8 @@ impl<'a> Node<'a> {
         self.value.as_str().map_or_else(|| self.value.to_string(), str::to_owned)
     }
 
-    pub fn flag(&self, key: &str) -> Option<bool> {
-        self.value[key].as_bool()
+    pub fn flag(&self) -> Option<bool> {
+        self.value.as_bool()
     }
 
     pub fn text(&self) -> Result<String> {
@@ -161,12 +113,12 @@ impl<'a> Node<'a> {
 
     fn check_name(&self, name: &str) -> Result<String> {
         if !(1..=200).contains(&name.chars().count()) || name.contains(char::is_control) {
-            return Err(self.fault("a name has 1 to 200 characters, on one line"));
+            return Err(self.error("a name has 1 to 200 characters, on one line"));
         }
         Ok(name.into())
     }
 
-    pub fn not_among(&self, choices: &[&str]) -> Fault {
+    pub fn not_among(&self, choices: &[&str]) -> KeyError {
         let guess = closest(self.str(), choices.iter().copied());
         let guess = guess.map(|name| format!("; did you mean \"{name}\"?")).unwrap_or_default();
         self.invalid(format_args!("must be one of \"{}\"{guess}", choices.join("\", \"")))
@@ -175,5 +127,21 @@ impl<'a> Node<'a> {
     /// The variant that this text names.
     pub fn choice<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(self.value).map_err(|error| self.invalid(error))
+    }
+}
+
+/// Fails at the first of `keys` that is set.
+pub fn refuse_all(keys: &[&Node], problem: &str) -> Result<()> {
+    keys.iter().try_for_each(|key| key.refuse(problem))
+}
+
+/// Whichever of `keys` is set. Two are an error.
+pub fn one_of<'n, 'a>(keys: &[&'n Node<'a>]) -> Result<Option<&'n Node<'a>>> {
+    let mut set = keys.iter().copied().filter(|key| key.is_set());
+    match (set.next(), set.next()) {
+        (Some(first), Some(second)) => {
+            Err(second.invalid(format_args!("cannot go with `{}`: keep one", first.key())))
+        }
+        (first, _) => Ok(first),
     }
 }

@@ -6,6 +6,7 @@ use common::plan::Distribution;
 use common::plan::MAX_TOKENS;
 use common::{Micros, Money, Share};
 
+use crate::keys::{Counts, Times};
 use crate::node::{Node, Result};
 
 const MAX_TIME: Micros = Micros::from_secs(3660 * 24 * 3600);
@@ -26,19 +27,19 @@ pub fn scale_up(usd: f64, power: i32) -> Option<Money> {
 
 impl Node<'_> {
     pub fn number(&self, range: RangeInclusive<f64>) -> Result<f64> {
-        let (least, most) = (range.start(), range.end());
+        let (min, max) = (range.start(), range.end());
         let number = self.value.as_f64().filter(|number| range.contains(number));
-        let number = number.map(f64::abs); // -0.0
-        number.ok_or_else(|| self.invalid(format_args!("must be a number from {least} to {most}")))
+        let number = number.map(f64::abs); // Turns -0.0 into 0.0.
+        number.ok_or_else(|| self.invalid(format_args!("must be a number from {min} to {max}")))
     }
 
     pub fn whole(&self, range: RangeInclusive<u64>) -> Result<u64> {
-        let (least, most) = (range.start(), range.end());
+        let (min, max) = (range.start(), range.end());
         let exact = |number: &f64| number.fract() == 0.0 && (0.0..9e15).contains(number);
         let whole = self.value.as_u64().or(self.value.as_f64().filter(exact).map(|n| n as u64));
-        whole.filter(|whole| range.contains(whole)).ok_or_else(|| {
-            self.invalid(format_args!("must be a whole number from {least} to {most}"))
-        })
+        whole
+            .filter(|whole| range.contains(whole))
+            .ok_or_else(|| self.invalid(format_args!("must be a whole number from {min} to {max}")))
     }
 
     pub fn count(&self, range: RangeInclusive<u32>) -> Result<u32> {
@@ -60,10 +61,10 @@ impl Node<'_> {
         let Some(rate) = self.value.as_f64().or_else(with_unit) else {
             return Err(self.invalid("must be a rate such as \"100/s\" or \"600/min\""));
         };
-        let (least, most) = RATES_PER_S.into_inner();
+        let (min, max) = RATES_PER_S.into_inner();
         self.ensure(
             RATES_PER_S.contains(&rate),
-            format_args!("must be from {least} to {most} a second"),
+            format_args!("must be from {min} to {max} a second"),
         )?;
         Ok(rate)
     }
@@ -76,10 +77,10 @@ impl Node<'_> {
         }
         self.ensure(!text.starts_with('-'), "cannot be negative")?;
         if let Ok(number @ ..1e9) = text.parse::<f64>() {
-            let complaint = format_args!("needs a unit: write \"{number}s\" or \"{number}ms\"");
-            return Err(self.invalid(complaint));
+            let problem = format_args!("needs a unit: write \"{number}s\" or \"{number}ms\"");
+            return Err(self.invalid(problem));
         }
-        // To the parser, M is a month.
+        // humantime reads M as months, where the user probably meant minutes.
         let parsed = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
         let time = Micros::from(parsed.ok_or_else(|| {
             self.invalid("must be a time such as \"250ms\", \"1.5s\", \"10m\", \"2h\" or \"7d\"")
@@ -104,8 +105,8 @@ impl Node<'_> {
             Ok(0.0) => Some(0.0),
             Ok(number @ 0.0..=1.0) => {
                 let percent = (number * 1e8).round() / 1e6;
-                let complaint = format_args!("is ambiguous: write \"{percent}%\" or \"{number}%\"");
-                return Err(self.invalid(complaint));
+                let problem = format_args!("is ambiguous: write \"{percent}%\" or \"{number}%\"");
+                return Err(self.invalid(problem));
             }
             _ => text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok()),
         };
@@ -120,7 +121,7 @@ impl Node<'_> {
 
     /// The price of one token, from dollars per million.
     pub fn token_price(&self) -> Result<Money> {
-        // A price per token, taken for one per million, would let a run spend a million caps.
+        // A price per token, taken for one per million, would let a run spend a million times its cap.
         self.ensure(
             !self.value.as_f64().is_some_and(|usd| usd > 0.0 && usd < 0.0001),
             "looks like a price per token: give US dollars per million tokens",
@@ -132,41 +133,53 @@ impl Node<'_> {
         let usd = self.number(0.0..=Money::MAX_CAP.as_usd())?;
         scale_up(usd, power).ok_or_else(|| self.invalid("is too large"))
     }
+}
 
-    pub fn count_distribution(&self, most: u64) -> Result<Distribution> {
-        let bound = |node: &Self| node.whole(1..=most);
-        self.distribution(1..=most, bound, |node| node.number(0.0..=most as f64))
+impl Counts<'_> {
+    pub fn distribution(&self, max: u64) -> Result<Option<Distribution>> {
+        let keys = [&self.min, &self.max, &self.mean, &self.stddev];
+        let bound = |node: &Node| node.whole(1..=max);
+        self.read(|node| distribution(node, keys, 1..=max, bound, |n| n.number(0.0..=max as f64)))
     }
+}
 
-    pub fn time_distribution(&self) -> Result<Distribution> {
-        let micros = |node: &Self| node.time_or_zero().map(|time| time.0);
-        self.distribution(0..=MAX_TIME.0, micros, |node| Ok(micros(node)? as f64))
+impl Times<'_> {
+    pub fn distribution(&self) -> Result<Option<Distribution>> {
+        let keys = [&self.min, &self.max, &self.mean, &self.stddev];
+        let micros = |node: &Node| node.time_or_zero().map(|time| time.0);
+        self.read(|node| {
+            distribution(node, keys, 0..=MAX_TIME.0, micros, |n| Ok(micros(n)? as f64))
+        })
     }
+}
 
-    fn distribution(
-        &self,
-        range: RangeInclusive<u64>,
-        bound: impl Fn(&Self) -> Result<u64>,
-        moment: impl Fn(&Self) -> Result<f64>,
-    ) -> Result<Distribution> {
-        if !self.value.is_object() {
-            return bound(self).map(Distribution::Fixed);
-        }
-        let required = |key| self.require(key, "`min` and `max`, or `mean` and `stddev`");
-        if !self.has("mean") && !self.has("stddev") {
-            let (min, max) = (bound(&required("min")?)?, bound(&required("max")?)?);
-            self.at("max").ensure(min <= max, "is below `min`")?;
-            return Ok(Distribution::Uniform { min, max });
-        }
-        let (mean, stddev) = (moment(&required("mean")?)?, moment(&required("stddev")?)?);
-        let reach = STANDARD_DEVIATIONS * stddev;
-        let within = |value: f64| (value as u64).clamp(*range.start(), *range.end());
-        let min = self.read("min", &bound)?.unwrap_or(within((mean - reach).floor()));
-        let max = self.read("max", &bound)?.unwrap_or(within((mean + reach).ceil()));
-        let is_between = (min as f64..=max as f64).contains(&mean);
-        self.at("mean").ensure(is_between, "must lie between `min` and `max`")?;
-        Ok(Distribution::Normal { mean, stddev, min, max })
+/// `read_bound` reads a fixed value, `min` or `max`. `read_moment` reads `mean` or `stddev`.
+fn distribution(
+    node: &Node,
+    [min_key, max_key, mean_key, stddev_key]: [&Node; 4],
+    range: RangeInclusive<u64>,
+    read_bound: impl Fn(&Node) -> Result<u64>,
+    read_moment: impl Fn(&Node) -> Result<f64>,
+) -> Result<Distribution> {
+    const NEEDED: &str = "`min` and `max`, or `mean` and `stddev`";
+    if !node.value.is_object() {
+        return read_bound(node).map(Distribution::Fixed);
     }
+    if !mean_key.is_set() && !stddev_key.is_set() {
+        let min = read_bound(min_key.require(NEEDED)?)?;
+        let max = read_bound(max_key.require(NEEDED)?)?;
+        max_key.ensure(min <= max, "is below `min`")?;
+        return Ok(Distribution::Uniform { min, max });
+    }
+    let mean = read_moment(mean_key.require(NEEDED)?)?;
+    let stddev = read_moment(stddev_key.require(NEEDED)?)?;
+    let spread = STANDARD_DEVIATIONS * stddev;
+    let within = |value: f64| (value as u64).clamp(*range.start(), *range.end());
+    let min = min_key.read(&read_bound)?.unwrap_or(within((mean - spread).floor()));
+    let max = max_key.read(&read_bound)?.unwrap_or(within((mean + spread).ceil()));
+    let is_between = (min as f64..=max as f64).contains(&mean);
+    mean_key.ensure(is_between, "must lie between `min` and `max`")?;
+    Ok(Distribution::Normal { mean, stddev, min, max })
 }
 
 pub fn share_of_percent(percent: f64) -> Option<Share> {

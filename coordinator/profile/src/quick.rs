@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use crate::Loaded;
 use crate::document::Document;
 use crate::error::Error;
+use crate::keys::{Load, Profile};
+use crate::loader::{Loaded, resolve};
 use crate::node::Node;
+use crate::overrides::set;
+use crate::path::KeyPath;
 
 const REQUESTS_PER_USER: f64 = 10.0;
 
@@ -69,29 +72,37 @@ pub struct Quick {
 
 impl Quick {
     /// Each flag with its key, and its value if it was given.
-    fn settings(&self) -> [(&'static str, &'static str, Option<String>); 18] {
+    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 18] {
+        let Profile { endpoint, load, request, budget, seed, .. } = Profile::empty();
+        let (endpoint, request) = (endpoint.single(), request.wildcard());
+        let account = &endpoint.target.account;
+        let path = |key: &Node| key.path.clone();
         let quoted =
             |text: &Option<String>| text.clone().map(|text| toml::Value::from(text).to_string());
         let decimal = |number: Option<f64>| number.map(|number| format!("{number:?}"));
         [
-            ("--url", "endpoint.url", quoted(&self.url)),
-            ("--model", "endpoint.model", quoted(&self.model)),
-            ("--api", "endpoint.api", quoted(&self.api)),
-            ("--api-key-env", "endpoint.api_key_env", quoted(&self.api_key_env)),
-            ("--price-input", "endpoint.price.input", decimal(self.price_input)),
-            ("--price-output", "endpoint.price.output", decimal(self.price_output)),
-            ("--concurrency", "load.concurrency", self.concurrency.map(|users| users.to_string())),
-            ("--rate", "load.rate", self.rate.clone()),
-            ("--requests", "load.requests", self.requests.map(|count| count.to_string())),
-            ("--duration", "load.duration", self.duration.clone()),
-            ("--warmup", "load.warmup", self.warmup.clone()),
-            ("--timeout", "load.timeout", self.timeout.clone()),
-            ("--input-tokens", "request.*.input_tokens", self.input_tokens.clone()),
-            ("--output-tokens", "request.*.output_tokens", self.output_tokens.clone()),
-            ("--prompt", "request.*.prompt", quoted(&self.prompt)),
-            ("--no-stream", "request.*.stream", self.no_stream.then(|| "false".into())),
-            ("--max-spend", "budget.max_spend", self.max_spend.clone()),
-            ("--seed", "seed", self.seed.map(|seed| seed.to_string())),
+            ("--url", path(&endpoint.target.url), quoted(&self.url)),
+            ("--model", path(&account.model), quoted(&self.model)),
+            ("--api", path(&endpoint.api), quoted(&self.api)),
+            ("--api-key-env", path(&account.api_key_env), quoted(&self.api_key_env)),
+            ("--price-input", path(&account.price.rates.input), decimal(self.price_input)),
+            ("--price-output", path(&account.price.rates.output), decimal(self.price_output)),
+            (
+                "--concurrency",
+                path(&load.level.concurrency),
+                self.concurrency.map(|users| users.to_string()),
+            ),
+            ("--rate", path(&load.level.rate), self.rate.clone()),
+            ("--requests", path(&load.requests), self.requests.map(|count| count.to_string())),
+            ("--duration", path(&load.duration), self.duration.clone()),
+            ("--warmup", path(&load.warmup), self.warmup.clone()),
+            ("--timeout", path(&load.timeout), self.timeout.clone()),
+            ("--input-tokens", path(&request.input_tokens), self.input_tokens.clone()),
+            ("--output-tokens", path(&request.output_tokens), self.output_tokens.clone()),
+            ("--prompt", path(&request.prompt), quoted(&self.prompt)),
+            ("--no-stream", path(&request.stream), self.no_stream.then(|| "false".into())),
+            ("--max-spend", path(&budget.max_spend), self.max_spend.clone()),
+            ("--seed", path(&seed), self.seed.map(|seed| seed.to_string())),
         ]
     }
 
@@ -118,7 +129,7 @@ impl Quick {
             .map_or(message.clone(), |(_, rest)| format!("`{rest}"));
         let message = message.replace("`price`", "--price-input and --price-output");
         Error::new(self.settings().iter().fold(message, |message, (flag, key, _)| {
-            message.replace(&format!("`{}`", key.rsplit('.').next().unwrap_or(key)), flag)
+            message.replace(&format!("`{}`", key.last_key()), flag)
         }))
     }
 }
@@ -127,25 +138,32 @@ impl Quick {
 pub fn quick(flags: &Quick, overrides: &[String], drawn_seed: u64) -> Result<Loaded, Error> {
     let mut document = Document::parse("", "")?;
     for (flag, assignment) in flags.assignments() {
-        document.set(&assignment, Some(flag))?;
+        set(&mut document, &assignment, Some(flag))?;
     }
     for assignment in overrides {
-        document.set(assignment, None)?;
+        set(&mut document, assignment, None)?;
     }
-    let load = Node::root(&document.root).at("load");
-    let has_any = |keys: &[&str]| keys.iter().any(|key| load.has(key));
+    for assignment in defaults(&Profile::of(&document.root).load) {
+        set(&mut document, &assignment, None)?;
+    }
+    resolve(document, Path::new(""), drawn_seed).map_err(|error| flags.reword(&error))
+}
+
+/// Overrides that give the load a level and an end, where it has none.
+fn defaults(load: &Load) -> Vec<String> {
     let mut defaults = Vec::new();
-    if !has_any(&["rate", "concurrency", "stage", "trace"]) {
-        defaults.push("load.concurrency=1".to_owned());
+    if load.stage.node.is_set() || load.trace.is_set() {
+        return defaults;
     }
-    if !has_any(&["duration", "requests", "stage", "trace"]) {
+    let (rate, concurrency) = (&load.level.rate, &load.level.concurrency);
+    if !rate.is_set() && !concurrency.is_set() {
+        defaults.push(format!("{}=1", concurrency.path));
+    }
+    if !load.duration.is_set() && !load.requests.is_set() {
         // A bad level is reported when the plan is resolved.
-        let level = load.value["concurrency"].as_f64().or(load.at("rate").rate_per_s().ok());
+        let level = concurrency.value.as_f64().or(rate.rate_per_s().ok());
         let requests = (level.unwrap_or(1.0).max(1.0) * REQUESTS_PER_USER).ceil();
-        defaults.push(format!("load.requests={requests}"));
+        defaults.push(format!("{}={requests}", load.requests.path));
     }
-    for assignment in defaults {
-        document.set(&assignment, None)?;
-    }
-    document.resolve(Path::new(""), drawn_seed).map_err(|error| flags.reword(&error))
+    defaults
 }

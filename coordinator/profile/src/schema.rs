@@ -2,11 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::keys::PROFILE;
+use crate::keys::Profile;
 use crate::kind::Kind;
+use crate::table::Declared;
 
 pub fn json_schema() -> String {
-    let mut schema = schema_of(PROFILE);
+    let mut schema = schema_of(Profile::KIND);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "tokenstorm profile".into();
     format!("{schema:#}\n")
@@ -25,7 +26,7 @@ fn schema_of(kind: Kind) -> Value {
         Kind::Percent => text_or_zero("^[0-9.]+ ?%$"),
         Kind::Choice(choices) => json!({ "enum": choices }),
         Kind::Table(keys) => {
-            let properties = keys.iter().map(|key| {
+            let properties = keys().into_iter().map(|key| {
                 let mut schema = schema_of(key.kind);
                 schema["description"] = key.help.into();
                 (key.name.to_owned(), schema)
@@ -41,12 +42,12 @@ fn schema_of(kind: Kind) -> Value {
             },
             "additionalProperties": false,
         }),
-        Kind::Map(value, most) => {
-            json!({ "type": "object", "additionalProperties": schema_of(*value), "maxProperties": most })
+        Kind::Map(value, max) => {
+            json!({ "type": "object", "additionalProperties": schema_of(*value), "maxProperties": max })
         }
-        Kind::List(item, most) => {
+        Kind::List(item, max) => {
             let item = schema_of(*item);
-            json!({ "anyOf": [{ "type": "array", "items": item, "maxItems": most }, item] })
+            json!({ "anyOf": [{ "type": "array", "items": item, "maxItems": max }, item] })
         }
         Kind::Either(kinds) => {
             json!({ "anyOf": kinds.iter().copied().map(schema_of).collect::<Vec<_>>() })

@@ -1,4 +1,4 @@
-//! Telling what may be a secret. These err toward hiding.
+//! Guesses at what may be a secret. When in doubt, they treat it as one.
 
 use std::sync::LazyLock;
 
@@ -68,8 +68,8 @@ pub fn holds_key(name: &str, text: &str) -> bool {
     CERTAIN.is_match(text) || !may_be_generated && text.split_whitespace().any(is_key)
 }
 
-/// A name that the user wrote, fit to be quoted in a message.
-pub fn quotable(name: &str) -> &str {
+/// A name that the user wrote, or an ellipsis if it is too long or may be a key.
+pub fn redact_name(name: &str) -> &str {
     if name.len() > 100 || find_key(name).is_some() { "…" } else { name }
 }
 

@@ -3,11 +3,13 @@
 use common::plan::{CustomApi, JsonObject, reply_count_fields};
 use serde_json::Value;
 
-use crate::node::{Node, Result, Step};
-use crate::sensitive::{holds_key, is_secret_field, quotable};
+use crate::keys;
+use crate::node::{Node, Result};
+use crate::path::Segment;
+use crate::sensitive::{holds_key, is_secret_field, redact_name};
 
-/// Fields that we set, as JSON pointers, each with the key that sets it.
-const OURS: &[(&str, &[&str])] = &[
+/// Fields that we set, as JSON pointers, each with the key that an error points to.
+const RESERVED_FIELDS: &[(&str, &[&str])] = &[
     ("model", &["/model"]),
     ("stream", &["/stream"]),
     ("prompt", &["/messages", "/prompt", "/input", "/contents"]),
@@ -28,7 +30,7 @@ const OURS: &[(&str, &[&str])] = &[
         ],
     ),
 ];
-/// Fields that we add to, so that anything but a table would replace the output limit.
+/// We write the output limit inside these fields, so they must stay tables.
 const TABLES: &[&str] = &["/options", "/generationConfig"];
 const PLACEHOLDERS_IN_TEXT: [&str; 3] = ["{{prompt}}", "{{system}}", "{{model}}"];
 const WHOLE_PLACEHOLDERS: [&str; 3] = ["{{messages}}", "{{max_tokens}}", "{{stream}}"];
@@ -50,9 +52,11 @@ fn json(node: &Node) -> Result<Value> {
 }
 
 fn is_secret(field: &Node, body: &Node) -> bool {
-    let steps = field.path.0[body.path.0.len()..].iter().rev();
-    let names: Vec<&str> = steps
-        .filter_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
+    let segments = field.path.0[body.path.0.len()..].iter().rev();
+    let names: Vec<&str> = segments
+        .filter_map(
+            |segment| if let Segment::Key(key) = segment { Some(key.as_str()) } else { None },
+        )
         .collect();
     // A JSON schema describes fields, such as a tool's `api_key`, and does not hold them.
     let is_schema = names.iter().any(|name| ["properties", "$defs"].contains(name));
@@ -75,20 +79,19 @@ pub fn extra_fields(node: &Node) -> Result<JsonObject> {
     let body = Node { value: &value, path: node.path.clone() };
     let present = |pointers: &'static [&str]| {
         let at = |pointer: &&str| {
-            pointer.split('/').skip(1).fold(body.clone(), |node, key| node.at(key))
+            pointer.split('/').skip(1).fold(body.clone(), |node, key| node.child(key))
         };
         pointers.iter().filter(|pointer| value.pointer(pointer).is_some()).map(at)
     };
-    for (key, pointers) in OURS {
+    for (key, pointers) in RESERVED_FIELDS {
         if let Some(field) = present(pointers).next() {
-            let complaint =
-                format_args!("cannot be set in `body`: use the `{key}` of a [[request]]");
-            return Err(field.invalid(complaint));
+            let problem = format_args!("cannot be set in `body`: use the `{key}` of a [[request]]");
+            return Err(field.invalid(problem));
         }
     }
     let fields = value.as_object().ok_or_else(|| node.invalid("must be a JSON object"))?;
     for (parent, name, _) in reply_count_fields(fields) {
-        let field = parent.map_or(body.clone(), |parent| body.at(parent)).at(name);
+        let field = parent.map_or(body.clone(), |parent| body.child(parent)).child(name);
         field.ensure(field.value.is_u64(), "must be a whole number")?;
         field.whole(1..=10_000)?;
     }
@@ -98,7 +101,7 @@ pub fn extra_fields(node: &Node) -> Result<JsonObject> {
     Ok(fields.clone())
 }
 
-pub fn custom_api(node: &Node) -> Result<CustomApi> {
+pub fn custom_api(node: &keys::Custom) -> Result<CustomApi> {
     let pointer = |node: &Node| {
         node.ensure(
             node.str().starts_with('/'),
@@ -107,18 +110,14 @@ pub fn custom_api(node: &Node) -> Result<CustomApi> {
         node.text()
     };
     Ok(CustomApi {
-        template: template(
-            &node.require("template", "the request's body, with {{prompt}} in it")?,
-        )?,
-        framing: node.read("framing", Node::choice)?.unwrap_or_default(),
-        text_pointer: pointer(
-            &node.require("text_pointer", "a JSON pointer to the reply's text")?,
-        )?,
-        input_tokens_pointer: node.read("input_tokens_pointer", pointer)?,
-        output_tokens_pointer: node.read("output_tokens_pointer", pointer)?,
-        error_pointer: node.read("error_pointer", pointer)?,
-        done_pointer: node.read("done_pointer", pointer)?,
-        done_marker: node.read("done_marker", Node::text)?,
+        template: template(node.template.require("the request's body, with {{prompt}} in it")?)?,
+        framing: node.framing.read(Node::choice)?.unwrap_or_default(),
+        text_pointer: pointer(node.text_pointer.require("a JSON pointer to the reply's text")?)?,
+        input_tokens_pointer: node.input_tokens_pointer.read(pointer)?,
+        output_tokens_pointer: node.output_tokens_pointer.read(pointer)?,
+        error_pointer: node.error_pointer.read(pointer)?,
+        done_pointer: node.done_pointer.read(pointer)?,
+        done_marker: node.done_marker.read(Node::text)?,
     })
 }
 
@@ -132,9 +131,9 @@ fn template(node: &Node) -> Result<Value> {
             .iter()
             .fold(text.to_owned(), |rest, known| rest.replace(known, ""));
         if rest.contains("{{") && !WHOLE_PLACEHOLDERS.contains(&text) {
-            return Err(field.fault(format!(
+            return Err(field.error(format!(
                 "`{}` has an unknown placeholder: text may hold {}, or be exactly {}",
-                quotable(field.key()),
+                redact_name(field.key()),
                 PLACEHOLDERS_IN_TEXT.join(", "),
                 WHOLE_PLACEHOLDERS.join(", "),
             )));

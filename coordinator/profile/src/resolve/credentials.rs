@@ -1,4 +1,4 @@
-//! Takes secrets out of keys, headers and URLs, and leaves a note of where each is found.
+//! Takes secrets out of keys, headers and URLs, and records where each is read from.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,13 +6,13 @@ use common::{Credential, SecretPlace, SecretSource};
 use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 
-use super::Context;
-use crate::node::{Node, Result};
-use crate::overrides::API_KEY_KEYS;
+use super::context::Context;
+use crate::keys;
+use crate::node::{Node, Result, one_of};
 use crate::secrets;
 use crate::sensitive::{PLACEHOLDER, find_key, is_secret_name};
 
-/// Headers that follow from the request itself.
+/// Headers that the HTTP client sets from the body.
 const FRAMING_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
 
 /// Headers or query parameters: those that anyone may see, and the secret ones.
@@ -37,7 +37,7 @@ fn variable(node: &Node) -> Result<SecretSource> {
 pub fn header_name(node: &Node, name: &str) -> Result<String> {
     match http::HeaderName::try_from(name) {
         Ok(_) => Ok(name.into()),
-        Err(_) => Err(node.fault("a header's name has only letters, digits and hyphens")),
+        Err(_) => Err(node.error("a header's name has only letters, digits and hyphens")),
     }
 }
 
@@ -59,7 +59,7 @@ fn is_secret(name: &str, value: &str) -> bool {
     is_secret_name(name) || find_key(value).is_some() || value == PLACEHOLDER
 }
 
-/// A URL that has nowhere to keep a secret.
+/// A URL that is stored as it is written, so it must hold no secret.
 pub fn public_url(node: &Node) -> Result<String> {
     let url = http_url(node)?;
     node.ensure(
@@ -70,8 +70,8 @@ pub fn public_url(node: &Node) -> Result<String> {
 }
 
 impl Context {
-    /// Keeps a secret that is written at `node`, or in the `part` of it.
-    fn keep(&mut self, node: &Node, part: &str, text: &str) -> Result<SecretSource> {
+    /// Stores a secret that is written at `node`. `part` says where in a URL it was.
+    fn store_inline(&mut self, node: &Node, part: &str, text: &str) -> Result<SecretSource> {
         node.ensure(
             text.trim_end_matches(':') != PLACEHOLDER,
             format_args!(
@@ -85,7 +85,7 @@ impl Context {
             "would be sent as it is written: to read a variable, use `api_key_env`, or { env = \"NAME\" }",
         )?;
         let source = SecretSource::Profile(format!("{}{part}", node.path));
-        let secret = secrets::checked(text).map_err(|complaint| node.invalid(complaint))?;
+        let secret = secrets::checked(text).map_err(|problem| node.invalid(problem))?;
         self.inline_secrets.insert(source.id(), secret);
         Ok(source)
     }
@@ -98,35 +98,41 @@ impl Context {
     }
 
     /// A secret's text, `{ env = ... }` or `{ file = ... }`.
-    pub fn credential(&mut self, node: &Node, place: SecretPlace) -> Result<Credential> {
-        let source = match node.one_of(&["env", "file"])? {
-            Some(name) if name.key() == "env" => variable(&name)?,
-            Some(file) => self.secret_file(&file)?,
-            None => {
-                node.ensure(!node.value.is_object(), "needs `env` or `file`")?;
-                self.rewrites.push((node.path.clone(), PLACEHOLDER.into()));
-                self.keep(node, "", &node.to_text())?
-            }
+    pub fn credential(&mut self, secret: &keys::Secret, place: SecretPlace) -> Result<Credential> {
+        let source = match one_of(&[&secret.env, &secret.file])? {
+            Some(_) if secret.env.is_set() => variable(&secret.env)?,
+            Some(file) => self.secret_file(file)?,
+            None => self.written_secret(secret)?,
         };
         Ok(Credential { place, source })
     }
 
-    pub fn api_key(&mut self, table: &Node) -> Result<Option<Credential>> {
-        let Some(node) = table.one_of(API_KEY_KEYS)? else { return Ok(None) };
-        let source = match node.key() {
-            "api_key_env" => variable(&node)?,
-            "api_key_file" => self.secret_file(&node)?,
-            _ => return self.credential(&node, SecretPlace::ApiKey).map(Some),
+    fn written_secret(&mut self, node: &Node) -> Result<SecretSource> {
+        node.ensure(!node.value.is_object(), "needs `env` or `file`")?;
+        self.rewrites.push((node.path.clone(), PLACEHOLDER.into()));
+        self.store_inline(node, "", &node.to_text())
+    }
+
+    pub fn api_key(&mut self, account: &keys::Account) -> Result<Option<Credential>> {
+        let source = match one_of(&account.key_sources())? {
+            None => return Ok(None),
+            Some(name) if account.api_key_env.is_set() => variable(name)?,
+            Some(file) if account.api_key_file.is_set() => self.secret_file(file)?,
+            Some(key) => self.written_secret(key)?,
         };
         Ok(Some(Credential { place: SecretPlace::ApiKey, source }))
     }
 
-    pub fn fields(&mut self, table: &Node, place: fn(String) -> SecretPlace) -> Result<Fields> {
+    pub fn fields(
+        &mut self,
+        entries: &[keys::Secret],
+        place: fn(String) -> SecretPlace,
+    ) -> Result<Fields> {
         let mut fields = Fields::default();
-        for field in table.entries() {
+        for field in entries {
             let (name, value) = (field.key().to_owned(), field.to_text());
             if field.value.is_object() || is_secret(&name, &value) {
-                fields.credentials.push(self.credential(&field, place(name))?);
+                fields.credentials.push(self.credential(field, place(name))?);
             } else {
                 field.ensure(!value.contains(char::is_control), "must be on one line")?;
                 fields.plain.insert(name, value);
@@ -135,12 +141,13 @@ impl Context {
         Ok(fields)
     }
 
-    pub fn headers(&mut self, table: &Node) -> Result<Fields> {
-        check_header_names(table)?;
-        self.fields(table, SecretPlace::Header)
+    pub fn headers(&mut self, extras: &keys::Extras) -> Result<Fields> {
+        let headers = extras.headers.tables();
+        check_header_names(&headers)?;
+        self.fields(&headers, SecretPlace::Header)
     }
 
-    /// The URL without its secrets, and those. `userinfo` is what its `user:password` is for.
+    /// Splits a URL from its secrets. Its `user:password` is sent as `userinfo`.
     pub fn url(&mut self, node: &Node, userinfo: SecretPlace) -> Result<(Url, Vec<Credential>)> {
         let mut url = http_url(node)?;
         let mut credentials = Vec::new();
@@ -148,7 +155,7 @@ impl Context {
         if had_userinfo {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let source =
-                self.keep(node, " (user)", &percent_decode_str(&pair).decode_utf8_lossy())?;
+                self.store_inline(node, " (user)", &percent_decode_str(&pair).decode_utf8_lossy())?;
             credentials.push(Credential { place: userinfo, source });
             set_user(&mut url, "");
         }
@@ -157,7 +164,7 @@ impl Context {
         for pair in url.query().into_iter().flat_map(|query| query.split('&')) {
             match form_urlencoded::parse(pair.as_bytes()).next() {
                 Some((name, value)) if !value.is_empty() && is_secret(&name, &value) => {
-                    let source = self.keep(node, &format!(" (query {name})"), &value)?;
+                    let source = self.store_inline(node, &format!(" (query {name})"), &value)?;
                     redacted.push(format!("{name}={PLACEHOLDER}"));
                     credentials.push(Credential { place: SecretPlace::Query(name.into()), source });
                 }
@@ -182,10 +189,10 @@ fn set_user(url: &mut Url, user: &str) {
     url.set_password(None).and(url.set_username(user)).expect("an HTTP URL has a host");
 }
 
-pub fn check_header_names(table: &Node) -> Result<()> {
+pub fn check_header_names(headers: &[keys::Secret]) -> Result<()> {
     let mut seen = BTreeSet::new();
-    for header in table.entries() {
-        let name = header_name(&header, header.key())?.to_lowercase();
+    for header in headers {
+        let name = header_name(header, header.key())?.to_lowercase();
         header.ensure(!FRAMING_HEADERS.contains(&name.as_str()), "is set for you: remove it")?;
         header.ensure(seen.insert(name), "is given twice, as case does not matter: keep one")?;
     }

@@ -7,64 +7,65 @@ use common::{Metric, Share};
 
 use super::request;
 use crate::cap::unpriced;
-use crate::node::{Node, Result};
+use crate::keys;
+use crate::node::{Node, Result, refuse_all};
 use crate::quantity::share_of_percent;
 
-const OF_STREAMS: &[&str] = &["itl", "tpot", "per_user_tokens_per_s"];
-const OF_OUTPUT: &[&str] = &["output_tokens_per_s", "cost_per_million_output_tokens"];
-const OF_COST: &[&str] = &["cost_per_request", "cost_per_million_output_tokens"];
-const ERROR_RATE: Share = Share(10_000);
+const DEFAULT_ERROR_RATE: Share = Share(10_000);
 const MAX_PERCENTILES: usize = 20;
 
 /// Fills in every objective of the plan, and whether there is a baseline.
-pub fn apply(root: &Node, plan: &mut Plan) -> Result<()> {
-    let node = root.at("slo");
-    let general = slo(&node)?;
+pub fn apply(root: &keys::Profile, plan: &mut Plan) -> Result<()> {
+    let node = &root.slo;
+    let general = slo(&node.objectives)?;
     plan.totals_slo = general.totals;
     let any_streams = plan.requests.iter().any(|request| request.stream);
-    check_that_it_applies(&node, any_streams, unpriced(plan), plan)?;
+    check_that_it_applies(&node.objectives, any_streams, unpriced(plan), plan)?;
 
     let without_price =
         plan.endpoints.iter().find(|endpoint| endpoint.default_target.price.is_none());
     let without_price = without_price.map(|endpoint| endpoint.name.clone());
-    for (index, table) in request::tables(&root.at("request")).iter().enumerate() {
-        let (own, request) = (table.at("slo"), &plan.requests[index]);
+    for (index, table) in request::tables(root).iter().enumerate() {
+        let (own, request) = (&table.slo, &plan.requests[index]);
         let unpriced = without_price.as_deref().filter(|_| request.price.is_none());
-        check_that_it_applies(&own, request.stream, unpriced, plan)?;
-        plan.requests[index].slo = merged(slo(&own)?, &general);
+        check_that_it_applies(own, request.stream, unpriced, plan)?;
+        plan.requests[index].slo = merged(slo(own)?, &general);
     }
 
     let has_slo = plan.has_slo();
     if has_slo {
         for request in &mut plan.requests {
-            request.slo.max_error_rate.get_or_insert(ERROR_RATE);
+            request.slo.max_error_rate.get_or_insert(DEFAULT_ERROR_RATE);
         }
     } else {
-        root.at("stop").refuse(&["slo_missed_for"], "needs an objective in [slo]")?;
+        root.stop.slo_missed_for.refuse("needs an objective in [slo]")?;
     }
-    plan.baseline = node.flag("baseline").unwrap_or(has_slo && !plan.cold_start);
+    plan.baseline = node.baseline.flag().unwrap_or(has_slo && !plan.cold_start);
     let conflicts = plan.baseline && plan.cold_start;
-    node.at("baseline").ensure(!conflicts, "cannot go with `cold_start`: keep one")
+    node.baseline.ensure(!conflicts, "cannot go with `cold_start`: keep one")
 }
 
 fn check_that_it_applies(
-    node: &Node,
+    node: &keys::Objectives,
     streams: bool,
     unpriced: Option<&str>,
     plan: &Plan,
 ) -> Result<()> {
     if !streams {
-        node.refuse(
-            OF_STREAMS,
+        refuse_all(
+            &[&node.itl, &node.tpot, &node.per_user_tokens_per_s],
             "can only be measured on a streamed reply: remove it, or use `e2e`",
         )?;
     }
     if plan.endpoints.iter().any(|endpoint| !endpoint.api.capabilities().has_output) {
-        node.refuse(OF_OUTPUT, "cannot apply, as embeddings have no output tokens: remove it")?;
+        refuse_all(
+            &[&node.output_tokens_per_s, &node.cost_per_million_output_tokens],
+            "cannot apply, as embeddings have no output tokens: remove it",
+        )?;
     }
     unpriced.map_or(Ok(()), |endpoint| {
-        node.refuse(
-            OF_COST,
+        refuse_all(
+            &[&node.cost_per_request, &node.cost_per_million_output_tokens],
             &format!("cannot be judged until endpoint \"{endpoint}\" has a `price`"),
         )
     })
@@ -87,24 +88,29 @@ fn merged(own: Slo, general: &Slo) -> Slo {
     }
 }
 
-fn slo(node: &Node) -> Result<Slo> {
+fn slo(node: &keys::Objectives) -> Result<Slo> {
     let mut latencies = Vec::new();
-    for metric in Metric::JUDGED {
-        latencies.extend(
-            node.read(&metric.to_string(), |table| limits(table, metric))?.unwrap_or_default(),
-        );
+    for (metric, key) in [
+        (Metric::Ttft, &node.ttft),
+        (Metric::FirstAnswer, &node.first_answer),
+        (Metric::Itl, &node.itl),
+        (Metric::Tpot, &node.tpot),
+        (Metric::E2e, &node.e2e),
+    ] {
+        latencies.extend(key.read(|table| limits(table, metric))?.unwrap_or_default());
     }
     let speed = |floor: &Node| floor.number(0.001..=1e12);
     Ok(Slo {
         latencies,
-        max_error_rate: node.read("error_rate", Node::share)?,
-        min_goodput: node.read("goodput", Node::share)?,
-        min_per_user_tokens_per_s: node.read("per_user_tokens_per_s", speed)?,
+        max_error_rate: node.error_rate.read(Node::share)?,
+        min_goodput: node.goodput.read(Node::share)?,
+        min_per_user_tokens_per_s: node.per_user_tokens_per_s.read(speed)?,
         totals: TotalsSlo {
-            min_output_tokens_per_s: node.read("output_tokens_per_s", speed)?,
-            max_cost_per_request: node.read("cost_per_request", Node::usd)?,
+            min_output_tokens_per_s: node.output_tokens_per_s.read(speed)?,
+            max_cost_per_request: node.cost_per_request.read(Node::usd)?,
             max_cost_per_million_output_tokens: node
-                .read("cost_per_million_output_tokens", Node::usd)?,
+                .cost_per_million_output_tokens
+                .read(Node::usd)?,
         },
     })
 }
@@ -118,10 +124,10 @@ fn limits(table: &Node, metric: Metric) -> Result<Vec<LatencyLimit>> {
         let plain = (!entry.value.is_object()).then(|| (entry.key().to_owned(), entry.clone()));
         for (name, limit) in decimals.chain(plain) {
             let percentile = percentile(&name).ok_or_else(|| {
-                limit.fault("a latency limit is at a percentile, such as p50, p95, p99.9 or p100")
+                limit.error("a latency limit is at a percentile, such as p50, p95, p99.9 or p100")
             })?;
             if limits.insert(percentile, limit.time()?).is_some() {
-                return Err(limit.fault(format!("{name} is given twice: keep one")));
+                return Err(limit.error(format!("{name} is given twice: keep one")));
             }
         }
     }

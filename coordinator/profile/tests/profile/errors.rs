@@ -6,6 +6,10 @@ fn an_error_shows_its_line_and_the_fix() {
         error(&with_load("concurency = 5"), &[]),
         "p.toml:5:1: unknown key `concurency`: did you mean `concurrency`?\n 5 | concurency = 5\n   | ^^^^^^^^^^"
     );
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_do_not_shift_the_caret() {
     assert_eq!(
         error(
             &format!("\u{feff}{}", with_load("rate = 5\nduration = 30")).replace('\n', "\r\n"),
@@ -94,7 +98,15 @@ fn bad_endpoints_requests_and_objectives_are_refused() {
     ] {
         assert_says(&error(&with(lines), &[]), expected);
     }
+}
+
+#[test]
+fn too_many_request_types_are_refused() {
     assert_says(&error(&with(&"[[request]]\n".repeat(1001)), &[]), "the limit is 1000");
+}
+
+#[test]
+fn an_empty_profile_is_refused() {
     assert_says(&error("", &[]), "p.toml: there is no endpoint");
 }
 

@@ -33,11 +33,15 @@ fn set_reaches_keys_by_name_position_and_wildcard() {
 }
 
 #[test]
-fn rate_and_concurrency_replace_the_profiles_but_not_each_other() {
+fn rate_and_concurrency_replace_those_of_the_profile() {
     let users = with_load("concurrency = 3\nthink_time = '1s'\nduration = '10s'");
     assert_eq!(plan(&users, &["load.rate=5"]), plan(&with(""), &[]));
     assert_eq!(plan(&with(""), &["load.concurrency=3", "load.think_time=1s"]), plan(&users, &[]));
-    assert_says(&error(&users, &["load.concurrency=2", "load.rate=5"]), "cannot go with");
+}
+
+#[test]
+fn two_overrides_that_conflict_are_refused() {
+    assert_says(&error(&with(""), &["load.concurrency=2", "load.rate=5"]), "cannot go with");
 }
 
 #[test]

@@ -123,12 +123,21 @@ fn a_types_objective_replaces_the_general_one_key_by_key() {
 }
 
 #[test]
-fn any_objective_brings_a_baseline_and_an_error_rate_for_every_type() {
+fn any_objective_brings_an_error_rate_for_every_type() {
     let text = with("[[request]]\n[[request]]\nslo.e2e.p50 = '1s'");
     assert_eq!(plan(&text, &[]).requests[0].slo.max_error_rate, Some(Share(10_000)));
+}
+
+#[test]
+fn an_objective_brings_a_baseline_unless_told_otherwise() {
+    let text = with("[[request]]\n[[request]]\nslo.e2e.p50 = '1s'");
     let baselines = [&[][..], &["cold_start=true"], &["slo.baseline=false"]]
         .map(|set| plan(&text, set).baseline);
     assert_eq!(baselines, [true, false, false]);
+}
+
+#[test]
+fn a_baseline_can_be_asked_for_without_an_objective() {
     let asked = plan(&with("[slo]\nbaseline = true"), &[]);
     assert!(asked.baseline && !asked.has_slo());
 }

@@ -28,6 +28,10 @@ fn decimal_prices_are_exact_and_finer_ones_round_up() {
         ));
         assert_eq!(price.base, Rates::flat(Money(cents * 10_000), Money(123_457)));
     }
+}
+
+#[test]
+fn a_large_cap_is_exact() {
     let cap = plan(&with("price.per_hour = 1\n[budget]\nmax_spend = 999999.99"), &[]).max_spend;
     assert_eq!(cap, Some(Money(999_999_990_000_000_000)));
 }
@@ -80,6 +84,10 @@ fn a_missing_price_is_never_zero() {
     ] {
         assert_says(&from_file(json).unwrap_err(), expected);
     }
+}
+
+#[test]
+fn bad_prices_are_refused() {
     for (lines, expected) in [
         (
             "price.file = 'data/prices.json'\n[request]\nbody.service_tier = 'priority'",
@@ -97,7 +105,7 @@ fn a_missing_price_is_never_zero() {
 }
 
 #[test]
-fn paid_endpoints_need_a_word_about_spend() {
+fn paid_endpoints_need_max_spend() {
     let needs_cap = |overrides: &[&str]| missing_cap(&plan(&with(""), overrides));
     let priced = "endpoint.price={input=1,output=1}";
     assert_says(&needs_cap(&[priced]).unwrap(), "max_spend = 5.00");

@@ -74,6 +74,10 @@ fn no_error_echoes_a_secret() {
         let message = error(&with(lines), &[]);
         assert!(!message.contains(SECRET), "{message}");
     }
+}
+
+#[test]
+fn no_error_echoes_a_secret_of_an_override() {
     for set in [
         "hunter2",
         "endpoint.api_kye=hunter2",
@@ -104,16 +108,19 @@ fn files_and_variables_are_read_afresh() {
     let keyed = plan(&with(&lines), &[]);
     let read = |text: &str| {
         std::fs::write(&file, text).unwrap();
-        let secrets = read_secrets(&keyed, &Secrets::new()).map_err(|error| error.to_string())?;
-        Ok::<Vec<_>, String>(
+        let secrets = read_secrets(&keyed, &Secrets::new())?;
+        Ok::<Vec<_>, Error>(
             secrets.values().map(|secret| secret.expose_secret().to_owned()).collect(),
         )
     };
     assert_eq!(read("\u{feff}one\r\n").unwrap(), ["one", "tokenstorm-profile"]);
     assert_eq!(read("two").unwrap()[0], "two");
-    assert_says(&read("\n").unwrap_err(), "is empty");
-    assert_says(&read("a\nb").unwrap_err(), "on one line");
+    assert_says(&read("\n").unwrap_err().to_string(), "is empty");
+    assert_says(&read("a\nb").unwrap_err().to_string(), "on one line");
+}
 
+#[test]
+fn a_variable_that_is_not_set_is_named() {
     let unset = plan(&with("api_key_env = 'TOKENSTORM_NOT_SET'"), &[]);
     let message = read_secrets(&unset, &Secrets::new()).unwrap_err().to_string();
     assert_says(&message, "variable TOKENSTORM_NOT_SET is not set");
@@ -165,6 +172,10 @@ fn ordinary_body_fields_are_not_secrets() {
     });
     let plan = plan(&with(&format!("body = '{body}'")), &[]);
     assert_eq!(Some(&plan.endpoints[0].body), body.as_object());
+}
+
+#[test]
+fn a_placeholder_under_a_secret_name_is_not_a_secret() {
     let template = "custom.template = { search_key = '{{prompt}}', max_tokens = '{{max_tokens}}' }";
     try_load(&with(&format!("api = 'custom'\ncustom.text_pointer = '/t'\n{template}")), &[])
         .unwrap();

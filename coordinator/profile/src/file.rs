@@ -1,0 +1,29 @@
+//! Reading the text files that a profile names.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {0}: {1}")]
+    Io(PathBuf, io::Error),
+    #[error("{path} is larger than the limit of {max_mb} MB")]
+    TooLarge { path: PathBuf, max_mb: u64 },
+    #[error("{0} is not UTF-8 text: save it as UTF-8")]
+    NotUtf8(PathBuf),
+}
+
+/// Reads a UTF-8 file without its byte order mark.
+pub fn read_text(path: &Path, max_mb: u64) -> Result<String, ReadError> {
+    let max_bytes = max_mb << 20;
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
+        .map_err(|error| ReadError::Io(path.into(), error))?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(ReadError::TooLarge { path: path.into(), max_mb });
+    }
+    let text = str::from_utf8(&bytes).map_err(|_| ReadError::NotUtf8(path.into()))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
