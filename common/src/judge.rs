@@ -54,11 +54,42 @@ impl fmt::Display for Quantity {
     }
 }
 
+/// What an SLO can limit. It displays as a profile spells it, such as `ttft.p95`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Objective {
+    Latency(Metric, Share),
+    ErrorRate,
+    Goodput,
+    PerUserTokensPerS,
+    OutputTokensPerS,
+    CostPerRequest,
+    CostPerMillionOutputTokens,
+}
+
+impl Objective {
+    pub fn is_cost(self) -> bool {
+        matches!(self, Self::CostPerRequest | Self::CostPerMillionOutputTokens)
+    }
+}
+
+impl fmt::Display for Objective {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Latency(metric, share) => return write!(f, "{metric}.p{}", share.as_percent()),
+            Self::ErrorRate => "error_rate",
+            Self::Goodput => "goodput",
+            Self::PerUserTokensPerS => "per_user_tokens_per_s",
+            Self::OutputTokensPerS => "output_tokens_per_s",
+            Self::CostPerRequest => "cost_per_request",
+            Self::CostPerMillionOutputTokens => "cost_per_million_output_tokens",
+        })
+    }
+}
+
 /// One objective against its result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
-    /// As a profile spells it, such as `ttft.p95`.
-    pub objective: String,
+    pub objective: Objective,
     pub limit: Quantity,
     pub actual: Option<Quantity>,
     pub standing: Standing,
@@ -97,7 +128,7 @@ pub fn short_replies(tally: &Tally) -> Option<f64> {
 
 /// The share of these steps' measured time that outages took, if it is too much to judge them.
 pub fn long_outage<'a>(log: &RunLog, steps: impl IntoIterator<Item = &'a StepLog>) -> Option<f64> {
-    const MOST: f64 = 0.1;
+    const MAX_SHARE: f64 = 0.1;
     let mut outages = log.outages.clone();
     outages.sort_by_key(|outage| outage.from);
     let (mut out, mut whole) = (0, 0);
@@ -113,12 +144,12 @@ pub fn long_outage<'a>(log: &RunLog, steps: impl IntoIterator<Item = &'a StepLog
             }
         }
     }
-    ratio(out, whole).filter(|&share| share > MOST)
+    ratio(out, whole).filter(|&share| share > MAX_SHARE)
 }
 
-/// Whether a search ran this step again, as a fault of ours had spoiled it.
+/// Whether a search ran this step again, as a fault of ours had made it invalid.
 pub fn was_repeated(log: &RunLog, logged: &StepLog) -> bool {
-    let next = log.steps.get(logged.step.id as usize + 1);
+    let next = log.steps.get(logged.step.id.index() + 1);
     logged.trial.is_some() && next.is_some_and(|next| next.step.purpose == logged.step.purpose)
 }
 
@@ -132,9 +163,9 @@ fn standing(if_lost_were_good: bool, if_lost_were_bad: bool, from_due: bool) -> 
     }
 }
 
-fn check(objective: &str, limit: Quantity, actual: Option<Quantity>, standing: Standing) -> Check {
+fn check(objective: Objective, limit: Quantity, actual: Option<Quantity>, standing: Standing) -> Check {
     let standing = if actual.is_some() { standing } else { Standing::Undecided(Doubt::NoSamples) };
-    Check { objective: objective.into(), limit, actual, standing }
+    Check { objective, limit, actual, standing }
 }
 
 /// The percentile once `fast` instant samples and `slow` endless ones join the histogram.
@@ -174,8 +205,7 @@ fn check_latency(objective: &LatencyLimit, streamed: bool, tally: &Tally) -> Che
     }
     let actual = (histogram.count() + timeouts > 0)
         .then(|| percentile_with(histogram, percentile, 0, timeouts));
-    let name = format!("{stated}.p{}", percentile.as_percent());
-    check(&name, Quantity::Time(limit), actual.map(Quantity::Time), standing)
+    check(Objective::Latency(stated, percentile), Quantity::Time(limit), actual.map(Quantity::Time), standing)
 }
 
 /// How `part` ÷ `whole` compares with `share`, without rounding.
@@ -189,7 +219,7 @@ fn check_error_rate(limit: Share, tally: &Tally) -> Check {
     let holds = |failed| compare(failed, whole, limit).is_le();
     let standing = standing(holds(failed), holds(failed + lost(tally)), true);
     check(
-        "error_rate",
+Objective::ErrorRate,
         Quantity::Fraction(limit.as_fraction()),
         tally.error_rate().map(Quantity::Fraction),
         standing,
@@ -206,7 +236,7 @@ fn check_goodput(floor: Share, tally: &Tally) -> Check {
         holds(tally.counts[Count::GoodFromDue]),
     );
     check(
-        "goodput",
+Objective::Goodput,
         Quantity::Fraction(floor.as_fraction()),
         tally.goodput().map(Quantity::Fraction),
         standing,
@@ -215,7 +245,7 @@ fn check_goodput(floor: Share, tally: &Tally) -> Check {
 
 /// A floor on a rate, which lost requests would raise or lower by their share.
 fn check_speed(
-    objective: &str,
+    objective: Objective,
     floor: f64,
     actual: Option<f64>,
     if_lost: impl Fn(f64) -> (f64, f64),
@@ -239,7 +269,7 @@ pub fn judge_requests(slo: &Slo, streamed: bool, tally: &Tally) -> Vec<Check> {
     let seen = ratio(tally.counts[Count::Succeeded], tally.counts[Count::Succeeded] + lost(tally))
         .unwrap_or(1.0);
     let per_user = slo.min_per_user_tokens_per_s.filter(|_| streamed).map(|floor| {
-        check_speed("per_user_tokens_per_s", floor, tally.per_user_tokens_per_s(), |rate| {
+        check_speed(Objective::PerUserTokensPerS, floor, tally.per_user_tokens_per_s(), |rate| {
             (rate / seen, rate * seen)
         })
     });
@@ -272,11 +302,11 @@ pub fn judge_totals(
     let output_tokens = tally.counts[Count::OutputTokens];
     [
         slo.min_output_tokens_per_s.map(|floor| {
-            check_speed("output_tokens_per_s", floor, tokens_per_s, |rate| (rate / seen, rate))
+            check_speed(Objective::OutputTokensPerS, floor, tokens_per_s, |rate| (rate / seen, rate))
         }),
-        slo.max_cost_per_request.map(|limit| check_cost("cost_per_request", limit, 1, succeeded)),
+        slo.max_cost_per_request.map(|limit| check_cost(Objective::CostPerRequest, limit, 1, succeeded)),
         slo.max_cost_per_million_output_tokens.map(|limit| {
-            check_cost("cost_per_million_output_tokens", limit, 1_000_000, output_tokens)
+            check_cost(Objective::CostPerMillionOutputTokens, limit, 1_000_000, output_tokens)
         }),
     ]
     .into_iter()

@@ -1,6 +1,7 @@
 //! The plan, money, histograms and SLO rules: pure, with no I/O.
 
 mod histogram;
+mod id;
 pub mod judge;
 mod money;
 pub mod plan;
@@ -20,6 +21,6 @@ mod units;
 pub use enum_map::Enum;
 
 pub use self::{
-    histogram::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*, step::*,
+    histogram::*, id::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*, step::*,
     study::*, tally::*, text::*, units::*,
 };

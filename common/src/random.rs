@@ -3,6 +3,7 @@
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+use crate::StepId;
 use crate::plan::{Cache, Plan};
 
 /// Fast to seed, and the same on every platform.
@@ -26,8 +27,8 @@ pub struct Key(pub u64);
 
 impl Key {
     /// What every draw of a step follows from.
-    pub fn of_step(plan: &Plan, step: u32) -> Self {
-        Self(plan.seed).with(if plan.cache == Cache::Repeat { 0 } else { step.into() })
+    pub fn of_step(plan: &Plan, step: StepId) -> Self {
+        Self(plan.seed).with(if plan.cache == Cache::Repeat { 0 } else { step.0.into() })
     }
 
     /// A key of its own for each `part`: one round of SplitMix64.

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Lane, Micros, Span, Tally};
+use crate::{Lane, Micros, RequestTypeId, Span, StageId, StepId, Tally};
 
-/// The finest group that a verdict needs. Each part is a position in one of the run's lists.
+/// The finest group that a verdict needs.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Cell {
-    pub step: u32,
-    pub stage: u32,
+    pub step: StepId,
+    pub stage: StageId,
     pub lane: Lane,
-    pub request_type: u32,
+    pub request_type: RequestTypeId,
 }
 
 /// The requests of one cell that ended in one second.

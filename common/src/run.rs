@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{LimitField, Plan};
-use crate::{Cell, Lane, Micros, Money, PROBE_PROMPT_TOKENS, Span, Step, StepClock};
+use crate::id::indexed_by;
+use crate::{Cell, EndpointId, Lane, MemberId, RunId, StepId, Micros, Money, PROBE_PROMPT_TOKENS, Span, Step, StepClock};
 
 /// Fixed when the run is created.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunSpec {
-    /// Random: it names the run, and makes its prompts differ from every other run's.
-    pub id: u64,
+    pub id: RunId,
     /// Run time 0, since the Unix epoch.
     pub started: Micros,
     pub version: String,
@@ -28,7 +28,7 @@ pub struct RunSpec {
 
 impl RunSpec {
     pub fn name(&self) -> String {
-        format!("{:016x}", self.id)
+        self.id.to_string()
     }
 }
 
@@ -73,7 +73,7 @@ pub struct RunLog {
     pub time_cost: Money,
     /// Set as soon as the run is to end; it may still be draining.
     pub stop: Option<Stop>,
-    /// The machine ended it, not the user, so a supervisor's restart carries it on.
+    /// The system ended it, not the user, so a supervisor's restart resumes it.
     pub suspended: bool,
     pub ended: bool,
 }
@@ -82,8 +82,9 @@ pub struct RunLog {
 pub struct StepLog {
     pub step: Step,
     pub clock: StepClock,
-    /// How far each source of requests has been dealt out.
-    pub feeds: Vec<FeedProgress>,
+    /// How far each copy of the schedule has been assigned to workers.
+    #[serde(rename = "feeds")]
+    pub progress: Vec<DispatchProgress>,
     /// When its last request had ended.
     pub ended: Option<Micros>,
     /// A search's finding for this step.
@@ -91,8 +92,10 @@ pub struct StepLog {
     pub trial: Option<Trial>,
 }
 
+indexed_by!(StepId => StepLog);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FeedProgress {
+pub struct DispatchProgress {
     pub next_index: u64,
     /// Requests that count toward the shape's `requests`.
     pub counted: u64,
@@ -167,30 +170,33 @@ pub enum StopReason {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MemberLog {
-    /// Its position among the run's members.
-    pub id: u32,
+    pub id: MemberId,
     pub incarnation: u64,
     pub name: String,
     pub region: String,
     pub cores: u32,
     pub presence: Presence,
-    /// Its frames up to this number are in the journal.
-    pub frame_mark: u64,
-    pub lease_mark: u64,
+    /// Its frames up to this sequence number are in the journal.
+    #[serde(rename = "frame_mark")]
+    pub acked_frame: u64,
+    /// The sequence number of its latest lease.
+    #[serde(rename = "lease_mark")]
+    pub last_lease: u64,
     /// By then its latest lease has surely run out.
     pub lease_end: Micros,
     pub account: Account,
     /// Requests that it held, queued or in flight, at its latest frame.
-    pub holding: Vec<(Cell, u64)>,
-    /// Requests dealt to it since, by the number of the lease that carried them.
+    #[serde(rename = "holding")]
+    pub pending: Vec<(Cell, u64)>,
+    /// Requests assigned to it since, by the sequence number of the lease that carried them.
     pub unconfirmed: Vec<(u64, Cell, u64)>,
     pub health: Health,
 }
 
 impl MemberLog {
-    /// The requests dealt to it that have no outcome yet.
+    /// The requests assigned to it that have no outcome yet.
     pub fn open_requests(&self) -> impl Iterator<Item = (Cell, u64)> + '_ {
-        self.holding
+        self.pending
             .iter()
             .copied()
             .chain(self.unconfirmed.iter().map(|&(_, cell, count)| (cell, count)))
@@ -278,7 +284,7 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServerSample {
     pub at: Micros,
-    pub endpoint: u32,
+    pub endpoint: EndpointId,
     /// Its position in the endpoint's `metrics_urls`.
     pub replica: u32,
     pub queued: Option<f64>,

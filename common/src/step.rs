@@ -3,12 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Shape;
-use crate::{Micros, Span};
+use crate::{Lane, Micros, RequestTypeId, Span, StageId, StepId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
-    /// Its position in the run.
-    pub id: u32,
+    pub id: StepId,
     pub purpose: Purpose,
     pub shape: Shape,
     /// The endpoints and regions that take part.
@@ -21,7 +20,7 @@ pub struct Step {
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     /// One synthetic prompt of `input_tokens` for each of these types, asking for [`PROBE_TOKENS`].
-    Probe { request_types: Vec<u32> },
+    Probe { request_types: Vec<RequestTypeId> },
     /// [`BASELINE_REQUESTS`] first turns of each type, one at a time.
     Baseline,
     /// `level` is this step's place on a study's axis.
@@ -38,18 +37,9 @@ impl Step {
         matches!(self.purpose, Purpose::Load { .. })
     }
 
-    pub fn is_measured(&self, stage: u32) -> bool {
-        self.is_load() && self.shape.stages.get(stage as usize).is_some_and(|stage| !stage.warmup)
+    pub fn is_measured(&self, stage: StageId) -> bool {
+        self.is_load() && self.shape.stages.get(stage.index()).is_some_and(|stage| !stage.warmup)
     }
-}
-
-/// One endpoint as seen from one region, by their positions in the run's lists.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct Lane {
-    pub endpoint: u32,
-    pub region: u32,
 }
 
 /// Places a step's schedule, whose *offsets* count from 0, in *run time*, which counts from the
@@ -87,7 +77,7 @@ impl StepClock {
     pub fn steady_spans<'a>(
         &'a self,
         shape: &'a Shape,
-    ) -> impl Iterator<Item = (usize, Span)> + 'a {
+    ) -> impl Iterator<Item = (StageId, Span)> + 'a {
         let end =
             self.steady_until.into_iter().chain(self.stopped_at).min().unwrap_or(Micros::NEVER);
         shape.steady_offsets().map(move |(stage, offsets)| {

@@ -1,8 +1,8 @@
 //! Results to and from their messages. Reading checks them, since they come from a wire or a disk.
 
-use common::{Count, Enum, Exact, Lane, MalformedHistogram, Metric, Micros, PieceKey, Span};
+use common::{Count, EndpointId, Enum, RegionId, RequestTypeId, StageId, StepId, Exact, Lane, MalformedHistogram, Metric, Micros, PieceKey, Span};
 
-use crate::{Cell, Errors, Flow, Histogram, Piece, Results, Totals};
+use crate::generated::{Cell, Errors, Flow, Histogram, Piece, Results, Totals};
 
 /// Far more requests than any run sends, and far from overflow when summed.
 const MAX_REQUEST_COUNT: u64 = 1 << 44;
@@ -15,16 +15,20 @@ pub enum Malformed {
     Results(&'static str),
 }
 
+fn lane(endpoint: u32, region: u32) -> Lane {
+ Lane { endpoint: EndpointId(endpoint), region: RegionId(region) }
+}
+
 impl From<common::Cell> for Cell {
     fn from(cell: common::Cell) -> Self {
         let common::Cell { step, stage, lane: Lane { endpoint, region }, request_type } = cell;
-        Self { step, stage, endpoint, region, request_type }
+Self { step: step.0, stage: stage.0, endpoint: endpoint.0, region: region.0, request_type: request_type.0 }
     }
 }
 
 impl From<Cell> for common::Cell {
     fn from(Cell { step, stage, endpoint, region, request_type }: Cell) -> Self {
-        Self { step, stage, lane: Lane { endpoint, region }, request_type }
+        Self { step: StepId(step), stage: StageId(stage), lane: lane(endpoint, region), request_type: RequestTypeId(request_type) }
     }
 }
 
@@ -100,8 +104,12 @@ impl TryFrom<&Totals> for common::Totals {
 impl Flow {
     pub fn new(second: u64, Lane { endpoint, region }: Lane, flow: &common::Flow) -> Self {
         let &common::Flow { due, sent, output_tokens, steady_tokens, busy } = flow;
-        Self { second, endpoint, region, due, sent, output_tokens, steady_tokens, busy_us: busy.0 }
+        Self { second, endpoint: endpoint.0, region: region.0, due, sent, output_tokens, steady_tokens, busy_us: busy.0 }
     }
+
+ pub fn lane(&self) -> Lane {
+ lane(self.endpoint, self.region)
+}
 }
 
 impl From<&Flow> for common::Flow {
@@ -142,8 +150,7 @@ impl TryFrom<&Results> for common::Results {
             }
         }
         for flow in &message.flows {
-            let lane = Lane { endpoint: flow.endpoint, region: flow.region };
-            results.flows.entry((flow.second, lane)).or_default().merge(&flow.into());
+            results.flows.entry((flow.second, flow.lane())).or_default().merge(&flow.into());
         }
         Ok(results)
     }

@@ -5,7 +5,7 @@ mod dial;
 mod key;
 mod size;
 
-use common::{Calibration, Micros, Step, StepClock};
+use common::{Calibration, Micros, RegionId, RequestTypeId, StageId, Step, StepClock};
 pub use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -15,32 +15,38 @@ pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
 pub use self::size::{BYTES_PER_WORD, Size, rough_bytes};
 
-// Messages move from hand to hand once, so boxing the large variants would gain nothing.
+// Messages move once, so boxing the large variants would gain nothing.
 #[allow(clippy::large_enum_variant)]
 mod generated {
     tonic::include_proto!("tokenstorm");
 }
 
 /// Raised whenever the two ends could misread each other.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 /// How long a lease lasts, from the frame that it answers.
 pub const LEASE: Micros = Micros::from_secs(3);
 pub const MAX_FRAME_BYTES: usize = 32 << 20;
 /// Room for a tokenizer, or for a lease of very long prompts.
-pub const MAX_ORDER_BYTES: usize = 256 << 20;
+pub const MAX_TO_WORKER_BYTES: usize = 256 << 20;
 
-/// What a lease's `orders_json` holds.
+/// What a lease's `step_json` holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Orders {
+pub struct StepConfig {
     pub step: Step,
     pub clock: StepClock,
     /// The worker's own region.
-    pub region: u32,
+    pub region: RegionId,
     pub calibrations: Vec<Calibration>,
 }
 
 /// The stage that a request counts in if its worker is lost. A closed loop's request has no due
 /// time, so it takes the latest stage that the worker's lease could reach.
-pub fn stage_if_lost(step: &Step, due_us: Option<u64>, offset_now: Micros) -> u32 {
-    step.shape.stage_at(due_us.map_or(offset_now + LEASE, Micros)) as u32
+pub fn stage_if_lost(step: &Step, due_us: Option<u64>, offset_now: Micros) -> StageId {
+    step.shape.stage_at(due_us.map_or(offset_now + LEASE, Micros))
+}
+
+impl Job {
+    pub fn request_type_id(&self) -> RequestTypeId {
+        RequestTypeId(self.request_type)
+    }
 }

@@ -2,8 +2,8 @@
 
 use common::plan::{Cache, Images, JsonObject, Plan, RequestType};
 
-use crate::Turn;
-use crate::turn::Input;
+use crate::generated::Turn;
+use crate::generated::turn::Input;
 
 /// A little more than a synthetic word takes, with its space and its share of full stops.
 pub const BYTES_PER_WORD: f64 = 6.5;

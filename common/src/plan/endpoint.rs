@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
 use super::{Api, JsonObject};
-use crate::{Credential, Micros, Price};
+use crate::id::indexed_by;
+use crate::{Credential, EndpointId, Micros, Price};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +29,8 @@ pub struct Endpoint {
     /// Each replica's Prometheus page.
     pub metrics_urls: Vec<String>,
 }
+
+indexed_by!(EndpointId => Endpoint);
 
 impl Endpoint {
     pub fn target(&self, region: &str) -> &Target {

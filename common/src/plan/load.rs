@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Distribution;
-use crate::{Micros, Span};
+use crate::id::indexed_by;
+use crate::{Micros, Span, StageId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,8 +52,9 @@ impl Shape {
     }
 
     /// The stage that runs at `offset`; past the end, the last.
-    pub fn stage_at(&self, offset: Micros) -> usize {
-        self.stage_spans().position(|span| offset < span.until).unwrap_or(self.stages.len() - 1)
+    pub fn stage_at(&self, offset: Micros) -> StageId {
+        let running = self.stage_spans().position(|span| offset < span.until);
+        StageId::from_index(running.unwrap_or(self.stages.len() - 1))
     }
 
     pub fn is_closed_loop(&self) -> bool {
@@ -96,7 +98,7 @@ impl Shape {
     }
 
     /// The part of each stage that offers a full, level load: no warm-up, ramp, rest or paced start.
-    pub fn steady_offsets(&self) -> impl Iterator<Item = (usize, Span)> + '_ {
+    pub fn steady_offsets(&self) -> impl Iterator<Item = (StageId, Span)> + '_ {
         self.stage_spans().enumerate().filter_map(|(index, span)| {
             let stage = &self.stages[index];
             let mut from = span.from;
@@ -107,7 +109,7 @@ impl Shape {
             }
             let has_load = stage.to > 0.0 || matches!(self.pacing, Pacing::Trace { .. });
             (has_load && !stage.warmup && stage.from == stage.to)
-                .then_some((index, Span { from, ..span }))
+                .then_some((StageId::from_index(index), Span { from, ..span }))
         })
     }
 }
@@ -151,6 +153,8 @@ pub struct Stage {
     /// Paid for, but not measured.
     pub warmup: bool,
 }
+
+indexed_by!(StageId => Stage);
 
 impl Stage {
     pub fn level(name: &str, level: f64, duration: Option<Micros>) -> Self {
@@ -230,7 +234,7 @@ mod tests {
     #[test]
     fn a_stage_without_load_is_not_steady() {
         let shape = users(0, &[(4.0, 4.0), (0.0, 0.0), (4.0, 4.0)]);
-        assert_eq!(shape.steady_offsets().map(|(stage, _)| stage).collect::<Vec<_>>(), [0, 2]);
+        assert_eq!(shape.steady_offsets().map(|(stage, _)| stage.0).collect::<Vec<_>>(), [0, 2]);
     }
 
     #[test]

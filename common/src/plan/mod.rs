@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::{api::*, endpoint::*, load::*, request::*, slo::*};
-use crate::{Credential, Lane, Micros, Money, Price, Share};
+use crate::{Credential, EndpointId, Lane, RegionId, RequestTypeId, Micros, Money, Price, Share};
 
 /// The longest prompt or output limit that a profile or a file may ask for.
 pub const MAX_TOKENS: u64 = 10_000_000;
@@ -52,7 +52,7 @@ impl Plan {
     }
 
     /// The price of one type of request, sent from `region`.
-    pub fn price(&self, endpoint: usize, region: &str, request_type: usize) -> Option<&Price> {
+    pub fn price(&self, endpoint: EndpointId, region: &str, request_type: RequestTypeId) -> Option<&Price> {
         let of_endpoint = self.endpoints[endpoint].target(region).price.as_ref();
         self.requests[request_type].price.as_ref().or(of_endpoint)
     }
@@ -60,8 +60,8 @@ impl Plan {
     /// The deployments that are paid for by the hour. Regions that share a URL and a price share one.
     pub fn rentals(&self, regions: &[String]) -> Vec<Rental> {
         let mut servers = BTreeMap::<_, Vec<_>>::new();
-        for (endpoint, of_endpoint) in (0..).zip(&self.endpoints) {
-            for (region, name) in (0..).zip(regions) {
+        for (endpoint, of_endpoint) in EndpointId::zip(&self.endpoints) {
+            for (region, name) in RegionId::zip(regions) {
                 let target = of_endpoint.target(name);
                 if let Some(Price::PerHour(per_hour)) = target.price {
                     servers
@@ -88,13 +88,13 @@ impl Plan {
     }
 
     /// The request types that get a probe: the first with each model, key and set of headers.
-    pub fn probed_types(&self) -> impl Iterator<Item = usize> {
+    pub fn probed_types(&self) -> impl Iterator<Item = RequestTypeId> {
         let route = |place: usize| {
             let request = &self.requests[place];
             (&request.model, &request.credentials, &request.headers)
         };
         (0..self.requests.len())
-            .filter(move |&place| (0..place).all(|earlier| route(earlier) != route(place)))
+            .filter(move |&place| (0..place).all(|earlier| route(earlier) != route(place))).map(RequestTypeId::from_index)
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{JsonObject, Slo};
-use crate::{Credential, Micros, Price, Share};
+use crate::id::indexed_by;
+use crate::{Credential, Micros, Price, RequestTypeId, Share};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +38,8 @@ pub struct RequestType {
     pub headers: BTreeMap<String, String>,
     pub body: JsonObject,
 }
+
+indexed_by!(RequestTypeId => RequestType);
 
 impl RequestType {
     /// Whether a server adds the same tokens to a prompt of either type.

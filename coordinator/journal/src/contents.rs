@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::{
-    Cells, Event, Flow, Lane, MemberLog, RunLog, RunSpec, ServerSample, Span, Tally, Totals,
+    Cells, Event, Flow, Lane, MemberLog, RunLog, RunSpec, ServerSample, Span, StepId, Tally, Totals,
 };
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ pub struct Contents {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SliceKey {
     pub slice: Slice,
-    pub step: u32,
+    pub step: StepId,
     pub lane: Lane,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use common::plan::{Cache, JsonObject, Plan};
 use common::random::{Key, Stream};
-use common::{Lane, Message, Prompt, Role};
+use common::{Lane, Message, Prompt, RequestTypeId, Role, RunId, StepId};
 use proto::conversation::{Entry, entry};
 use proto::turn::Input;
 use proto::{BYTES_PER_WORD, Synthetic, Turn};
@@ -16,7 +16,7 @@ use text::{Prose, Tokenizer, TokenizerError};
 /// Which request a prompt is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PromptId {
-    pub step: u32,
+    pub step: StepId,
     pub lane: Lane,
     /// The job's.
     pub index: u64,
@@ -25,7 +25,7 @@ pub struct PromptId {
 
 pub struct Writer {
     plan: Arc<Plan>,
-    run_id: u64,
+    run_id: RunId,
     tokenizer: Option<Tokenizer>,
     prose: Prose,
 }
@@ -33,7 +33,7 @@ pub struct Writer {
 impl Writer {
     pub fn new(
         plan: Arc<Plan>,
-        run_id: u64,
+        run_id: RunId,
         tokenizer_bundle: &[u8],
     ) -> Result<Self, TokenizerError> {
         let tokenizer = (!tokenizer_bundle.is_empty())
@@ -46,7 +46,7 @@ impl Writer {
     pub fn write(
         &self,
         id: PromptId,
-        request_type: usize,
+        request_type: RequestTypeId,
         turn: &Turn,
         tokens_per_word: f64,
         history: Vec<Message>,
@@ -93,8 +93,8 @@ impl Writer {
     }
 
     /// What the text of one step follows from.
-    fn text_key(&self, step: u32) -> Key {
-        let run = if self.plan.cache == Cache::Repeat { 0 } else { self.run_id };
+    fn text_key(&self, step: StepId) -> Key {
+        let run = if self.plan.cache == Cache::Repeat { 0 } else { self.run_id.0 };
         Key::of_step(&self.plan, step).with(run)
     }
 
@@ -102,11 +102,11 @@ impl Writer {
     fn number(&self, id: PromptId) -> u64 {
         let lane = if self.plan.cache == Cache::Repeat { Lane::default() } else { id.lane };
         let key = self.text_key(id.step).stream(Stream::Prompt);
-        let start = key.with(lane.endpoint.into()).with(lane.region.into()).with(id.turn.into());
+        let start = key.with(lane.endpoint.0.into()).with(lane.region.0.into()).with(id.turn.into());
         start.0.wrapping_add(id.index)
     }
 
-    fn block_number(&self, step: u32, block: u64) -> u64 {
+    fn block_number(&self, step: StepId, block: u64) -> u64 {
         self.text_key(step).stream(Stream::Block).0.wrapping_add(block)
     }
 
