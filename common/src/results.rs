@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Lane, Micros, RequestTypeId, Span, StageId, StepId, Tally};
+use crate::{Count, Lane, Micros, RequestTypeId, Span, StageId, StepId, Tally};
 
 /// The finest group that a verdict needs.
 #[derive(
@@ -91,5 +91,28 @@ pub struct Results {
     pub flows: BTreeMap<(u64, Lane), Flow>,
 }
 
+impl Results {
+    /// Arrivals that never reached a worker, each with when it was due.
+    pub fn skipped_in_outage(arrivals: Vec<(Cell, Micros)>) -> Self {
+        let mut results = Self::default();
+        for (cell, due) in arrivals {
+            let key = PieceKey { second: due.whole_secs(), cell, ..PieceKey::default() };
+            results.pieces.entry(key).or_default().tally.add(Count::SkippedInOutage, 1);
+            results.flows.entry((due.whole_secs(), cell.lane)).or_default().due += 1;
+        }
+        results
+    }
+}
+
 /// A whole run's totals by cell.
 pub type Cells = BTreeMap<Cell, Totals>;
+
+pub fn cells_of(cells: &Cells, step: StepId) -> impl Iterator<Item = (&Cell, &Totals)> + Clone {
+    let first = |step| Cell { step, ..Cell::default() };
+    cells.range(first(step)..first(StepId(step.0 + 1)))
+}
+
+/// The sum of one step's `wanted` cells.
+pub fn tally_of(cells: &Cells, step: StepId, wanted: impl Fn(&Cell) -> bool) -> Tally {
+    cells_of(cells, step).filter(|(cell, _)| wanted(cell)).map(|(_, totals)| &totals.tally).sum()
+}

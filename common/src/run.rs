@@ -78,6 +78,12 @@ pub struct RunLog {
     pub ended: bool,
 }
 
+impl RunLog {
+    pub fn next_step_id(&self) -> StepId {
+        StepId::from_index(self.steps.len())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepLog {
     pub step: Step,

@@ -201,6 +201,12 @@ impl Tally {
             .map(|(&kind, errors)| (kind, errors))
     }
 
+    /// The commonest error with its message, for the end of a sentence.
+    pub fn describe_errors(&self) -> Option<String> {
+        let (kind, errors) = self.commonest_error()?;
+        Some(format!("{kind}: {}", errors.commonest_message().unwrap_or("")))
+    }
+
     pub fn error_rate(&self) -> Option<f64> {
         ratio(
             self.counts[Count::Failed],

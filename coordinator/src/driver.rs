@@ -3,41 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use common::{ExposeSecret, Micros, Secrets, ServerSample, Status, StopReason};
+use common::{ExposeSecret, Micros, Secrets, Status, StopReason};
 use journal::{Commit, Journal};
-use proto::{ClusterKey, Farewell, Prepare, ToWorker, from_worker, to_worker};
+use proto::{ClusterKey, Goodbye, Prepare, ToWorker, from_worker, to_worker};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::error::Error;
+use crate::input::{Command, Input, LinkSender};
 use crate::machine::{LinkId, Machine, Outgoing, TICK};
-use crate::{Error, service};
+use crate::service;
 
 const INBOX_SIZE: usize = 512;
 const STATUS_EVERY: Micros = Micros::from_millis(250);
-const GOODBYES: Duration = Duration::from_secs(1);
-
-type LinkSender = mpsc::UnboundedSender<Result<ToWorker, tonic::Status>>;
-
-pub enum Command {
-    Stop {
-        detail: String,
-        at_once: bool,
-    },
-    /// A stop that a supervisor's restart undoes.
-    Suspend {
-        detail: String,
-    },
-    Secrets(Secrets),
-    ServerSample(ServerSample),
-}
-
-pub(crate) enum Input {
-    Opened(LinkId, LinkSender),
-    Message(LinkId, Box<from_worker::Message>),
-    Unreadable(LinkId, String),
-    Closed(LinkId),
-    Command(Command),
-}
+const WAIT_FOR_HANG_UPS: Duration = Duration::from_secs(1);
 
 /// Steers and watches a run from other tasks.
 #[derive(Clone)]
@@ -133,7 +112,7 @@ impl Coordinator {
         }
         drop((finish, self.links, self.inbox));
         self.journal.close()?;
-        let _ = tokio::time::timeout(GOODBYES, server).await;
+        let _ = tokio::time::timeout(WAIT_FOR_HANG_UPS, server).await;
         Ok(())
     }
 
@@ -144,7 +123,7 @@ impl Coordinator {
             Input::Message(link, message) => match *message {
                 from_worker::Message::Hello(hello) => machine.hello(now, link, hello),
                 from_worker::Message::Frame(frame) => machine.frame(now, link, frame),
-                from_worker::Message::Unable(cause) => machine.unable(now, link, &cause),
+                from_worker::Message::SetupError(cause) => machine.setup_error(now, link, &cause),
             },
             Input::Unreadable(link, cause) => {
                 machine.refuse(now, link, format!("its message cannot be read: {cause}"))
@@ -170,7 +149,7 @@ impl Coordinator {
 
     fn send(&mut self, link: LinkId, outgoing: Outgoing) {
         let is_last =
-            matches!(outgoing, Outgoing::Farewell(_) | Outgoing::Refused(_) | Outgoing::Close);
+            matches!(outgoing, Outgoing::Goodbye(_) | Outgoing::Refused(_) | Outgoing::Close);
         let message = match outgoing {
             Outgoing::Prepare => Some(to_worker::Message::Prepare(self.prepare.clone())),
             Outgoing::Secrets => self.prepare.secrets.clone().map(to_worker::Message::Secrets),
@@ -179,7 +158,7 @@ impl Coordinator {
                 sent_us: self.clock.now().0,
                 ..lease
             })),
-            Outgoing::Farewell(reason) => Some(to_worker::Message::Farewell(Farewell { reason })),
+            Outgoing::Goodbye(reason) => Some(to_worker::Message::Goodbye(Goodbye { reason })),
             Outgoing::Refused(cause) => Some(to_worker::Message::Refused(cause)),
             Outgoing::Close => None,
         };

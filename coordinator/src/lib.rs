@@ -4,15 +4,11 @@
 //! `service` a network.
 
 mod driver;
+mod error;
+mod input;
 pub mod machine;
 mod service;
 
-pub use self::driver::{Command, Coordinator, Remote, RunClock};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Journal(#[from] journal::Error),
-    #[error("the cluster key cannot be used: {0}")]
-    Key(#[from] tonic::transport::Error),
-}
+pub use self::driver::{Coordinator, Remote, RunClock};
+pub use self::error::Error;
+pub use self::input::Command;

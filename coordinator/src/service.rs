@@ -12,8 +12,8 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Code, Request, Response, Streaming};
 
-use crate::Error;
-use crate::driver::{Command, Input};
+use crate::error::Error;
+use crate::input::{Command, Input};
 use crate::machine::LinkId;
 
 struct Service {
@@ -33,7 +33,7 @@ pub fn serve(
 ) -> Result<tokio::task::JoinHandle<Result<(), tonic::transport::Error>>, Error> {
     let service = ClusterServer::new(Service { inbox, status, links_opened: AtomicU64::new(0) })
         .max_decoding_message_size(proto::MAX_FRAME_BYTES)
-        .max_encoding_message_size(proto::MAX_ORDER_BYTES);
+        .max_encoding_message_size(proto::MAX_TO_WORKER_BYTES);
     let server = Server::builder()
         .tls_config(key.server_tls().timeout(proto::KEEP_ALIVE_TIMEOUT))?
         .http2_keepalive_interval(Some(proto::KEEP_ALIVE_INTERVAL))
@@ -62,7 +62,7 @@ impl Cluster for Service {
         request: Request<Streaming<FromWorker>>,
     ) -> Result<Response<Self::WorkStream>, tonic::Status> {
         let link = LinkId(self.links_opened.fetch_add(1, Ordering::Relaxed));
-        // A worker that does not confirm its leases is soon given no more, which bounds this channel.
+        // A worker that does not acknowledge its leases is soon given no more, which bounds this channel.
         let (sender, stream) = mpsc::unbounded_channel();
         let (inbox, mut incoming) = (self.inbox.clone(), request.into_inner());
         tokio::spawn(async move {

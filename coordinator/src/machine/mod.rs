@@ -1,97 +1,55 @@
-//! A run, as a state machine: messages and times in, commits and messages out.
+//! A run, as a state machine: messages and times in, commits and messages out. Every `now` is run time.
 //!
-//! Every `now` is run time. After any input, the caller calls [`Machine::advance`].
+//! | part | owns |
+//! |---|---|
+//! | `Phase` | where the run is, and the step in progress |
+//! | `Cluster` | the workers, their links and their leases |
+//! | `Ledger` | the log, the merged results and whatever is not stored yet |
+//! | `Escrow` | the spend cap |
+//! | `planner` | nothing: it chooses the next step from the ledger |
 
-mod budget;
-mod director;
-mod feed;
-mod intake;
-mod member;
-mod membership;
-mod outage;
-mod probe;
-mod rota;
-mod slots;
-mod start;
+mod cluster;
+mod escrow;
+mod ledger;
+mod pause;
+mod phase;
+mod planner;
+mod recent;
 mod status;
-mod steps;
-mod stop_rules;
-mod study;
+mod step;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use common::{Cell, Cells, Event, Micros, Money, RunLog, RunSpec, ServerSample, Stop, StopReason};
-use journal::{Commit, RunState};
-use proto::{Lease, Orders, Prepare};
+use common::{Cell, Micros, Money, Results, RunLog, RunSpec, ServerSample, Status, Stop, StopReason};
+use journal::{AcceptedFrame, Commit, RunState};
+use proto::{Frame, Hello, Prepare};
 use workload::Workload;
 
-use self::{budget::Budget, feed::Feed, member::Member, status::Recent, stop_rules::StopWatch};
+use self::cluster::Cluster;
+pub use self::cluster::{LinkId, Outgoing};
+use self::escrow::Escrow;
+use self::ledger::Ledger;
+use self::phase::Phase;
+use self::planner::Next;
+use self::step::ActiveStep;
+pub use self::step::TICK;
 
-/// `advance` is to be called at least this often.
-pub const TICK: Micros = Micros::from_millis(100);
-
-const EVENTS_IN_STATUS: usize = 8;
-/// Every request has a record up to here. After that, each doubling of the run adds a fixed number.
-const RECORDS_KEPT_WHOLE: u64 = 1_000_000;
-const RECORDS_PER_DOUBLING: u64 = 50_000;
-
-/// One connection of one worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LinkId(pub u64);
-
-/// The last three end the link.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outgoing {
-    Prepare,
-    Secrets,
-    Lease(Lease),
-    Farewell(Option<String>),
-    Refused(String),
-    Close,
-}
-
+/// After any input, and at least every [`TICK`], the caller calls [`Machine::advance`].
 pub struct Machine {
     spec: Arc<RunSpec>,
     workload: Arc<Workload>,
-    log: RunLog,
-    members: Vec<Member>,
-    /// Each link's place in `members`.
-    links: BTreeMap<LinkId, usize>,
-    cells: Cells,
-    /// Of the current step.
-    feeds: Vec<Feed>,
-    budget: Budget,
-    stop_watch: StopWatch,
-    recent: Recent,
-    latest_events: VecDeque<String>,
-    records_kept: u64,
-    gathering_since: Option<Micros>,
     wait_for_workers: Micros,
-    last_turn: Micros,
-    abort: bool,
-
-    // Gathered for the next turn.
-    commit: Commit,
-    log_changed: bool,
-    missed: Vec<(Cell, Micros)>,
-    outgoing: Vec<(LinkId, Outgoing)>,
+    phase: Phase,
+    cluster: Cluster,
+    ledger: Ledger,
+    escrow: Escrow,
+    last_tick: Micros,
 }
 
 impl Machine {
-    pub fn start(
-        spec: RunSpec,
-        workload: Arc<Workload>,
-        now: Micros,
-        wait_for_workers: Micros,
-    ) -> Self {
+    pub fn start(spec: RunSpec, workload: Arc<Workload>, now: Micros, wait_for_workers: Micros) -> Self {
         let log = RunLog { cap: spec.plan.max_spend, ..RunLog::default() };
-        Self::from_state(
-            RunState { spec, log, ..RunState::default() },
-            workload,
-            now,
-            wait_for_workers,
-        )
+        Self::from_state(RunState { spec, log, ..RunState::default() }, workload, now, wait_for_workers)
     }
 
     /// Carries on from a journal, even one whose run had stopped. `cap` replaces the run's own.
@@ -103,38 +61,24 @@ impl Machine {
         cap: Option<Money>,
     ) -> Self {
         let mut machine = Self::from_state(state, workload, now, wait_for_workers);
-        machine.log.cap = machine.log.cap.or(machine.spec.plan.max_spend);
-        machine.carry_on(now, cap);
+        let Self { spec, workload, cluster, ledger, .. } = &mut machine;
+        ledger.log.cap = cap.or(ledger.log.cap).or(spec.plan.max_spend);
+        machine.phase = pause::after_restart(now, spec, workload, cluster, ledger);
         machine
     }
 
-    fn from_state(
-        state: RunState,
-        workload: Arc<Workload>,
-        now: Micros,
-        wait_for_workers: Micros,
-    ) -> Self {
+    fn from_state(state: RunState, workload: Arc<Workload>, now: Micros, wait_for_workers: Micros) -> Self {
+        let RunState { spec, log, members, cells, records_kept } = state;
+        let spec = Arc::new(spec);
         Self {
-            spec: Arc::new(state.spec),
+            cluster: Cluster::new(now, spec.clone(), members, &log.regions),
+            ledger: Ledger::new(log, cells, records_kept),
+            spec,
             workload,
-            log: state.log,
-            members: state.members.into_iter().map(|log| Member::new(log, now)).collect(),
-            links: BTreeMap::new(),
-            cells: state.cells,
-            feeds: Vec::new(),
-            budget: Budget::default(),
-            stop_watch: StopWatch::default(),
-            recent: Recent::default(),
-            latest_events: VecDeque::new(),
-            records_kept: state.records_kept,
-            gathering_since: Some(now),
             wait_for_workers,
-            last_turn: now,
-            abort: false,
-            commit: Commit::default(),
-            log_changed: true,
-            missed: Vec::new(),
-            outgoing: Vec::new(),
+            phase: Phase::Gathering { since: now },
+            escrow: Escrow::default(),
+            last_tick: now,
         }
     }
 
@@ -142,175 +86,243 @@ impl Machine {
         &self.spec
     }
 
-    /// What a new worker is sent, but for the secrets.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ended)
+    }
+
+    pub fn status(&self, now: Micros) -> Status {
+        status::of(now, &self.spec, &self.phase, &self.cluster, &self.ledger)
+    }
+
+    /// What a new worker is sent, without the secrets.
     pub fn preparation(&self) -> Prepare {
         Prepare {
-            run: self.spec.id,
+            run: self.spec.id.0,
             plan_json: serde_json::to_string(&self.spec.plan).expect("a plan has only string keys"),
             secrets: None,
             tokenizer: self.workload.tokenizer_bundle().to_vec().into(),
         }
     }
+}
 
-    pub fn secrets_changed(&mut self, now: Micros) {
-        self.note(now, "a credential changed".into());
-        self.outgoing.extend(self.links.keys().map(|&link| (link, Outgoing::Secrets)));
+/// Inputs.
+impl Machine {
+    pub fn hello(&mut self, now: Micros, link: LinkId, hello: Hello) {
+        let mut skipped = Vec::new();
+        for (cell, requests) in self.cluster.hello(now, link, hello, &mut self.ledger) {
+            if !self.ledger.log.steps[cell.step].step.shape.is_closed_loop() {
+                skipped.extend((0..requests).map(|_| (cell, now)));
+            } else if let Some(step) = self.phase.step_mut().filter(|step| step.id == cell.step) {
+                step.uncount(cell.lane, requests);
+            }
+        }
+        self.record_skipped(now, skipped);
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.log.ended
+    pub fn frame(&mut self, now: Micros, link: LinkId, frame: Frame) {
+        let Some((member, accepted)) = self.cluster.frame(now, link, frame, &mut self.ledger) else {
+            return;
+        };
+        let is_offering = self.phase.is_offering(&self.ledger);
+        if let Some(step) = self.phase.step_mut() {
+            step.take_demands(&mut self.cluster.members[member], &accepted.frame, is_offering);
+        }
+        self.record(now, accepted);
+    }
+
+    /// A worker could not prepare. Before the first step that ends the run, as the others would fail too.
+    pub fn setup_error(&mut self, now: Micros, link: LinkId, cause: &str) {
+        let Some(member) = self.cluster.member_on(link) else { return };
+        let detail = format!("worker {} cannot take part: {cause}", member.log.name);
+        if matches!(self.phase, Phase::Gathering { .. }) {
+            self.stop(now, StopReason::Setup, detail);
+        }
+        self.refuse(now, link, format!("it cannot take part: {cause}"));
+    }
+
+    /// Closes a link because of what came over it. The run goes on.
+    pub fn refuse(&mut self, now: Micros, link: LinkId, cause: String) {
+        self.cluster.refuse(now, link, cause, &mut self.ledger);
+    }
+
+    pub fn link_closed(&mut self, link: LinkId) {
+        self.cluster.link_closed(link);
+    }
+
+    pub fn secrets_changed(&mut self, now: Micros) {
+        self.ledger.note(now, "a credential changed".into());
+        self.cluster.resend_secrets();
+    }
+
+    pub fn server_sample(&mut self, now: Micros, sample: ServerSample) {
+        self.ledger.add_server_sample(ServerSample { at: now, ..sample });
     }
 
     /// Sends nothing more, and ends the run once it has drained. The first reason stands.
     pub fn stop(&mut self, now: Micros, reason: StopReason, detail: String) {
-        if self.log.stop.is_none() {
-            self.log.stop = Some(Stop { reason, detail });
-            self.log_changed = true;
-            self.stop_step(now);
+        if self.ledger.log.stop.is_some() {
+            return;
+        }
+        tracing::debug!(%reason, ?detail, "the run is stopping");
+        self.ledger.log.stop = Some(Stop { reason, detail });
+        self.ledger.stop_step(now);
+        match self.phase.take_step() {
+            Some(step) => self.phase = Phase::Stopping { step, abort: false },
+            None => self.ledger.log.ended = true,
         }
     }
 
-    /// Stops in such a way that a supervisor's restart carries the run on.
+    /// Stops in such a way that a supervisor's restart resumes the run.
     pub fn suspend(&mut self, now: Micros, detail: String) {
-        self.log.suspended |= self.log.stop.is_none();
+        self.ledger.log.suspended |= self.ledger.log.stop.is_none();
         self.stop(now, StopReason::Interrupted, detail);
     }
 
     /// After a stop: cancels the requests in flight instead of draining them.
     pub fn abort(&mut self, now: Micros) {
-        if !std::mem::replace(&mut self.abort, true) {
-            self.note(now, "the requests in flight were cancelled".into());
-            self.orders_changed();
+        if let Phase::Stopping { abort: abort @ false, .. } = &mut self.phase {
+            *abort = true;
+            self.ledger.note(now, "the requests in flight were cancelled".into());
         }
     }
+}
 
-    pub fn server_sample(&mut self, now: Micros, sample: ServerSample) {
-        self.commit.server_samples.push(ServerSample { at: now, ..sample });
-    }
-
-    pub fn note(&mut self, now: Micros, text: String) {
-        if self.latest_events.back() != Some(&text) {
-            self.latest_events.push_back(text.clone());
-            self.latest_events.drain(..self.latest_events.len().saturating_sub(EVENTS_IN_STATUS));
-        }
-        self.commit.events.push(Event { at: now, text });
-    }
-
-    fn orders_changed(&mut self) {
-        self.log_changed = true;
-        self.members.iter_mut().for_each(|member| member.knows_orders = false);
-    }
-
-    /// Gives the messages to send, but only once `store` has made durable all that they rest on.
-    /// After an error the machine is of no further use, and the load stops with its leases.
+/// The passing of time.
+impl Machine {
+    /// Gives the messages to send, but only once `store` has made every change durable.
+    /// After an error the machine is of no further use, and the load stops when its leases end.
     pub fn advance<E>(
         &mut self,
         now: Micros,
         store: impl FnOnce(Commit) -> Result<(), E>,
     ) -> Result<Vec<(LinkId, Outgoing)>, E> {
-        if !self.log.ended {
-            self.notice_own_stall(now);
-            self.review_members(now);
-            self.remark_on_a_slow_probe(now);
-            self.direct(now);
-            self.deal(now);
-            self.store_missed(now);
-            self.fund(now);
-            self.issue_leases(now);
-            self.last_turn = now;
+        let span = self.phase.step().map_or(tracing::Span::none(), |step| step.span().clone());
+        let _entered = span.enter();
+        if !self.has_ended() {
+            self.tick(now);
+            self.last_tick = now;
         }
-        if self.log.ended {
-            (0..self.members.len()).for_each(|place| self.detach(place, Outgoing::Farewell(None)));
-        }
-        self.take_commit(now).map_or(Ok(()), store)?;
-        Ok(std::mem::take(&mut self.outgoing))
+        let messages = match self.phase {
+            Phase::Ended => self.cluster.dismiss_all(),
+            _ => self.cluster.messages(now, &self.ledger, self.phase.is_aborting()),
+        };
+        self.ledger.take_commit(now, self.cluster.logs()).map_or(Ok(()), store)?;
+        Ok(messages)
     }
 
-    fn direct(&mut self, now: Micros) {
-        if let Some(since) = self.gathering_since.filter(|_| self.log.stop.is_none()) {
-            self.gather(now, since);
+    fn tick(&mut self, now: Micros) {
+        pause::after_stall(now, self.last_tick, &mut self.phase, &mut self.cluster, &mut self.ledger);
+        self.cluster.review(now, &mut self.ledger);
+        self.gather(now);
+        self.review_step(now);
+        self.dispatch(now);
+        self.fund(now);
+    }
+
+    /// Starts the run, or ends its pause, once its workers are there.
+    fn gather(&mut self, now: Micros) {
+        let (Phase::Gathering { since } | Phase::Paused { since, .. }) = self.phase else { return };
+        let is_paused = self.phase.step().is_some();
+        if cluster::is_ready(&self.spec, &self.cluster.members, now - since, is_paused) {
+            match self.phase.take_step() {
+                Some(step) => {
+                    pause::end(now, &self.cluster, &mut self.ledger);
+                    self.phase = Phase::Running(step);
+                }
+                None => self.begin(now),
+            }
+        } else if now - since > self.wait_for_workers {
+            let (waited, joined) = (self.wait_for_workers, cluster::joined(&self.spec, &self.cluster.members));
+            let detail = format!("after {waited}, the workers that had joined were {joined}");
+            self.stop(now, StopReason::NoWorkers, detail);
         }
-        if let Some(stop) = self.stop_watch.review(now, &self.spec.plan) {
-            self.stop(now, stop.reason, stop.detail);
+    }
+
+    fn begin(&mut self, now: Micros) {
+        self.cluster.fix_regions(now, &mut self.ledger);
+        match cluster::short_of_files(&self.spec, &self.cluster.members, &self.ledger.log.regions) {
+            Some(detail) => self.stop(now, StopReason::Setup, detail),
+            None => self.start_next_step(now),
         }
-        if study::is_hopeless(&self.spec, &self.log, &self.cells, &self.members, now) {
-            self.stop_step(now);
-        }
-        if self.step_is_over(now) {
-            self.store_missed(now);
-            self.record_progress();
-            self.log.steps.last_mut().into_iter().for_each(|logged| logged.ended = Some(now));
-            if self.log.stop.is_none() {
-                self.take_next_step(now);
+    }
+
+    fn start_next_step(&mut self, now: Micros) {
+        match planner::next(&self.spec, &mut self.ledger.log, &self.ledger.cells) {
+            Next::Stop(Stop { reason, detail }) => self.stop(now, reason, detail),
+            Next::Step(step) => {
+                let start = now + self.cluster.lead_time(&step);
+                self.ledger.begin_step(step, start);
+                self.cluster.members.iter_mut().for_each(|member| member.demands.clear());
+                let step = ActiveStep::of_last(&self.spec.plan, &self.ledger.log, &self.workload);
+                self.phase = step.map_or(Phase::Ended, Phase::Running);
             }
         }
-        let is_between_steps = self.log.steps.last().is_none_or(|logged| logged.ended.is_some());
-        if self.log.stop.is_some() && is_between_steps {
-            (self.log.ended, self.log_changed) = (true, true);
-        }
     }
 
-    fn issue_leases(&mut self, now: Micros) {
-        let doublings = self
-            .records_kept
-            .checked_sub(RECORDS_KEPT_WHOLE)
-            .map_or(0, |extra| 1 + extra / RECORDS_PER_DOUBLING);
-        let telemetry = &self.spec.plan.telemetry;
-        let workers = self.members.iter().filter(|member| member.is_present()).count().max(1);
-        let spans_per_s =
-            if telemetry.tracing { f64::from(telemetry.spans_per_s) / workers as f64 } else { 0.0 };
-        for member in &mut self.members {
-            let Some(link) = member.link.filter(|_| member.is_ready()) else { continue };
-            let orders = self.log.steps.last().zip(member.region).filter(|_| !member.knows_orders);
-            if !member.owed_lease && orders.is_none() {
-                continue;
+    /// Applies the stop rules, and moves on from a step that is over.
+    fn review_step(&mut self, now: Micros) {
+        let Some(step) = self.phase.step_mut() else { return };
+        step.note_a_slow_probe(now, self.last_tick, &self.spec.plan, &mut self.ledger);
+        if let Some(Stop { reason, detail }) = step.stop_rules.review(now, &self.spec.plan) {
+            self.stop(now, reason, detail);
+        }
+        let Ledger { log, cells, .. } = &self.ledger;
+        if planner::is_hopeless(&self.spec, log, cells, self.cluster.in_flight(), now) {
+            self.ledger.stop_step(now);
+        }
+        let is_over = match &mut self.phase {
+            Phase::Running(step) => step.is_over(now, &self.ledger, &self.cluster.members),
+            Phase::Stopping { step, abort } => step.has_drained(now, &self.cluster.members, *abort),
+            _ => false,
+        };
+        if is_over && let Some(step) = self.phase.take_step() {
+            step.end(now, &mut self.ledger);
+            match self.ledger.log.stop {
+                Some(_) => self.ledger.log.ended = true,
+                None => self.start_next_step(now),
             }
-            let orders_json = orders.map(|(logged, region)| {
-                let calibrations = self
-                    .log
-                    .calibrations
-                    .iter()
-                    .filter(|calibration| calibration.lane.region == region);
-                let (step, clock) = (logged.step.clone(), logged.clock.clone());
-                let orders =
-                    Orders { step, clock, region, calibrations: calibrations.copied().collect() };
-                serde_json::to_string(&orders).expect("orders have only string keys")
-            });
-            member.knows_orders |= orders_json.is_some();
-            let record_one_in = 1 << doublings.min(24);
-            let lease = Lease {
-                orders_json,
-                abort: self.abort,
-                record_one_in,
-                spans_per_s,
-                ..member.issue_lease(now)
-            };
-            self.outgoing.push((link, Outgoing::Lease(lease)));
         }
     }
 
-    fn record_progress(&mut self) {
-        if let Some(logged) = self.log.steps.last_mut() {
-            logged.feeds = self.feeds.iter().map(|feed| feed.progress).collect();
+    fn dispatch(&mut self, now: Micros) {
+        let is_offering = self.phase.is_offering(&self.ledger);
+        let Some(step) = self.phase.step_mut() else { return };
+        let (skipped, stop) =
+            step.dispatch(now, is_offering, &self.spec.plan, &mut self.cluster, &mut self.ledger);
+        self.record_skipped(now, skipped);
+        if let Some(Stop { reason, detail }) = stop {
+            self.stop(now, reason, detail);
         }
     }
 
-    fn take_commit(&mut self, now: Micros) -> Option<Commit> {
-        let changed = self
-            .members
-            .iter_mut()
-            .filter_map(|member| std::mem::take(&mut member.changed).then(|| member.log.clone()));
-        self.commit.members = changed.collect();
-        let Commit { members, frames, events, .. } = &self.commit;
-        let is_news = !(members.is_empty() && frames.is_empty() && events.is_empty());
-        if !(std::mem::take(&mut self.log_changed)
-            || is_news
-            || now - self.log.now >= Micros::SECOND)
-        {
-            return None;
+    fn fund(&mut self, now: Micros) {
+        if self.phase.step().is_none() {
+            return;
         }
-        self.record_progress();
-        self.log.now = now;
-        Some(Commit { log: self.log.clone(), ..std::mem::take(&mut self.commit) })
+        let (plan, members) = (&self.spec.plan, &mut self.cluster.members);
+        if let Some(shortfall) = self.escrow.fund(now, self.last_tick, plan, &mut self.ledger, members) {
+            self.stop(now, StopReason::SpendCap, shortfall.detail);
+            if shortfall.cannot_drain {
+                self.abort(now);
+            }
+        }
+    }
+
+    /// Records arrivals that never reached a worker, each with when it was due.
+    fn record_skipped(&mut self, now: Micros, skipped: Vec<(Cell, Micros)>) {
+        if !skipped.is_empty() {
+            let results = Results::skipped_in_outage(skipped);
+            let frame = Frame { results: Some((&results).into()), ..Frame::default() };
+            self.record(now, AcceptedFrame { worker: String::new(), frame, results });
+        }
+    }
+
+    fn record(&mut self, now: Micros, accepted: AcceptedFrame) {
+        let (plan, log) = (&self.spec.plan, &self.ledger.log);
+        let stop = self.phase.step_mut().and_then(|step| step.stop_rules.observe(now, plan, log, &accepted.results));
+        self.ledger.add_frame(now, accepted);
+        if let Some(Stop { reason, detail }) = stop {
+            self.stop(now, reason, detail);
+        }
     }
 }

@@ -8,12 +8,12 @@ use super::trial::{Finding, Outcome};
 pub fn next_level(axis: Axis, precision: f64, first: f64, findings: &[Finding]) -> Option<f64> {
     let Some(last) = findings.last() else { return Some(first) };
     match last.outcome {
-        Outcome::Void(_) => return None,
-        Outcome::Spoiled(_) => return Some(last.level),
+        Outcome::Unjudgeable(_) => return None,
+        Outcome::Disturbed(_) => return Some(last.level),
         _ => {}
     }
     let findings: Vec<_> =
-        findings.iter().filter(|finding| !matches!(finding.outcome, Outcome::Spoiled(_))).collect();
+        findings.iter().filter(|finding| !matches!(finding.outcome, Outcome::Disturbed(_))).collect();
     let levels = |too_heavy| {
         let is_wanted =
             move |finding: &&Finding| matches!(finding.outcome, Outcome::TooHeavy(_)) == too_heavy;

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use common::plan::{Arrivals, Endpoint, LatencyLimit, Pacing, Plan, RequestType, Shape, Stage};
-use common::{Cell, Count, FeedProgress, Metric, Micros, Share, Span, StepClock, StepLog};
+use common::{Cell, Count, DispatchProgress, Metric, Micros, Share, Span, StepClock, StepId, StepLog};
 use workload::Workload;
 
 use super::*;
-use crate::machine::member::Member;
 
 const SLOTS: usize = 16;
 const SERVICE: Micros = Micros::from_millis(400);
@@ -34,7 +33,7 @@ fn search(seed: u64, process: Arrivals, first: f64, e2e_limit: Micros) -> RunSpe
 }
 
 fn record(cells: &mut Cells, step: &Step, due: Micros, end: Micros, streamed: bool) {
-    let cell = |stage: usize| Cell { step: step.id, stage: stage as u32, ..Cell::default() };
+    let cell = |stage| Cell { step: step.id, stage, ..Cell::default() };
     let tally = &mut cells.entry(cell(step.shape.stage_at(due))).or_default().tally;
     tally.add(Count::Succeeded, 1);
     tally.add(Count::OutputTokens, TOKENS);
@@ -52,13 +51,13 @@ fn run(spec: &RunSpec, watched: bool) -> RunLog {
 }
 
 /// `after` may change what each step left behind.
-fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(u32, &mut RunLog, &mut Cells)) -> RunLog {
+fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(StepId, &mut RunLog, &mut Cells)) -> RunLog {
     let workload = Workload::open(Arc::new(spec.plan.clone())).unwrap();
     let mut log = RunLog { regions: vec!["local".into()], ..RunLog::default() };
     let mut cells = Cells::new();
     while let Some(step) = next_load(spec, &mut log, &cells, vec![Lane::default()]) {
-        let (clock, feeds) = (StepClock::default(), Vec::new());
-        log.steps.push(StepLog { step: step.clone(), clock, feeds, ended: None, trial: None });
+        let (clock, progress) = (StepClock::default(), Vec::new());
+        log.steps.push(StepLog { step: step.clone(), clock, progress, ended: None, trial: None });
         let (mut requests, mut recorded) = (Vec::<Span>::new(), 0);
         let streamed = spec.plan.requests[0].stream;
         for job in workload.jobs(&step, 0) {
@@ -67,9 +66,8 @@ fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(u32, &mut RunLog, &mut
                 record(&mut cells, &step, request.from, request.until, streamed);
                 recorded += 1;
             }
-            let mut members = [Member::default()];
-            members[0].in_flight = (requests.len() - recorded) as u32;
-            if watched && is_hopeless(spec, &log, &cells, &members, now) {
+let in_flight = (requests.len() - recorded) as u64;
+            if watched && is_hopeless(spec, &log, &cells, in_flight, now) {
                 log.steps.last_mut().unwrap().clock.stopped_at = Some(now);
                 break;
             }
@@ -81,7 +79,7 @@ fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(u32, &mut RunLog, &mut
             record(&mut cells, &step, request.from, request.until, streamed);
         }
         let logged = log.steps.last_mut().unwrap();
-        logged.feeds = vec![FeedProgress { next_index: requests.len() as u64, counted: 0 }];
+        logged.progress = vec![DispatchProgress { next_index: requests.len() as u64, counted: 0 }];
         logged.ended =
             Some(requests.last().map_or(Micros::ZERO, |it| it.until).max(step.shape.duration()));
         after(step.id, &mut log, &mut cells);
@@ -184,13 +182,13 @@ fn a_sweep_keeps_the_profile_at_each_level() {
 }
 
 #[test]
-fn a_step_that_we_spoiled_is_repeated_once() {
+fn a_step_that_we_disturbed_is_repeated_once() {
     let spec = search(0, Arrivals::Constant, 5.0, Micros::SECOND);
     let levels =
         |log: &RunLog| log.steps.iter().map(|it| it.step.shape.level()).collect::<Vec<_>>();
     let losing = |steps: &[u32]| {
         run_with(&spec, false, |step, _, cells| {
-            if steps.contains(&step) {
+            if steps.contains(&step.0) {
                 let totals = cells.entry(Cell { step, ..Cell::default() }).or_default();
                 totals.tally.add(Count::Unknown, 50);
             }

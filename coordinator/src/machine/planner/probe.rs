@@ -4,30 +4,29 @@
 use common::plan::{Input, Pacing, Plan};
 use common::{
     Calibration, Cells, Count, ErrorKind, Lane, PROBE_TOKENS, Purpose, RunLog, Step, Stop,
-    StopReason, Tally,
+    RequestTypeId, StopReason, Tally, tally_of,
 };
 
-use super::director::{Next, one_at_a_time, place_of, tally_of};
-use super::stop_rules::describe_errors;
+use super::next::{Next, describe_lane, one_at_a_time};
 
 const SHORT_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[0];
 const LONG_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[1];
 const ATTEMPTS: usize = 3;
 
-fn probe(log: &RunLog, request_types: Vec<u32>, lanes: Vec<Lane>, input_tokens: u32) -> Next {
+fn probe(log: &RunLog, request_types: Vec<RequestTypeId>, lanes: Vec<Lane>, input_tokens: u32) -> Next {
     let requests = request_types.len() as u64;
     let step = one_at_a_time(log, Purpose::Probe { request_types }, lanes, requests);
     Next::Step(Step { input_tokens: Some(input_tokens), ..step })
 }
 
 pub fn first(plan: &Plan, log: &RunLog, lanes: Vec<Lane>) -> Next {
-    probe(log, plan.probed_types().map(|place| place as u32).collect(), lanes, SHORT_PROMPT)
+    probe(log, plan.probed_types().collect(), lanes, SHORT_PROMPT)
 }
 
 /// What the server counted for the prompt in the lane's latest probe of this length.
 fn counted_input(log: &RunLog, cells: &Cells, lane: Lane, length: u32) -> Option<u64> {
     probes_of(log, lane, length).rev().find_map(|step| {
-        let tally = tally_of(cells, step.id, |cell| cell.lane == lane && cell.request_type == 0);
+        let tally = tally_of(cells, step.id, |cell| cell.lane == lane && cell.request_type == RequestTypeId(0));
         tally.counts[Count::InputTokens]
             .checked_div(tally.counts[Count::CountedByUsage])
             .filter(|&tokens| tokens > 0)
@@ -58,7 +57,7 @@ pub fn conclude(
     log: &mut RunLog,
     cells: &Cells,
     step: &Step,
-    request_types: &[u32],
+    request_types: &[RequestTypeId],
 ) -> Option<Next> {
     if step.input_tokens == Some(LONG_PROMPT) {
         step.lanes.iter().for_each(|&lane| _ = calibrate_length(log, cells, lane));
@@ -68,7 +67,7 @@ pub fn conclude(
     for &lane in &step.lanes {
         let tally = tally_of(cells, step.id, |cell| cell.lane == lane);
         match examine(plan, log, lane, &tally) {
-            Err(detail) => return Some(Next::Stop(Stop { reason: StopReason::Probe, detail })),
+            Err(stop) => return Some(Next::Stop(stop)),
             Ok(answered) if answered >= request_types.len() as u64 => {}
             // A passing fault is the load's to measure, so the run goes on after a few.
             Ok(_) => again
@@ -92,14 +91,15 @@ pub fn conclude(
     let counted: Vec<_> =
         lanes.filter(|&lane| counted_input(log, cells, lane, SHORT_PROMPT).is_some()).collect();
     (has_lengths && plan.tokenizer.is_none() && !counted.is_empty())
-        .then(|| probe(log, vec![0], counted, LONG_PROMPT))
+        .then(|| probe(log, vec![RequestTypeId(0)], counted, LONG_PROMPT))
 }
 
 /// Gives how many probes were answered as they should be, or why the run must not start.
-fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u64, String> {
-    let endpoint = &plan.endpoints[lane.endpoint as usize];
-    let place = place_of(plan, log, lane);
-    let other_field = endpoint.other_limit_field(&log.regions[lane.region as usize]);
+fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u64, Stop> {
+    let endpoint = &plan.endpoints[lane.endpoint];
+    let place = describe_lane(plan, log, lane);
+    let other_field = endpoint.other_limit_field(&log.regions[lane.region]);
+    let refuse = |detail| Err(Stop { reason: StopReason::Probe, detail });
     let capped = log.cap.is_some() && tally.token_cost().0 > 0;
     // An unstreamed reply cannot be cut, so a second try must be affordable even if it overruns too.
     let affordable = log.cap.is_none_or(|cap| tally.token_cost().times(4) <= cap);
@@ -125,11 +125,11 @@ fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u
         }
     }
     if tally.errors.keys().any(|kind| kind.is_permanent()) {
-        return Err(format!("{place} failed the probe ({})", describe_errors(tally)));
+        return refuse(format!("{place} failed the probe ({})", tally.describe_errors().unwrap_or_default()));
     }
     if overran && capped {
         let cause = format!("was asked for {PROBE_TOKENS} tokens and generated more");
-        return Err(format!("{place} {cause}, so no spend cap can hold there"));
+        return refuse(format!("{place} {cause}, so no spend cap can hold there"));
     }
     // Neither of these would go better a second time, and a timeout is long.
     let final_failures = tally.errors_of(ErrorKind::Overrun) + tally.errors_of(ErrorKind::Timeout);

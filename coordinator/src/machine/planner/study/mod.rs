@@ -1,6 +1,4 @@
 //! The load steps of a run: one, a sweep's ladder, or a search's trials.
-//!
-//! Every choice follows from what the journal holds, so a resumed study carries on where it was.
 
 mod bracket;
 mod hopeless;
@@ -38,6 +36,6 @@ pub fn next_load(
             (Some(level), queue::in_quarters(profile.at_level(level)), None)
         }
     };
-    let id = log.steps.len() as u32;
+    let id = log.next_step_id();
     Some(Step { id, purpose: Purpose::Load { level }, shape, lanes, input_tokens })
 }

@@ -2,11 +2,10 @@
 
 use common::judge::{Standing, worst};
 use common::plan::Input;
-use common::{Cells, Count, Metric, Micros, Purpose, RunLog, RunSpec, StepLog, Study};
+use common::{Cells, Count, Metric, Micros, Purpose, RequestTypeId, RunLog, RunSpec, StepLog, Study};
 
 use super::queue::dispersion;
 use super::trial::Judged;
-use crate::machine::member::Member;
 
 /// Fewer requests than this say little about the pace of the rest.
 const MIN_REQUESTS_FOR_A_PACE: u64 = 20;
@@ -18,7 +17,7 @@ pub fn is_hopeless(
     spec: &RunSpec,
     log: &RunLog,
     cells: &Cells,
-    members: &[Member],
+    in_flight: u64,
     now: Micros,
 ) -> bool {
     let (Some(Study::Search { .. }), Some(logged)) = (&spec.study, log.steps.last()) else {
@@ -39,10 +38,8 @@ pub fn is_hopeless(
     let progress =
         Progress { elapsed: clock.offset(now) - warmup, length: step.shape.duration() - warmup };
     let loads = Judged::all(&spec.plan, log, cells, logged);
-    let present = members.iter().filter(|member| member.is_present());
-    let in_flight = present.map(|member| f64::from(member.in_flight)).sum::<f64>();
     loads.iter().any(|load| misses_whatever_follows(load, progress))
-        || is_piling_up(&loads[0], now, in_flight / loads.len() as f64)
+        || is_piling_up(&loads[0], now, in_flight as f64 / loads.len() as f64)
 }
 
 /// Of the measured time.
@@ -56,7 +53,7 @@ struct Progress {
 fn misses_whatever_follows(load: &Judged, progress: Progress) -> bool {
     let shape = &load.logged.step.shape;
     let all_weights: f64 = load.plan.requests.iter().map(|request| request.weight).sum();
-    (0..).zip(&load.plan.requests).any(|(request_type, request)| {
+    RequestTypeId::zip(&load.plan.requests).any(|(request_type, request)| {
         let mut tally = load.tally(Some(request_type));
         let so_far = tally.scheduled();
         let is_one_turn = request.turns.is_none() && !matches!(request.input, Input::Dataset(_));
@@ -88,11 +85,11 @@ fn is_piling_up(load: &Judged, now: Micros, in_flight: f64) -> bool {
     let (mut longest_healthy, mut slowest_early_ms) = (None, 0.0_f64);
     for (cell, totals) in load.cells {
         let (logged, e2e) =
-            (&load.log.steps[cell.step as usize], &totals.tally.latencies[Metric::E2e]);
+            (&load.log.steps[cell.step], &totals.tally.latencies[Metric::E2e]);
         let passed = logged.trial.as_ref().is_some_and(|trial| trial.passed);
         if passed || logged.step.purpose == Purpose::Baseline {
             longest_healthy = longest_healthy.max(e2e.exact().map(|exact| exact.max));
-        } else if (cell.step, cell.stage) == (step.id, first_quarter as u32) {
+        } else if (cell.step, cell.stage) == (step.id, first_quarter) {
             slowest_early_ms = slowest_early_ms.max(e2e.mean_ms().unwrap_or(0.0));
         }
     }

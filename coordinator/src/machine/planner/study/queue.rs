@@ -5,9 +5,7 @@
 //! a lull, or the pipeline filling. Together they are a queue that grows.
 
 use common::plan::{Arrivals, Pacing, Shape, Stage};
-use common::{Cell, Cells, Count, Metric, Micros, Span, StepLog, Tally, ratio};
-
-use crate::machine::director::tally_of;
+use common::{Cell, Cells, Count, Metric, Micros, Span, StageId, StepLog, Tally, ratio, tally_of};
 
 const QUARTERS: u64 = 4;
 /// Two rates this close are the same.
@@ -80,11 +78,11 @@ pub struct Service {
 impl Service {
     /// `None` for a closed loop, whose queue cannot grow, and where there is too little to compare.
     pub fn new(logged: &StepLog, cells: &Cells, wanted: impl Fn(&Cell) -> bool) -> Option<Self> {
-        let StepLog { step, clock, feeds, .. } = logged;
-        let tally_at = |stage: usize| {
-            tally_of(cells, step.id, |cell| cell.stage == stage as u32 && wanted(cell))
+        let StepLog { step, clock, progress, .. } = logged;
+        let tally_at = |stage: StageId| {
+            tally_of(cells, step.id, |cell| cell.stage == stage && wanted(cell))
         };
-        let quarter = |(stage, span): (usize, Span)| {
+        let quarter = |(stage, span): (StageId, Span)| {
             let span = Span { until: span.until.min(logged.ended?), ..span };
             Quarter::new(clock.unpaused(span), &tally_at(stage))
         };
@@ -93,7 +91,7 @@ impl Service {
         quarters.retain(|quarter| quarter.seconds >= whole_s / 2.0);
 
         let all = tally_of(cells, step.id, |_| true);
-        let arrivals = feeds.iter().map(|feed| feed.next_index).sum();
+        let arrivals = progress.iter().map(|progress| progress.next_index).sum();
         let requests_per_arrival = ratio(all.scheduled(), arrivals).unwrap_or(1.0).max(1.0);
         let tokens_per_request = ratio(all.counts[Count::OutputTokens], all.sent());
         let peak = tokens_per_request.filter(|&tokens| tokens > 0.0).map(|tokens| {

@@ -4,25 +4,25 @@ use std::collections::BTreeMap;
 
 use common::judge::{Standing, judge_requests};
 use common::plan::Plan;
-use common::{Cell, Count, ErrorKind, Lane, Micros, Money, Purpose, Step, Stop, StopReason, Tally};
+use common::{EndpointId, RequestTypeId, Results, RunLog, Cell, Count, ErrorKind, Lane, Micros, Money, Purpose, Step, Stop, StopReason, Tally};
 
 /// Fewer requests than this say little about an error rate, so they carry over to the next period.
 const MIN_REQUESTS_FOR_A_RATE: u64 = 10;
 
 /// Tallies that are judged, and started afresh, each time a period ends.
 #[derive(Default)]
-struct Period {
+struct Period<K> {
     since: Option<Micros>,
-    tallies: BTreeMap<(u32, u32), Tally>,
+    tallies: BTreeMap<K, Tally>,
 }
 
-impl Period {
-    fn add(&mut self, now: Micros, key: (u32, u32), tally: &Tally) {
+impl<K: Ord + Default> Period<K> {
+    fn add(&mut self, now: Micros, key: K, tally: &Tally) {
         self.since.get_or_insert(now);
         self.tallies.entry(key).or_default().merge(tally);
     }
 
-    fn take_if_over(&mut self, now: Micros, length: Micros) -> BTreeMap<(u32, u32), Tally> {
+    fn take_if_over(&mut self, now: Micros, length: Micros) -> BTreeMap<K, Tally> {
         if self.since.is_some_and(|since| now - since >= length) {
             std::mem::take(self).tallies
         } else {
@@ -32,22 +32,20 @@ impl Period {
 }
 
 #[derive(Default)]
-pub struct StopWatch {
-    errors: Period,
-    slo: Period,
-    rejected_since: BTreeMap<(Lane, u32), Micros>,
+pub struct StopRules {
+    errors: Period<EndpointId>,
+    slo: Period<(EndpointId, RequestTypeId)>,
+    rejected_since: BTreeMap<(Lane, RequestTypeId), Micros>,
 }
 
-/// The commonest error, for the end of a sentence.
-pub fn describe_errors(tally: &Tally) -> String {
-    let described = tally
-        .commonest_error()
-        .map(|(kind, errors)| format!("{kind}: {}", errors.commonest_message().unwrap_or("")));
-    described.unwrap_or_default()
-}
+impl StopRules {
+    pub fn observe(&mut self, now: Micros, plan: &Plan, log: &RunLog, results: &Results) -> Option<Stop> {
+        results.pieces.iter().find_map(|(key, totals)| {
+            self.observe_cell(now, plan, &log.steps[key.cell.step].step, key.cell, &totals.tally)
+        })
+    }
 
-impl StopWatch {
-    pub fn observe(
+    fn observe_cell(
         &mut self,
         now: Micros,
         plan: &Plan,
@@ -56,7 +54,7 @@ impl StopWatch {
         tally: &Tally,
     ) -> Option<Stop> {
         let rules = &plan.stop_rules;
-        let endpoint = &plan.endpoints[cell.lane.endpoint as usize].name;
+        let endpoint = &plan.endpoints[cell.lane.endpoint].name;
         let stop = |reason, detail| Some(Stop { reason, detail });
         let message_of =
             |kind| tally.errors.get(&kind).map(|errors| errors.commonest_message().unwrap_or(""));
@@ -91,7 +89,7 @@ impl StopWatch {
             );
         }
         if step.is_load() && rules.error_rate.is_some() {
-            self.errors.add(now, (cell.lane.endpoint, 0), tally);
+            self.errors.add(now, cell.lane.endpoint, tally);
         }
         if step.is_measured(cell.stage) && rules.slo_missed_for.is_some() {
             self.slo.add(now, (cell.lane.endpoint, cell.request_type), tally);
@@ -101,16 +99,16 @@ impl StopWatch {
 
     pub fn review(&mut self, now: Micros, plan: &Plan) -> Option<Stop> {
         let rules = &plan.stop_rules;
-        let name = |endpoint: u32| &plan.endpoints[endpoint as usize].name;
-        for ((endpoint, _), tally) in self.errors.take_if_over(now, rules.error_window) {
+        let name = |endpoint: EndpointId| &plan.endpoints[endpoint].name;
+        for (endpoint, tally) in self.errors.take_if_over(now, rules.error_window) {
             if tally.sent() < MIN_REQUESTS_FOR_A_RATE {
-                self.errors.add(now, (endpoint, 0), &tally);
+                self.errors.add(now, endpoint, &tally);
                 continue;
             }
             let rate = tally.error_rate().unwrap_or(0.0);
             if rules.error_rate.is_some_and(|limit| rate > limit.as_fraction()) {
                 let (percent, window, cause) =
-                    (rate * 100.0, rules.error_window, describe_errors(&tally));
+                    (rate * 100.0, rules.error_window, tally.describe_errors().unwrap_or_default());
                 let detail = format!(
                     "{} failed {percent:.0}% of its requests over {window} ({cause})",
                     name(endpoint)
@@ -121,7 +119,7 @@ impl StopWatch {
         let period = rules.slo_missed_for?;
         self.slo.take_if_over(now, period).into_iter().find_map(
             |((endpoint, request_type), tally)| {
-                let request = &plan.requests[request_type as usize];
+                let request = &plan.requests[request_type];
                 let checks = judge_requests(&request.slo, request.stream, &tally);
                 let missed = checks.iter().find(|check| check.standing == Standing::Missed)?;
                 let detail = format!(

@@ -2,10 +2,9 @@
 
 use common::judge::{self, Check, Doubt, Standing, judge_requests, judge_totals};
 use common::plan::{Plan, RequestType, TotalsSlo};
-use common::{Cell, Cells, Count, Micros, Money, RunLog, Span, StepLog, Tally, Trial, ratio};
+use common::{Cell, Cells, Count, Micros, Money, RunLog, Span, StepLog, Tally, RegionId, RequestTypeId, Trial, ratio, tally_of};
 
 use super::queue::{SLACK, Service};
-use crate::machine::director::tally_of;
 
 /// Each failure has its reason.
 #[derive(Debug, PartialEq)]
@@ -15,9 +14,9 @@ pub enum Outcome {
     /// More load could mend it: a floor on throughput, an hourly cost, or a want of samples.
     TooLight(String),
     /// A fault of ours hid the answer, so the same load is worth another try.
-    Spoiled(String),
+    Disturbed(String),
     /// No load could pass, or be judged.
-    Void(String),
+    Unjudgeable(String),
 }
 
 #[derive(Debug)]
@@ -33,7 +32,7 @@ impl Finding {
         use Outcome::*;
         match &self.outcome {
             Passed => Trial { passed: true, reason: String::new() },
-            TooHeavy(reason) | TooLight(reason) | Spoiled(reason) | Void(reason) => {
+            TooHeavy(reason) | TooLight(reason) | Disturbed(reason) | Unjudgeable(reason) => {
                 Trial { passed: false, reason: reason.clone() }
             }
         }
@@ -47,7 +46,7 @@ pub struct Judged<'a> {
     pub log: &'a RunLog,
     pub cells: &'a Cells,
     pub logged: &'a StepLog,
-    region: Option<u32>,
+    region: Option<RegionId>,
 }
 
 impl<'a> Judged<'a> {
@@ -59,7 +58,7 @@ impl<'a> Judged<'a> {
     ) -> Vec<Self> {
         let of = |region| Self { plan, log, cells, logged, region };
         match plan.load.replicate {
-            true => (0..log.regions.len() as u32).map(Some).map(of).collect(),
+            true => RegionId::of(&log.regions).map(Some).map(of).collect(),
             false => vec![of(None)],
         }
     }
@@ -69,7 +68,7 @@ impl<'a> Judged<'a> {
     }
 
     /// The measured requests of one type, or of all.
-    pub fn tally(&self, request_type: Option<u32>) -> Tally {
+    pub fn tally(&self, request_type: Option<RequestTypeId>) -> Tally {
         let step = &self.logged.step;
         tally_of(self.cells, step.id, |cell| {
             let is_wanted = request_type.is_none_or(|wanted| wanted == cell.request_type);
@@ -105,7 +104,7 @@ impl<'a> Judged<'a> {
     fn about(&self, request: Option<&RequestType>, text: String) -> String {
         let region = self.region.filter(|_| self.log.regions.len() > 1);
         let names = [
-            region.map(|region| self.log.regions[region as usize].as_str()),
+            region.map(|region| self.log.regions[region].as_str()),
             request.filter(|_| self.plan.requests.len() > 1).map(|request| request.name.as_str()),
         ];
         match names.into_iter().flatten().collect::<Vec<_>>().join(" / ") {
@@ -120,23 +119,23 @@ impl<'a> Judged<'a> {
         let mut unmet = Vec::new();
         let mut note = |request, checks: Vec<Check>, are_totals: bool| {
             for check in checks.into_iter().filter(|check| check.standing != Standing::Met) {
-                let is_cost = check.objective.starts_with("cost");
+                let is_cost = check.objective.is_cost();
                 let (kind, text): (fn(String) -> Outcome, _) = match check.standing {
                     Standing::Undecided(Doubt::NoSamples) => (Outcome::TooLight, check.to_string()),
                     Standing::Undecided(doubt @ (Doubt::LostRequests | Doubt::SendLag)) => {
-                        (Outcome::Spoiled, format!("{check}, and {doubt}"))
+                        (Outcome::Disturbed, format!("{check}, and {doubt}"))
                     }
                     Standing::Undecided(doubt) if !are_totals => {
                         (Outcome::TooHeavy, format!("{check}, and {doubt}"))
                     }
                     _ if !are_totals => (Outcome::TooHeavy, check.to_string()),
-                    _ if is_cost && !is_rented => (Outcome::Void, check.to_string()),
+                    _ if is_cost && !is_rented => (Outcome::Unjudgeable, check.to_string()),
                     _ => (Outcome::TooLight, check.to_string()),
                 };
                 unmet.push((check.standing, kind(self.about(request, text))));
             }
         };
-        for (request_type, request) in (0..).zip(&self.plan.requests) {
+        for (request_type, request) in RequestTypeId::zip(&self.plan.requests) {
             let tally = self.tally(Some(request_type));
             note(Some(request), self.check_requests(request, &tally), false);
             note(Some(request), self.check_totals(&request.slo.totals, &tally), true);
@@ -146,10 +145,10 @@ impl<'a> Judged<'a> {
     }
 
     fn short_replies(&self) -> Option<Outcome> {
-        (0..).zip(&self.plan.requests).find_map(|(request_type, request)| {
+        RequestTypeId::zip(&self.plan.requests).find_map(|(request_type, request)| {
             judge::short_replies(&self.tally(Some(request_type)))?;
             let text = "replies came to under half of the asked length";
-            Some(Outcome::Void(self.about(Some(request), text.into())))
+            Some(Outcome::Unjudgeable(self.about(Some(request), text.into())))
         })
     }
 
@@ -186,21 +185,21 @@ fn judge(loads: &[Judged], logged: &StepLog, known_ceiling: Option<f64>) -> Find
     let level = logged.step.shape.level();
     if let Some(share) = loads.first().and_then(|load| judge::long_outage(load.log, [logged])) {
         let reason = format!("the cluster was down or behind for {:.0}% of it", share * 100.0);
-        return Finding { level, outcome: Outcome::Spoiled(reason), ceiling: None };
+        return Finding { level, outcome: Outcome::Disturbed(reason), ceiling: None };
     }
     let mut unmet: Vec<_> = loads.iter().flat_map(Judged::unmet).collect();
     unmet.sort_by_key(|(standing, _)| std::cmp::Reverse(*standing));
     let (heavy, others): (Vec<_>, Vec<_>) = (unmet.into_iter().map(|(_, outcome)| outcome))
         .partition(|outcome| matches!(outcome, Outcome::TooHeavy(_)));
-    let (spoiled, others): (Vec<_>, Vec<_>) =
-        others.into_iter().partition(|outcome| matches!(outcome, Outcome::Spoiled(_)));
+    let (disturbed, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|outcome| matches!(outcome, Outcome::Disturbed(_)));
     let (overloads, ceilings): (Vec<_>, Vec<_>) =
         loads.iter().map(|load| load.overload(known_ceiling)).unzip();
     let cut_short = logged.clock.stopped_at.map(|_| "requests piled up, so it ended early".into());
     let outcome = (heavy.into_iter())
         .chain(overloads.into_iter().flatten().chain(cut_short).map(Outcome::TooHeavy))
         .chain(loads.iter().filter_map(Judged::short_replies))
-        .chain(spoiled)
+        .chain(disturbed)
         .chain(others)
         .next();
     Finding {
@@ -216,10 +215,10 @@ pub fn judge_all(plan: &Plan, log: &RunLog, cells: &Cells) -> Vec<Finding> {
     for logged in log.steps.iter().filter(|logged| logged.step.is_load()) {
         let ceiling = findings.iter().filter_map(|finding| finding.ceiling).reduce(f64::max);
         let mut finding = judge(&Judged::all(plan, log, cells, logged), logged, ceiling);
-        if let (Some(Outcome::Spoiled(_)), Outcome::Spoiled(reason)) =
+        if let (Some(Outcome::Disturbed(_)), Outcome::Disturbed(reason)) =
             (findings.last().map(|last| &last.outcome), &finding.outcome)
         {
-            finding.outcome = Outcome::Void(format!("two tries could not be judged: {reason}"));
+            finding.outcome = Outcome::Unjudgeable(format!("two tries could not be judged: {reason}"));
         }
         findings.push(finding);
     }

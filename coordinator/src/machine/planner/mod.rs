@@ -1,0 +1,33 @@
+//! What a run does next: probes, then a baseline on each lane in turn, then its load.
+//!
+//! Every choice follows from what the journal holds, so a resumed run carries on where it was.
+
+mod baseline;
+mod next;
+mod probe;
+mod study;
+
+use common::{Cells, EndpointId, Lane, Purpose, RegionId, RunLog, RunSpec, Stop, StopReason};
+
+pub use self::next::Next;
+pub use self::study::is_hopeless;
+
+/// Draws the conclusions from the last step, which has ended, and chooses the next.
+pub fn next(spec: &RunSpec, log: &mut RunLog, cells: &Cells) -> Next {
+    let plan = &spec.plan;
+    let regions = RegionId::of(&log.regions);
+    let lanes: Vec<_> = EndpointId::of(&plan.endpoints)
+        .flat_map(|endpoint| regions.clone().map(move |region| Lane { endpoint, region }))
+        .collect();
+    let concluded = match log.steps.last().map(|logged| logged.step.clone()) {
+        None => (!plan.cold_start).then(|| probe::first(plan, log, lanes.clone())),
+        Some(step) => match &step.purpose {
+            Purpose::Probe { request_types } => probe::conclude(plan, log, cells, &step, request_types),
+            Purpose::Baseline => baseline::gate(plan, log, cells, &step).map(Next::Stop),
+            Purpose::Load { .. } => None,
+        },
+    };
+    concluded
+        .or_else(|| baseline::next(plan, log, &lanes).or_else(|| study::next_load(spec, log, cells, lanes)).map(Next::Step))
+        .unwrap_or(Next::Stop(Stop { reason: StopReason::Completed, detail: String::new() }))
+}
