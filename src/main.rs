@@ -19,8 +19,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let filter =
-        EnvFilter::try_from_env("TOKENSTORM_LOG").unwrap_or_else(|_| "warn,tokenstorm=info".into());
+    let filter = EnvFilter::try_from_env("TOKENSTORM_LOG")
+        .or_else(|_| EnvFilter::try_from_default_env())
+        .unwrap_or_else(|_| "warn,tokenstorm=info".into());
     // A closed terminal must not end a run, so a log line that cannot be written is dropped.
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     logger.with_env_filter(filter).with_target(false).with_ansi(false).init();

@@ -163,7 +163,12 @@ fn standing(if_lost_were_good: bool, if_lost_were_bad: bool, from_due: bool) -> 
     }
 }
 
-fn check(objective: Objective, limit: Quantity, actual: Option<Quantity>, standing: Standing) -> Check {
+fn check(
+    objective: Objective,
+    limit: Quantity,
+    actual: Option<Quantity>,
+    standing: Standing,
+) -> Check {
     let standing = if actual.is_some() { standing } else { Standing::Undecided(Doubt::NoSamples) };
     Check { objective, limit, actual, standing }
 }
@@ -205,7 +210,12 @@ fn check_latency(objective: &LatencyLimit, streamed: bool, tally: &Tally) -> Che
     }
     let actual = (histogram.count() + timeouts > 0)
         .then(|| percentile_with(histogram, percentile, 0, timeouts));
-    check(Objective::Latency(stated, percentile), Quantity::Time(limit), actual.map(Quantity::Time), standing)
+    check(
+        Objective::Latency(stated, percentile),
+        Quantity::Time(limit),
+        actual.map(Quantity::Time),
+        standing,
+    )
 }
 
 /// How `part` ÷ `whole` compares with `share`, without rounding.
@@ -219,7 +229,7 @@ fn check_error_rate(limit: Share, tally: &Tally) -> Check {
     let holds = |failed| compare(failed, whole, limit).is_le();
     let standing = standing(holds(failed), holds(failed + lost(tally)), true);
     check(
-Objective::ErrorRate,
+        Objective::ErrorRate,
         Quantity::Fraction(limit.as_fraction()),
         tally.error_rate().map(Quantity::Fraction),
         standing,
@@ -236,7 +246,7 @@ fn check_goodput(floor: Share, tally: &Tally) -> Check {
         holds(tally.counts[Count::GoodFromDue]),
     );
     check(
-Objective::Goodput,
+        Objective::Goodput,
         Quantity::Fraction(floor.as_fraction()),
         tally.goodput().map(Quantity::Fraction),
         standing,
@@ -302,9 +312,12 @@ pub fn judge_totals(
     let output_tokens = tally.counts[Count::OutputTokens];
     [
         slo.min_output_tokens_per_s.map(|floor| {
-            check_speed(Objective::OutputTokensPerS, floor, tokens_per_s, |rate| (rate / seen, rate))
+            check_speed(Objective::OutputTokensPerS, floor, tokens_per_s, |rate| {
+                (rate / seen, rate)
+            })
         }),
-        slo.max_cost_per_request.map(|limit| check_cost(Objective::CostPerRequest, limit, 1, succeeded)),
+        slo.max_cost_per_request
+            .map(|limit| check_cost(Objective::CostPerRequest, limit, 1, succeeded)),
         slo.max_cost_per_million_output_tokens.map(|limit| {
             check_cost(Objective::CostPerMillionOutputTokens, limit, 1_000_000, output_tokens)
         }),

@@ -21,6 +21,6 @@ mod units;
 pub use enum_map::Enum;
 
 pub use self::{
-    histogram::*, id::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*, step::*,
-    study::*, tally::*, text::*, units::*,
+    histogram::*, id::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*,
+    step::*, study::*, tally::*, text::*, units::*,
 };

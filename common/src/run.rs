@@ -5,9 +5,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{LimitField, Plan};
 use crate::id::indexed_by;
-use crate::{Cell, EndpointId, Lane, MemberId, RunId, StepId, Micros, Money, PROBE_PROMPT_TOKENS, Span, Step, StepClock};
+use crate::plan::{LimitField, Plan};
+use crate::{
+    Cell, EndpointId, Lane, MemberId, Micros, Money, PROBE_PROMPT_TOKENS, RunId, Span, Step,
+    StepClock, StepId,
+};
 
 /// Fixed when the run is created.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -28,4 +28,3 @@ pub enum Input {
     Closed(LinkId),
     Command(Command),
 }
-

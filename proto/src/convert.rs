@@ -1,6 +1,9 @@
 //! Results to and from their messages. Reading checks them, since they come from a wire or a disk.
 
-use common::{Count, EndpointId, Enum, RegionId, RequestTypeId, StageId, StepId, Exact, Lane, MalformedHistogram, Metric, Micros, PieceKey, Span};
+use common::{
+    Count, EndpointId, Enum, Exact, Lane, MalformedHistogram, Metric, Micros, PieceKey, RegionId,
+    RequestTypeId, Span, StageId, StepId,
+};
 
 use crate::generated::{Cell, Errors, Flow, Histogram, Piece, Results, Totals};
 
@@ -16,19 +19,30 @@ pub enum Malformed {
 }
 
 fn lane(endpoint: u32, region: u32) -> Lane {
- Lane { endpoint: EndpointId(endpoint), region: RegionId(region) }
+    Lane { endpoint: EndpointId(endpoint), region: RegionId(region) }
 }
 
 impl From<common::Cell> for Cell {
     fn from(cell: common::Cell) -> Self {
         let common::Cell { step, stage, lane: Lane { endpoint, region }, request_type } = cell;
-Self { step: step.0, stage: stage.0, endpoint: endpoint.0, region: region.0, request_type: request_type.0 }
+        Self {
+            step: step.0,
+            stage: stage.0,
+            endpoint: endpoint.0,
+            region: region.0,
+            request_type: request_type.0,
+        }
     }
 }
 
 impl From<Cell> for common::Cell {
     fn from(Cell { step, stage, endpoint, region, request_type }: Cell) -> Self {
-        Self { step: StepId(step), stage: StageId(stage), lane: lane(endpoint, region), request_type: RequestTypeId(request_type) }
+        Self {
+            step: StepId(step),
+            stage: StageId(stage),
+            lane: lane(endpoint, region),
+            request_type: RequestTypeId(request_type),
+        }
     }
 }
 
@@ -104,12 +118,21 @@ impl TryFrom<&Totals> for common::Totals {
 impl Flow {
     pub fn new(second: u64, Lane { endpoint, region }: Lane, flow: &common::Flow) -> Self {
         let &common::Flow { due, sent, output_tokens, steady_tokens, busy } = flow;
-        Self { second, endpoint: endpoint.0, region: region.0, due, sent, output_tokens, steady_tokens, busy_us: busy.0 }
+        Self {
+            second,
+            endpoint: endpoint.0,
+            region: region.0,
+            due,
+            sent,
+            output_tokens,
+            steady_tokens,
+            busy_us: busy.0,
+        }
     }
 
- pub fn lane(&self) -> Lane {
- lane(self.endpoint, self.region)
-}
+    pub fn lane(&self) -> Lane {
+        lane(self.endpoint, self.region)
+    }
 }
 
 impl From<&Flow> for common::Flow {

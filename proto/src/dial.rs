@@ -34,7 +34,9 @@ pub async fn dial(address: &str, key: &ClusterKey) -> Result<ClusterClient<Chann
     let tls = key.client_tls().timeout(CONNECT_TIMEOUT);
     let connected = async { endpoint.tls_config(tls)?.connect().await }.await;
     let client = ClusterClient::new(connected.map_err(|error| explain(address, &error))?);
-    Ok(client.max_decoding_message_size(MAX_TO_WORKER_BYTES).max_encoding_message_size(MAX_FRAME_BYTES))
+    Ok(client
+        .max_decoding_message_size(MAX_TO_WORKER_BYTES)
+        .max_encoding_message_size(MAX_FRAME_BYTES))
 }
 
 fn explain(address: &str, error: &(dyn Error + 'static)) -> DialError {

@@ -17,7 +17,7 @@ impl Disk {
         self.state.log = commit.log;
         self.events.extend(commit.events);
         for member in commit.members {
-            match self.state.members.get_mut(member.id as usize) {
+            match self.state.members.get_mut(member.id.index()) {
                 Some(stored) => *stored = member,
                 None => self.state.members.push(member),
             }

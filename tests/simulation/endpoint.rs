@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use common::{Ending, ErrorKind, Failure, Micros, Money, Reply, TokenBound, Usage};
+use common::{
+    Ending, EndpointId, ErrorKind, Failure, Micros, Money, RegionId, Reply, StepId, TokenBound,
+    Usage,
+};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use worker::machine::Ticket;
+use worker::machine::Claimed;
 
 use crate::scenario::{INPUT_PRICE, OUTPUT_PRICE};
 
@@ -13,15 +16,15 @@ pub struct Endpoint {
     pub bill: Money,
     pub requests: u64,
     /// Step, endpoint, region if it has a schedule of its own, index and turn.
-    seen: BTreeSet<(u32, u32, Option<u32>, u64, usize)>,
+    seen: BTreeSet<(StepId, EndpointId, Option<RegionId>, u64, usize)>,
     replicated: bool,
 }
 
-/// What the body of the ticket's turn could be billed for.
-pub fn bound_of(ticket: &Ticket) -> TokenBound {
+/// What the body of the job's turn could be billed for.
+pub fn bound_of(claimed: &Claimed) -> TokenBound {
     TokenBound {
-        input: 100 + ticket.job.index % 7 * 30,
-        output: ticket.current_turn().output_tokens.into(),
+        input: 100 + claimed.job.index % 7 * 30,
+        output: claimed.current_turn().output_tokens.into(),
     }
 }
 
@@ -34,14 +37,14 @@ impl Endpoint {
         Self { bill: Money::ZERO, requests: 0, seen: BTreeSet::new(), replicated }
     }
 
-    pub fn serve(&mut self, ticket: &Ticket, rng: &mut ChaCha8Rng) -> Reply {
-        let (cell, is_load) = (ticket.cell(), ticket.orders().step.is_load());
+    pub fn serve(&mut self, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
+        let (cell, is_load) = (claimed.cell(), claimed.step().is_load());
         let region = (self.replicated || !is_load).then_some(cell.lane.region);
-        let request = (cell.step, cell.lane.endpoint, region, ticket.job.index, ticket.turn);
+        let request = (cell.step, cell.lane.endpoint, region, claimed.job.index, claimed.turn);
         assert!(self.seen.insert(request), "{request:?} was sent twice");
         self.requests += 1;
 
-        let bound = bound_of(ticket);
+        let bound = bound_of(claimed);
         let first = Micros(rng.random_range(5_000..if is_load { 900_000 } else { 60_000 }));
         let failed = |kind| Ending::Failed(Failure { kind, message: String::new() });
         if rng.random_bool(0.03) {

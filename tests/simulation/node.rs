@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use common::plan::Plan;
-use common::{Micros, Reply};
+use common::{EndpointId, Micros, Reply};
 use proto::{Frame, Hello, LEASE, Lease, PROTOCOL};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use worker::machine::{Admission, Machine, Observation, Ticket};
+use worker::machine::{Admission, Claimed, InFlight, Machine, Observation, Resend};
 
 use crate::endpoint::{Endpoint, bound_of, cost_of};
 
@@ -21,11 +21,11 @@ pub struct Ended {
     pub frozen: bool,
 }
 
-struct Session {
-    ticket: Ticket,
+struct Request {
+    flight: InFlight,
+    reply: Reply,
     /// In true time.
-    wakes: Micros,
-    reply: Option<Reply>,
+    ends: Micros,
     frozen: bool,
 }
 
@@ -36,7 +36,9 @@ pub struct Node {
     /// Its clock less true time.
     pub clock_ahead: Micros,
     pub clock_paused: bool,
-    sessions: Vec<Session>,
+    /// Each with when it next asks to be sent, in true time.
+    waiting: Vec<(Claimed, Micros)>,
+    requests: Vec<Request>,
     frames_numbered: u64,
     /// In true time.
     last_lease: Micros,
@@ -51,7 +53,8 @@ impl Node {
             leaving: false,
             clock_ahead,
             clock_paused: false,
-            sessions: Vec::new(),
+            waiting: Vec::new(),
+            requests: Vec::new(),
             frames_numbered,
             last_lease,
         }
@@ -65,7 +68,7 @@ impl Node {
             cores: CORES as u32,
             incarnation: self.incarnation,
             run: self.machine.as_ref().map(|_| run),
-            lease_mark: self.machine.as_ref().map_or(0, Machine::lease_mark),
+            acked_lease: self.machine.as_ref().map_or(0, Machine::acked_lease),
             sent_us: (now + self.clock_ahead).0,
             open_files_limit: u64::MAX,
         }
@@ -82,21 +85,16 @@ impl Node {
             .expect("it prepared first")
             .take_lease(now + self.clock_ahead, lease)
             .unwrap();
-        let waiting = self.sessions.iter_mut().filter(|session| session.reply.is_none());
-        waiting.for_each(|session| session.wakes = now);
+        self.waiting.iter_mut().for_each(|(_, wakes)| *wakes = now);
     }
 
     pub fn freeze(&mut self) {
-        self.sessions.iter_mut().for_each(|session| session.frozen = session.reply.is_some());
+        self.requests.iter_mut().for_each(|request| request.frozen = true);
     }
 
-    pub fn load_in_flight(&self, endpoint: u32) -> usize {
-        let flying = self.sessions.iter().filter(|session| session.reply.is_some());
-        flying
-            .filter(|session| {
-                session.ticket.endpoint == endpoint && session.ticket.orders().step.is_load()
-            })
-            .count()
+    pub fn load_in_flight(&self, endpoint: EndpointId) -> usize {
+        let jobs = self.requests.iter().map(|request| &request.flight.claimed);
+        jobs.filter(|claimed| claimed.endpoint == endpoint && claimed.step().is_load()).count()
     }
 
     /// In true time.
@@ -108,12 +106,15 @@ impl Node {
             .into_iter()
             .chain(linked.then(|| machine.next_frame_at()))
             .map(|time| time - self.clock_ahead);
-        own.chain(self.sessions.iter().map(|session| session.wakes)).min().unwrap_or(Micros::NEVER)
+        own.chain(self.waiting.iter().map(|&(_, wakes)| wakes))
+            .chain(self.requests.iter().map(|request| request.ends))
+            .min()
+            .unwrap_or(Micros::NEVER)
     }
 
     pub fn next_frame(&mut self, now: Micros) -> Option<Frame> {
         let frame = self.machine.as_mut()?.next_frame(now + self.clock_ahead)?;
-        self.frames_numbered = self.frames_numbered.max(frame.number);
+        self.frames_numbered = self.frames_numbered.max(frame.sequence);
         Some(frame)
     }
 
@@ -130,62 +131,55 @@ impl Node {
             self.leaving = false;
             machine.leave(local);
         }
-        for core in 0..CORES {
-            let claimed = std::iter::from_fn(|| machine.claim(core, local));
-            self.sessions.extend(claimed.map(|ticket| Session {
-                ticket,
-                wakes: now,
-                reply: None,
-                frozen: false,
-            }));
-        }
-        for mut session in
-            self.sessions.extract_if(.., |session| session.wakes <= now).collect::<Vec<_>>()
+        for Request { flight, reply, frozen, .. } in
+            self.requests.extract_if(.., |request| request.ends <= now)
         {
-            if let Some(reply) = session.reply.take() {
-                let (frozen, frame) =
-                    (std::mem::take(&mut session.frozen), self.frames_numbered + 1);
-                ended.push(Ended {
-                    incarnation: self.incarnation,
-                    frame,
-                    reply: reply.clone(),
-                    frozen,
-                });
-                if !machine.finish(
-                    local,
-                    &mut session.ticket,
-                    &Observation { reply, frozen, ..Observation::default() },
-                ) {
-                    machine.close(local, session.ticket);
-                    continue;
+            let (incarnation, frame) = (self.incarnation, self.frames_numbered + 1);
+            ended.push(Ended { incarnation, frame, reply: reply.clone(), frozen });
+            let next = machine.finish(
+                local,
+                flight,
+                &Observation { reply, frozen, ..Observation::default() },
+            );
+            self.waiting.extend(next.map(|claimed| (claimed, now)));
+        }
+        for core in 0..CORES {
+            let claims = std::iter::from_fn(|| machine.claim(core, local));
+            self.waiting.extend(claims.map(|claimed| (claimed, now)));
+        }
+        for (claimed, _) in
+            self.waiting.extract_if(.., |(_, wakes)| *wakes <= now).collect::<Vec<_>>()
+        {
+            let bound = bound_of(&claimed);
+            match machine.admit(local, claimed, bound) {
+                Admission::Dropped => {}
+                Admission::Early(claimed, due) => {
+                    self.waiting
+                        .push((claimed, (due - self.clock_ahead).min(now + Micros::SECOND)));
                 }
-            }
-            let bound = bound_of(&session.ticket);
-            session.wakes = match machine.admit(local, &mut session.ticket, bound) {
-                Admission::Never => {
-                    machine.close(local, session.ticket);
-                    continue;
+                Admission::Wait(claimed) => {
+                    self.waiting.push((claimed, now + Micros::from_millis(100)))
                 }
-                Admission::Early(due) => (due - self.clock_ahead).min(now + Micros::SECOND),
-                Admission::Wait => now + Micros::from_millis(100),
-                Admission::Send { .. } => {
+                Admission::Send(mut flight) => {
                     assert!(
                         self.clock_paused || now - self.last_lease < LEASE,
-                        "an orphan went on sending"
+                        "a worker sent without a lease"
                     );
                     // The server billed an attempt whose connection then closed.
                     if rng.random_bool(0.03)
-                        && matches!(
-                            machine.admit_resend(local, &mut session.ticket),
-                            Admission::Send { .. }
-                        )
+                        && machine.admit_resend(local, &mut flight) == Resend::Send
                     {
                         endpoint.bill += cost_of(bound);
                     }
-                    now + session.reply.insert(endpoint.serve(&session.ticket, rng)).end
+                    let reply = endpoint.serve(&flight.claimed, rng);
+                    self.requests.push(Request {
+                        flight,
+                        ends: now + reply.end,
+                        reply,
+                        frozen: false,
+                    });
                 }
-            };
-            self.sessions.push(session);
+            }
         }
     }
 }

@@ -1,9 +1,9 @@
-//! What one seed draws: a plan, a cluster, and the faults that befall it.
+//! What one seed draws: a plan, a cluster, and the faults that are injected.
 
 use common::plan::{
     Arrivals, Distribution, Endpoint, Input, Pacing, Plan, RequestType, Shape, Stage,
 };
-use common::{Micros, Money, Price, Rates, RunSpec, TokenPrice};
+use common::{Micros, Money, Price, Rates, RunId, RunSpec, TokenPrice};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -39,7 +39,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Mishap {
+pub struct Injection {
     pub at: Micros,
     pub lasts: Micros,
     pub worker: usize,
@@ -51,7 +51,7 @@ pub struct Scenario {
     /// Each worker's region.
     pub workers: Vec<&'static str>,
     /// Latest first.
-    pub mishaps: Vec<Mishap>,
+    pub injections: Vec<Injection>,
     pub rng: ChaCha8Rng,
 }
 
@@ -148,31 +148,31 @@ impl Scenario {
             .map(|_| *["eu", "eu", "us"].choose(&mut rng).unwrap())
             .collect();
         let gentle = rng.random_bool(0.2);
-        let mut mishaps: Vec<_> = (0..rng.random_range(0..7))
-            .map(|_| Mishap {
+        let mut injections: Vec<_> = (0..rng.random_range(0..7))
+            .map(|_| Injection {
                 at: Micros(rng.random_range(0..16_000_000)),
                 lasts: Micros(rng.random_range(10_000..9_000_000)),
                 worker: rng.random_range(0..workers.len()),
                 fault: draw_fault(&mut rng, gentle),
             })
             .collect();
-        mishaps.sort_by_key(|mishap| std::cmp::Reverse(mishap.at));
+        injections.sort_by_key(|injection| std::cmp::Reverse(injection.at));
         let expected_workers = vec![(None, workers.len() as u32)];
         let spec = RunSpec {
-            id: seed,
+            id: RunId(seed),
             plan,
             expected_workers,
             listen: Some(String::new()),
             ..RunSpec::default()
         };
-        Self { spec, workers, mishaps, rng }
+        Self { spec, workers, injections, rng }
     }
 
     /// Whether workers only ever come and go in good order.
     pub fn is_gentle(&self) -> bool {
-        self.mishaps
+        self.injections
             .iter()
-            .all(|mishap| matches!(mishap.fault, Fault::AddWorker | Fault::TerminateWorker))
+            .all(|injection| matches!(injection.fault, Fault::AddWorker | Fault::TerminateWorker))
     }
 
     pub fn outline(&self) -> Vec<String> {
@@ -183,7 +183,7 @@ impl Scenario {
             plan.endpoints.len(),
             plan.max_spend
         );
-        let mishaps = self.mishaps.iter().rev().map(|mishap| format!("{mishap:?}"));
-        [format!("{:?}", plan.load), cluster].into_iter().chain(mishaps).collect()
+        let injections = self.injections.iter().rev().map(|injection| format!("{injection:?}"));
+        [format!("{:?}", plan.load), cluster].into_iter().chain(injections).collect()
     }
 }

@@ -1,7 +1,6 @@
 //! One core: its own runtime, its own connections, and a task for each job that it claims.
 
 use std::cell::{Cell, OnceCell};
-use std::error::Error;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -12,7 +11,8 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinSet, spawn_local};
 
 use crate::alarm::{Alarms, Timer};
-use crate::health::Pulse;
+use crate::core::Core;
+use crate::health::Heartbeat;
 use crate::session;
 use crate::shared::Shared;
 
@@ -28,19 +28,16 @@ const MAX_ROUND: Micros = Micros(600);
 /// How long a nap may hold up a send that is due.
 const SEND_SLACK: Micros = Micros(200);
 
-pub struct Core {
-    pub index: usize,
-    pub shared: Arc<Shared>,
-    pub client: Client,
-    pub pulse: Pulse,
-    pub alarms: Alarms,
-    /// The requests in flight.
-    pub streams: Cell<u32>,
-    last_nap_end: Cell<Micros>,
+#[derive(Debug, thiserror::Error)]
+pub enum CoreError {
+    #[error("a core could not start: {0}")]
+    Runtime(#[from] std::io::Error),
+    #[error(transparent)]
+    Client(#[from] client::SetupError),
 }
 
 /// Answers once the core is ready to send.
-pub fn start_core(shared: Arc<Shared>, index: usize) -> oneshot::Receiver<Result<(), String>> {
+pub fn start_core(shared: Arc<Shared>, index: usize) -> oneshot::Receiver<Result<(), CoreError>> {
     let (ready, answer) = oneshot::channel();
     // If the thread cannot start, `ready` is dropped and the caller sees that.
     let _ = std::thread::Builder::new().name(format!("core-{index}")).spawn(move || {
@@ -49,16 +46,13 @@ pub fn start_core(shared: Arc<Shared>, index: usize) -> oneshot::Receiver<Result
                 let _ = ready.send(Ok(()));
                 runtime.block_on(serve(core, timer));
             }
-            Err(error) => _ = ready.send(Err(error.to_string())),
+            Err(error) => _ = ready.send(Err(error)),
         }
     });
     answer
 }
 
-fn set_up(
-    shared: Arc<Shared>,
-    index: usize,
-) -> Result<(LocalRuntime, Rc<Core>, Timer), Box<dyn Error>> {
+fn set_up(shared: Arc<Shared>, index: usize) -> Result<(LocalRuntime, Rc<Core>, Timer), CoreError> {
     let runtime = Builder::new_current_thread()
         .enable_all()
         .on_thread_park(|| {
@@ -67,12 +61,12 @@ fn set_up(
         .build_local(LocalOptions::default())?;
     let timer = runtime.block_on(async { Timer::new() })?;
     let client = Client::new(shared.plan.clone(), &shared.region, &shared.secrets.borrow())?;
-    let (pulse, alarms) = (Pulse::new(shared.clock), Alarms::new(shared.clock));
+    let (heartbeat, alarms) = (Heartbeat::new(shared.clock), Alarms::new(shared.clock));
     let core = Rc::new(Core {
         index,
         shared,
         client,
-        pulse,
+        heartbeat,
         alarms,
         streams: Cell::new(0),
         last_nap_end: Cell::default(),
@@ -81,9 +75,9 @@ fn set_up(
     Ok((runtime, core, timer))
 }
 
-/// A wake-up costs more than the event that it brings, so a busy core lets a few events gather.
-/// They are stamped up to one round of work and nap late. So the round grows only with the load,
-/// and a core whose work fills it does not nap.
+/// Waking up costs more than handling one event, so a busy core sleeps briefly and handles several.
+/// That delays their timestamps by up to one round of work and sleep. The round is therefore short
+/// under a light load, and a core that is busy for all of it does not sleep.
 fn nap(core: &Rc<Core>) {
     let (streams, clock) = (core.streams.get(), core.shared.clock);
     if streams >= STREAMS_WORTH_BATCHING {
@@ -109,7 +103,7 @@ async fn serve(core: Rc<Core>, timer: Timer) {
         Ok(error) = ringing => panic!("a core's timer failed: {error}"),
         () = follow_secrets => {}
         () = pace(&core) => {}
-        () = core.pulse.watch(&core.shared) => {}
+        () = core.heartbeat.watch(&core.shared) => {}
     }
 }
 
@@ -124,9 +118,9 @@ async fn pace(core: &Rc<Core>) {
         // A timer wakes up to a millisecond late, so this takes everything that is due.
         let claims =
             std::iter::from_fn(|| shared.act(|machine| machine.claim(core.index, clock.now())));
-        for (count, ticket) in (1..).zip(claims) {
-            let closed_loop = ticket.job.due_us.is_none();
-            sessions.spawn_local(session::serve(core.clone(), ticket));
+        for (count, claimed) in (1..).zip(claims) {
+            let closed_loop = claimed.is_closed_loop();
+            sessions.spawn_local(session::serve(core.clone(), claimed));
             if closed_loop || count % CLAIMS_AT_ONCE == 0 {
                 // Lets these go out, and replies come in, before any more clocks are started.
                 tokio::task::yield_now().await;

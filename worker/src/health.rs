@@ -12,13 +12,13 @@ use crate::shared::{Clock, Shared};
 
 const BEAT: Micros = Micros::from_millis(100);
 const BEATS_PER_REPORT: u32 = 5;
-/// A core that misses its beat by this much was not running, and neither were its stopwatches.
+/// A core that misses its beat by this much was not running, so the times that it measured are wrong.
 const STANDSTILL: Micros = Micros::SECOND;
 /// A megabyte of the kernel's memory.
 const MAX_FILES_MADE_ROOM_FOR: u64 = 1 << 17;
 
-/// One core's heartbeat.
-pub struct Pulse {
+/// A timer that shows how late one core runs.
+pub struct Heartbeat {
     clock: Clock,
     last_beat: Cell<Micros>,
     last_standstill_end: Cell<Micros>,
@@ -29,7 +29,7 @@ fn thread_cpu() -> Micros {
         .map_or(Micros::ZERO, |time| Duration::from(time).into())
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn new(clock: Clock) -> Self {
         Self {
             clock,
@@ -57,7 +57,7 @@ impl Pulse {
             let elapsed = self.clock.now() - started;
             health.cpu = thread_cpu() - cpu_before;
             let busy = health.cpu.as_secs_f64() / elapsed.as_secs_f64();
-            // Each core speaks for its part of the worker's time.
+            // Each core reports its share of the worker's time.
             health.watched = Micros(elapsed.0 / cores);
             health.saturated = if busy > 0.9 { health.watched } else { Micros::ZERO };
             health.peak_cores = busy * cores as f64;

@@ -7,13 +7,15 @@ use proto::{DialError, FromWorker, Hello, PROTOCOL, from_worker, to_worker};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use crate::run::Run;
+use crate::error::Error;
+use crate::health;
+use crate::run::{Run, SetupError};
+use crate::settings::Settings;
 use crate::shared::Clock;
-use crate::{Error, Settings, health};
 
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 /// How long a worker that is leaving, and has drained, waits for a coordinator to take its results.
-const LEAVING_PATIENCE: Micros = Micros::from_secs(20);
+const MAX_WAIT_TO_DELIVER: Micros = Micros::from_secs(20);
 const SOCKETS_CHECKED_EVERY: Micros = Micros::from_secs(5);
 
 pub struct Link {
@@ -32,23 +34,23 @@ impl Link {
     }
 
     pub async fn serve(mut self) -> Result<(), Error> {
-        let mut last_trouble = String::new();
+        let mut last_problem = String::new();
         let mut last_busy = self.clock.now();
         loop {
-            let trouble = match proto::dial(&self.settings.join, &self.settings.key).await {
-                Ok(client) => self.converse(client).await?,
+            let problem = match proto::dial(&self.settings.join, &self.settings.key).await {
+                Ok(client) => self.exchange_messages(client).await?,
                 Err(error @ DialError::Unreachable { .. }) => Some(error.to_string()),
                 Err(error) => return Err(error.into()),
             };
-            if let Some(trouble) = trouble.filter(|trouble| *trouble != last_trouble) {
-                tracing::info!("{trouble}; trying again");
-                last_trouble = trouble;
+            if let Some(problem) = problem.filter(|problem| *problem != last_problem) {
+                tracing::info!("{problem}; trying again");
+                last_problem = problem;
             }
-            let leaving = self.heed_leave();
+            let leaving = self.check_leave();
             match &self.run {
                 None if leaving => return Ok(()),
                 Some(run) if leaving && run.shared.machine().is_idle() => {
-                    if self.clock.now() - last_busy > LEAVING_PATIENCE {
+                    if self.clock.now() - last_busy > MAX_WAIT_TO_DELIVER {
                         return Err(Error::Undelivered);
                     }
                 }
@@ -58,7 +60,7 @@ impl Link {
         }
     }
 
-    fn heed_leave(&mut self) -> bool {
+    fn check_leave(&mut self) -> bool {
         let leaving = *self.leave.borrow_and_update();
         if let Some(run) = self.run.as_ref().filter(|_| leaving) {
             run.shared.machine().leave(self.clock.now());
@@ -77,15 +79,15 @@ impl Link {
             region: self.settings.region.clone(),
             cores: self.settings.cores.get() as u32,
             incarnation: self.incarnation,
-            run: self.run.as_ref().map(|run| run.id),
-            lease_mark: self.run.as_ref().map_or(0, |run| run.shared.machine().lease_mark()),
+            run: self.run.as_ref().map(|run| run.id.0),
+            acked_lease: self.run.as_ref().map_or(0, |run| run.shared.machine().acked_lease()),
             sent_us: self.clock.now().0,
             open_files_limit: self.open_files_limit,
         }
     }
 
     /// Talks until the stream ends. Gives what broke it, if anything did.
-    async fn converse(
+    async fn exchange_messages(
         &mut self,
         mut client: proto::cluster_client::ClusterClient<tonic::transport::Channel>,
     ) -> Result<Option<String>, Error> {
@@ -127,7 +129,7 @@ impl Link {
                 Some(()) = frame_wanted => continue,
                 () = tokio::time::sleep_until(self.clock.deadline(next_frame_at)) => continue,
                 Ok(()) = self.leave.changed() => {
-                    if self.heed_leave() && self.run.is_none() {
+                    if self.check_leave() && self.run.is_none() {
                         return Ok(None);
                     }
                     continue;
@@ -137,32 +139,32 @@ impl Link {
                 Err(status) => return broken(status),
                 Ok(None) => return Ok(Some("the coordinator closed the link".into())),
                 Ok(Some(to_worker::Message::Refused(cause))) => return Err(Error::Refused(cause)),
-                Ok(Some(to_worker::Message::Farewell(farewell))) => {
+                Ok(Some(to_worker::Message::Goodbye(goodbye))) => {
                     if let Some(run) = self.run.take() {
-                        tracing::info!("done with run {:016x}", run.id);
+                        tracing::info!("done with run {}", run.id);
                     }
-                    return Ok(farewell.reason);
+                    return Ok(goodbye.reason);
                 }
                 Ok(Some(message)) => {
-                    if let Err(cause) = self.obey(message).await {
-                        send(from_worker::Message::Unable(cause));
+                    if let Err(cause) = self.handle(message).await {
+                        send(from_worker::Message::SetupError(cause.to_string()));
                     }
                 }
             }
         }
     }
 
-    async fn obey(&mut self, message: to_worker::Message) -> Result<(), String> {
+    async fn handle(&mut self, message: to_worker::Message) -> Result<(), SetupError> {
         match (message, &self.run) {
             (to_worker::Message::Prepare(prepare), None) => {
-                tracing::info!("joined run {:016x}", prepare.run);
+                tracing::info!("joined run {}", common::RunId(prepare.run));
                 self.run = Some(Run::prepare(prepare, &self.settings, self.clock).await?);
-                self.heed_leave();
+                self.check_leave();
             }
             (to_worker::Message::Secrets(secrets), Some(run)) => run.set_secrets(secrets),
             (to_worker::Message::Lease(lease), Some(run)) => {
                 let now = self.clock.now();
-                run.shared.machine().take_lease(now, lease).map_err(|error| error.to_string())?;
+                run.shared.machine().take_lease(now, lease)?;
                 run.shared.wake_cores();
             }
             _ => {}

@@ -2,20 +2,36 @@
 
 use std::sync::{Arc, Mutex};
 
-use common::Secrets;
 use common::plan::Plan;
+use common::{RunId, Secrets};
 use prompts::Writer;
 use proto::Prepare;
 use tokio::sync::{Notify, watch};
 
 use crate::checks::AnswerChecks;
+use crate::engine::{self, CoreError};
 use crate::machine::Machine;
+use crate::settings::Settings;
 use crate::shared::{Clock, Shared};
-use crate::{Settings, engine};
+
+/// Why this worker cannot take part. The coordinator shows it to its user.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Regex(#[from] regex::Error),
+    #[error("cannot load the run's tokenizer: {0}")]
+    Tokenizer(#[from] prompts::TokenizerError),
+    #[error(transparent)]
+    Core(#[from] CoreError),
+    #[error("a core's thread could not start")]
+    NoThread,
+}
 
 /// Dropping it stops the cores, and whatever they have in flight.
 pub struct Run {
-    pub id: u64,
+    pub id: RunId,
     pub shared: Arc<Shared>,
     secrets: watch::Sender<Secrets>,
 }
@@ -25,18 +41,15 @@ fn secrets_from(message: proto::Secrets) -> Secrets {
 }
 
 impl Run {
-    /// The error is a sentence for the coordinator's user.
     pub async fn prepare(
         prepare: Prepare,
         settings: &Settings,
         clock: Clock,
-    ) -> Result<Self, String> {
-        let plan: Arc<Plan> =
-            serde_json::from_str(&prepare.plan_json).map_err(|error| error.to_string())?;
+    ) -> Result<Self, SetupError> {
+        let plan: Arc<Plan> = serde_json::from_str(&prepare.plan_json)?;
         let checks = plan.requests.iter().map(|request| AnswerChecks::new(&request.checks));
-        let checks = checks.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        let writer = Writer::new(plan.clone(), prepare.run, &prepare.tokenizer)
-            .map_err(|error| error.to_string())?;
+        let checks = checks.collect::<Result<_, _>>()?;
+        let writer = Writer::new(plan.clone(), RunId(prepare.run), &prepare.tokenizer)?;
         let secrets = watch::Sender::new(secrets_from(prepare.secrets.unwrap_or_default()));
         let cores = settings.cores.get();
         let shared = Arc::new(Shared {
@@ -48,15 +61,15 @@ impl Run {
             checks,
             secrets: secrets.subscribe(),
             work_arrived: (0..cores).map(|_| Notify::new()).collect(),
-            gate_moved: Notify::new(),
+            may_admit: Notify::new(),
             frame_wanted: Notify::new(),
         });
         let starting: Vec<_> =
             (0..cores).map(|core| engine::start_core(shared.clone(), core)).collect();
         for core in starting {
-            core.await.map_err(|_| "a core could not start".to_owned())??;
+            core.await.map_err(|_| SetupError::NoThread)??;
         }
-        Ok(Self { id: prepare.run, shared, secrets })
+        Ok(Self { id: RunId(prepare.run), shared, secrets })
     }
 
     pub fn set_secrets(&self, message: proto::Secrets) {

@@ -1,5 +1,6 @@
 //! The one send loop: a job's turns, each from its prompt to its recorded result.
 
+use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -8,131 +9,153 @@ use common::{Message, Micros, Prompt, Purpose, Reply, Role, TokenBound, Usage};
 use prompts::PromptId;
 use proto::turn::Input;
 
-use crate::engine::Core;
-use crate::machine::{Admission, Observation, Ticket, credible_usage, succeeded};
+use crate::core::Core;
+use crate::machine::{
+    Admission, Claimed, InFlight, Machine, Observation, Resend, credible_usage, succeeded,
+};
 
 /// A waiting request looks again this often, to learn that it has become too late.
 const LOOK_AGAIN: Micros = Micros::from_millis(100);
 /// The end of a wait for a due time is left to the core's exact alarm.
 const LAST_STRETCH: Micros = Micros::from_millis(5);
 
-/// Closes its ticket however the task ends, so that an aborted request is still accounted for.
-struct Session {
+/// Gives a job back to the machine if its task is aborted, so that it is still accounted for.
+struct Guard<T> {
     core: Rc<Core>,
-    ticket: Option<Ticket>,
+    job: Option<T>,
+    give_back: fn(&mut Machine, Micros, T),
 }
 
-impl Drop for Session {
+fn guard_claimed(core: &Rc<Core>, claimed: Claimed) -> Guard<Claimed> {
+    Guard { core: core.clone(), job: Some(claimed), give_back: Machine::abandon }
+}
+
+impl<T> Guard<T> {
+    fn release(mut self) -> T {
+        self.job.take().expect("a guard holds its job until it is released")
+    }
+}
+
+impl<T> Deref for Guard<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        self.job.as_ref().expect("a guard holds its job until it is released")
+    }
+}
+
+impl<T> DerefMut for Guard<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.job.as_mut().expect("a guard holds its job until it is released")
+    }
+}
+
+impl<T> Drop for Guard<T> {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
+        if let Some(job) = self.job.take() {
             let shared = &self.core.shared;
-            shared.act(|machine| machine.close(shared.clock.now(), ticket));
+            shared.act(|machine| (self.give_back)(machine, shared.clock.now(), job));
         }
     }
 }
 
-pub fn serve(core: Rc<Core>, ticket: Ticket) -> impl Future<Output = ()> {
-    // Made out here, so that a task aborted before its first poll closes the ticket too.
-    let mut session = Session { core: core.clone(), ticket: Some(ticket) };
+pub fn serve(core: Rc<Core>, claimed: Claimed) -> impl Future<Output = ()> {
+    let is_closed_loop = claimed.is_closed_loop();
+    // Guarded out here, so that a task aborted before its first poll gives the job back too.
+    let mut next = Some(guard_claimed(&core, claimed));
     async move {
-        let shared = &core.shared;
-        while let Some(ticket) = &mut session.ticket {
-            let mut history = Vec::new();
-            while send_turn(&core, ticket, &mut history).await {}
-            let closed_loop = ticket.job.due_us.is_none();
-            // A user carries straight on in this task, with no hand-over to the pacer.
-            session.ticket = shared.act(|machine| {
-                let now = shared.clock.now();
-                machine.close(now, session.ticket.take()?);
-                closed_loop.then(|| machine.claim(core.index, now))?
-            });
-            if closed_loop && session.ticket.is_none() {
-                shared.work_arrived[core.index].notify_one();
+        let (shared, mut history) = (&core.shared, Vec::new());
+        while let Some(claimed) = next {
+            next = send_turn(&core, claimed, &mut history).await;
+            if next.is_none() && is_closed_loop {
+                // The user claims its next job in this task, which saves waking the pacer.
+                let claimed = shared.act(|machine| machine.claim(core.index, shared.clock.now()));
+                next = claimed.map(|claimed| guard_claimed(&core, claimed));
             }
         }
+        if is_closed_loop {
+            shared.work_arrived[core.index].notify_one();
+        }
     }
 }
 
-/// Gives whether another turn follows.
-async fn send_turn(core: &Core, ticket: &mut Ticket, history: &mut Vec<Message>) -> bool {
+/// Gives the job back if another turn follows, and leaves the conversation so far in `history`.
+async fn send_turn(
+    core: &Rc<Core>,
+    claimed: Guard<Claimed>,
+    history: &mut Vec<Message>,
+) -> Option<Guard<Claimed>> {
     let shared = &core.shared;
-    let (endpoint, request_type) = (ticket.endpoint as usize, ticket.job.request_type as usize);
-    let (turn, calibration) = (ticket.current_turn(), ticket.calibration());
-    let step = &ticket.orders().step;
+    let (endpoint, request_type) = (claimed.endpoint, claimed.job.request_type_id());
+    let (turn, calibration) = (claimed.current_turn(), claimed.calibration());
+    let step = claimed.step();
     let id = PromptId {
         step: step.id,
         lane: calibration.lane,
-        index: ticket.job.index,
-        turn: ticket.turn as u32,
+        index: claimed.job.index,
+        turn: claimed.turn as u32,
     };
-    let prompt = shared.writer.write(
-        id,
-        request_type,
-        turn,
-        calibration.tokens_per_word.unwrap_or(1.0),
-        std::mem::take(history),
-    );
-    let (output_tokens, limit_field) = (turn.output_tokens, calibration.limit_field);
+    let tokens_per_word = calibration.tokens_per_word.unwrap_or(1.0);
+    let prompt =
+        shared.writer.write(id, request_type, turn, tokens_per_word, std::mem::take(history));
     let prepared = core.client.prepare(Ask {
-        endpoint,
-        request_type,
+        endpoint: endpoint.index(),
+        request_type: request_type.index(),
         prompt: &prompt,
-        output_tokens,
-        limit_field,
+        output_tokens: turn.output_tokens,
+        limit_field: calibration.limit_field,
     });
 
     let mut bound = prepared.bound();
-    if let (Some(Input::Synthetic(synthetic)), 0) = (&turn.input, ticket.turn)
+    if let (Some(Input::Synthetic(synthetic)), 0) = (&turn.input, claimed.turn)
         && shared.plan.requests[request_type].is_framed_like(&shared.plan.requests[0])
     {
         bound.input = calibration.most_tokens_like_the_probe(bound.input, synthetic.tokens);
     }
 
     let prompt_tokens = match &turn.input {
-        Some(Input::Synthetic(synthetic)) if ticket.turn == 0 => synthetic.tokens.into(),
+        Some(Input::Synthetic(synthetic)) if claimed.turn == 0 => synthetic.tokens.into(),
         _ => texts(&prompt).map(|text| text.split_ascii_whitespace().count() as u64).sum(),
     };
     let mut observation = Observation { prompt_tokens, ..Observation::default() };
     if matches!(step.purpose, Purpose::Probe { .. }) {
-        observation.round_trip = Box::pin(core.client.round_trip(endpoint)).await;
+        observation.round_trip = Box::pin(core.client.round_trip(endpoint.index())).await;
     }
-    let (checks, telemetry) = (&shared.checks[request_type], &shared.plan.telemetry);
-    let has_next_turn = ticket.turn + 1 < ticket.job.turns.len();
+    let (checks, telemetry) = (&shared.checks[request_type.index()], &shared.plan.telemetry);
+    let has_next_turn = claimed.turn + 1 < claimed.job.turns.len();
     let traces_content = telemetry.tracing && telemetry.content;
     let keep_text =
         has_next_turn || checks.is_some() || traces_content || shared.plan.tokenizer.is_some();
     let prompt = keep_text.then_some(prompt);
     observation.trace = telemetry.tracing.then(rand::random);
 
-    let Some((started, reply)) =
-        exchange(core, ticket, &prepared, bound, observation.trace, keep_text).await
-    else {
-        return false;
-    };
-    observation.frozen = core.pulse.stood_still_since(started);
+    let (started, mut flight) = admit(core, claimed, bound).await?;
+    let reply = exchange(core, &mut flight, &prepared, started, observation.trace, keep_text).await;
+    observation.frozen = core.heartbeat.stood_still_since(shared.clock.at(started));
     if let Some(prompt) = &prompt {
-        let expected = ticket.current_turn().expected.as_deref();
+        let expected = flight.claimed.current_turn().expected.as_deref();
         observation.check_failed =
             checks.as_ref().is_some_and(|checks| !checks.pass(&reply.answer, expected));
         observation.prompt_text =
             traces_content.then(|| texts(prompt).collect::<Vec<_>>().join("\n"));
         if succeeded(&reply) && credible_usage(&reply).is_none() {
             observation.tokenized =
-                tokenize(core, ticket, prompt, &reply, observation.prompt_tokens);
+                tokenize(core, &flight.claimed, prompt, &reply, observation.prompt_tokens);
         }
     }
     observation.reply = reply;
-    let (goes_on, others_starve) = shared.act(|machine| {
-        (machine.finish(shared.clock.now(), ticket, &observation), machine.is_starved())
+    let flight = flight.release();
+    let (next, others_are_blocked) = shared.act(|machine| {
+        (machine.finish(shared.clock.now(), flight, &observation), machine.is_blocked())
     });
-    if others_starve {
-        shared.gate_moved.notify_waiters();
+    if others_are_blocked {
+        shared.may_admit.notify_waiters();
     }
-    if let (true, Some(Prompt::Messages(messages))) = (goes_on, prompt) {
+    let next = guard_claimed(core, next?);
+    if let Some(Prompt::Messages(messages)) = prompt {
         *history = messages;
         history.push(Message::new(Role::Assistant, observation.reply.answer));
     }
-    goes_on
+    Some(next)
 }
 
 fn texts(prompt: &Prompt) -> impl Iterator<Item = &str> {
@@ -145,7 +168,7 @@ fn texts(prompt: &Prompt) -> impl Iterator<Item = &str> {
 
 fn tokenize(
     core: &Core,
-    ticket: &Ticket,
+    claimed: &Claimed,
     prompt: &Prompt,
     reply: &Reply,
     rough_input: u64,
@@ -153,7 +176,7 @@ fn tokenize(
     let count = |text: &str| core.shared.writer.count(text);
     // A synthetic prompt was built to its exact length.
     let is_exact =
-        ticket.turn == 0 && matches!(ticket.current_turn().input, Some(Input::Synthetic(_)));
+        claimed.turn == 0 && matches!(claimed.current_turn().input, Some(Input::Synthetic(_)));
     let input =
         if is_exact { rough_input } else { texts(prompt).map(count).sum::<Option<u64>>()? };
     Some(Usage {
@@ -163,63 +186,85 @@ fn tokenize(
     })
 }
 
-/// Sends the turn once it is admitted, and once more if it met a closed connection.
-async fn exchange(
-    core: &Core,
-    ticket: &mut Ticket,
-    prepared: &Prepared,
+/// Waits until the turn may be sent, and gives that instant. `None` if it never may.
+async fn admit(
+    core: &Rc<Core>,
+    mut claimed: Guard<Claimed>,
     bound: TokenBound,
-    trace: Option<[u8; 24]>,
-    keep_text: bool,
-) -> Option<(Micros, Reply)> {
+) -> Option<(Instant, Guard<InFlight>)> {
     let (shared, clock) = (&core.shared, core.shared.clock);
-    let request = &shared.plan.requests[ticket.job.request_type as usize];
-    let cancel =
-        request.cancel.filter(|_| ticket.current_turn().cancels).map(|cancel| cancel.after);
-    let mut first_attempt: Option<(Instant, Box<Reply>)> = None;
     loop {
-        let gate_moved = shared.gate_moved.notified();
+        let may_admit = shared.may_admit.notified();
+        let asking = claimed.release();
         // The clock is read under the lock, so that waiting for it is never part of a latency.
         let (now, admission) = shared.act(|machine| {
             let now = Instant::now();
-            match first_attempt {
-                None => (now, machine.admit(clock.at(now), ticket, bound)),
-                Some(_) => (now, machine.admit_resend(clock.at(now), ticket)),
-            }
+            (now, machine.admit(clock.at(now), asking, bound))
         });
-        let look_again = match admission {
-            Admission::Never => {
-                return first_attempt.map(|(started, reply)| (clock.at(started), *reply));
+        let (waiting, due) = match admission {
+            Admission::Send(flight) => {
+                return Some((
+                    now,
+                    Guard { core: core.clone(), job: Some(flight), give_back: Machine::cancel },
+                ));
             }
-            Admission::Early(due) if due - clock.at(now) <= LAST_STRETCH => {
-                core.alarms.until(due).await;
-                continue;
-            }
-            Admission::Early(due) => due - LAST_STRETCH,
-            Admission::Wait => clock.at(now) + LOOK_AGAIN,
-            Admission::Send { max_text_events, sampled } => {
-                let traceparent = trace.map(|ids| traceparent(ids, sampled));
-                let started = first_attempt.as_ref().map_or(now, |(started, _)| *started);
-                let fresh_connection = first_attempt.is_some();
-                let options = SendOptions {
-                    started,
-                    traceparent,
-                    keep_text,
-                    cancel,
-                    max_text_events,
-                    fresh_connection,
-                };
-                core.streams.update(|streams| streams + 1);
-                let reply = core.client.send(prepared, options).await;
-                core.streams.update(|streams| streams - 1);
-                if !reply.stale_connection || fresh_connection {
-                    return Some((clock.at(started), reply));
-                }
-                first_attempt = Some((started, Box::new(reply)));
-                continue;
-            }
+            Admission::Dropped => return None,
+            Admission::Early(waiting, due) => (waiting, Some(due)),
+            Admission::Wait(waiting) => (waiting, None),
         };
-        let _ = tokio::time::timeout_at(clock.deadline(look_again), gate_moved).await;
+        claimed = guard_claimed(core, waiting);
+        match due {
+            Some(due) if due - clock.at(now) <= LAST_STRETCH => core.alarms.until(due).await,
+            _ => {
+                let look_again = due.map_or(clock.at(now) + LOOK_AGAIN, |due| due - LAST_STRETCH);
+                let _ = tokio::time::timeout_at(clock.deadline(look_again), may_admit).await;
+            }
+        }
+    }
+}
+
+/// Sends the turn, and once more if it met a closed connection.
+async fn exchange(
+    core: &Core,
+    flight: &mut InFlight,
+    prepared: &Prepared,
+    started: Instant,
+    trace: Option<[u8; 24]>,
+    keep_text: bool,
+) -> Reply {
+    let request = &core.shared.plan.requests[flight.claimed.job.request_type_id()];
+    let cancel = request.cancel.filter(|_| flight.claimed.current_turn().cancels);
+    let mut fresh_connection = false;
+    loop {
+        let options = SendOptions {
+            started,
+            traceparent: trace.map(|ids| traceparent(ids, flight.sampled)),
+            keep_text,
+            cancel: cancel.map(|cancel| cancel.after),
+            max_text_events: flight.max_text_events,
+            fresh_connection,
+        };
+        core.streams.update(|streams| streams + 1);
+        let reply = core.client.send(prepared, options).await;
+        core.streams.update(|streams| streams - 1);
+        if !reply.stale_connection
+            || fresh_connection
+            || !Box::pin(admit_resend(core, flight)).await
+        {
+            return reply;
+        }
+        fresh_connection = true;
+    }
+}
+
+async fn admit_resend(core: &Core, flight: &mut InFlight) -> bool {
+    let (shared, clock) = (&core.shared, core.shared.clock);
+    loop {
+        let may_admit = shared.may_admit.notified();
+        match shared.act(|machine| machine.admit_resend(clock.now(), flight)) {
+            Resend::Wait => _ = tokio::time::timeout(LOOK_AGAIN.into(), may_admit).await,
+            answer => return answer == Resend::Send,
+        }
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Shared {
     /// For each core: there may be something to claim.
     pub work_arrived: Vec<Notify>,
     /// A request that was told to wait may now be admitted.
-    pub gate_moved: Notify,
+    pub may_admit: Notify,
     pub frame_wanted: Notify,
 }
 
@@ -71,6 +71,6 @@ impl Shared {
 
     pub fn wake_cores(&self) {
         self.work_arrived.iter().for_each(Notify::notify_one);
-        self.gate_moved.notify_waiters();
+        self.may_admit.notify_waiters();
     }
 }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::{api::*, endpoint::*, load::*, request::*, slo::*};
-use crate::{Credential, EndpointId, Lane, RegionId, RequestTypeId, Micros, Money, Price, Share};
+use crate::{Credential, EndpointId, Lane, Micros, Money, Price, RegionId, RequestTypeId, Share};
 
 /// The longest prompt or output limit that a profile or a file may ask for.
 pub const MAX_TOKENS: u64 = 10_000_000;
@@ -52,7 +52,12 @@ impl Plan {
     }
 
     /// The price of one type of request, sent from `region`.
-    pub fn price(&self, endpoint: EndpointId, region: &str, request_type: RequestTypeId) -> Option<&Price> {
+    pub fn price(
+        &self,
+        endpoint: EndpointId,
+        region: &str,
+        request_type: RequestTypeId,
+    ) -> Option<&Price> {
         let of_endpoint = self.endpoints[endpoint].target(region).price.as_ref();
         self.requests[request_type].price.as_ref().or(of_endpoint)
     }
@@ -94,7 +99,8 @@ impl Plan {
             (&request.model, &request.credentials, &request.headers)
         };
         (0..self.requests.len())
-            .filter(move |&place| (0..place).all(|earlier| route(earlier) != route(place))).map(RequestTypeId::from_index)
+            .filter(move |&place| (0..place).all(|earlier| route(earlier) != route(place)))
+            .map(RequestTypeId::from_index)
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {

@@ -45,14 +45,17 @@ impl Escrow {
     ) -> Option<Shortfall> {
         let Ledger { log, cells, .. } = ledger;
         let cost = |time| plan.cost_of_time(&log.regions, time);
-        log.time_cost += cost(log.steps.last()?.clock.unpaused(Span { from: last_tick, until: now }));
+        log.time_cost +=
+            cost(log.steps.last()?.clock.unpaused(Span { from: last_tick, until: now }));
         let cap = log.cap?;
 
         let mut for_draining = Money::ZERO;
         if cost(Micros::SECOND) > Money::ZERO {
-            let replies = cells.values().filter_map(|totals| totals.tally.latencies[Metric::E2e].exact());
+            let replies =
+                cells.values().filter_map(|totals| totals.tally.latencies[Metric::E2e].exact());
             let longest = replies.map(|exact| exact.max).max().unwrap_or_default();
-            for_draining = cost(LEASE + longest.times(2).max(HORIZON).min(plan.load.timeouts.total));
+            for_draining =
+                cost(LEASE + longest.times(2).max(HORIZON).min(plan.load.timeouts.total));
         }
         let used = committed(members) + log.time_cost;
         let out_of_time = for_draining > Money::ZERO && used + for_draining > cap;
@@ -71,9 +74,13 @@ impl Escrow {
     /// Shares out what is left of `for_tokens`. Gives false once the load can no longer be funded.
     fn grant(&mut self, now: Micros, for_tokens: Money, members: &mut Members) -> bool {
         let mut ungranted = for_tokens - committed(members);
-        let mut funded: Vec<_> =
-            members.iter_mut().filter(|member| member.is_present() && member.link.is_some()).collect();
-        let total = |amount: &dyn Fn(&Member) -> Money| funded.iter().map(|member| amount(member)).sum::<Money>();
+        let mut funded: Vec<_> = members
+            .iter_mut()
+            .filter(|member| member.is_present() && member.link.is_some())
+            .collect();
+        let total = |amount: &dyn Fn(&Member) -> Money| {
+            funded.iter().map(|member| amount(member)).sum::<Money>()
+        };
         let blocked = |member: &Member| Money(member.budget.blocked);
         let queued = |member: &Member| Money(member.budget.wanted) - blocked(member);
         let unreserved = ungranted + total(&balance);
@@ -91,7 +98,11 @@ impl Escrow {
         funded.iter_mut().for_each(|member| top_up(member, blocked(member)));
         let any_blocked = funded.iter().any(|member| balance(member) < blocked(member));
         for member in &mut funded {
-            let share = if any_blocked { Money::ZERO } else { for_queued.scaled(queued(member).0, all_queued.0) };
+            let share = if any_blocked {
+                Money::ZERO
+            } else {
+                for_queued.scaled(queued(member).0, all_queued.0)
+            };
             let level = blocked(member) + share;
             member.needs_lease |= any_blocked && level < member.max_balance.min(balance(member));
             // A balance changes only with a lease that is going anyway, unless it is running out.
@@ -101,6 +112,8 @@ impl Escrow {
             }
         }
         self.blocked_since = if any_blocked { self.blocked_since.or(Some(now)) } else { None };
-        !self.blocked_since.is_some_and(|since| all_blocked > unreserved || now - since > MAX_BLOCKED)
+        !self
+            .blocked_since
+            .is_some_and(|since| all_blocked > unreserved || now - since > MAX_BLOCKED)
     }
 }

@@ -75,7 +75,13 @@ impl Ledger {
 
     pub fn begin_step(&mut self, step: Step, start: Micros) {
         let clock = StepClock { start, ..StepClock::default() };
-        self.log.steps.push(StepLog { step, clock, progress: Vec::new(), ended: None, trial: None });
+        self.log.steps.push(StepLog {
+            step,
+            clock,
+            progress: Vec::new(),
+            ended: None,
+            trial: None,
+        });
     }
 
     /// Nothing more is sent in the current step. What is in flight drains.
@@ -118,7 +124,8 @@ impl Ledger {
             *stored == self.log
         });
         let Commit { members, frames, events, .. } = &self.unstored;
-        let is_quiet = log_is_stored && members.is_empty() && frames.is_empty() && events.is_empty();
+        let is_quiet =
+            log_is_stored && members.is_empty() && frames.is_empty() && events.is_empty();
         if is_quiet && now - self.log.now < Micros::SECOND {
             return None;
         }

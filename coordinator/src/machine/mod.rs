@@ -20,7 +20,9 @@ mod step;
 
 use std::sync::Arc;
 
-use common::{Cell, Micros, Money, Results, RunLog, RunSpec, ServerSample, Status, Stop, StopReason};
+use common::{
+    Cell, Micros, Money, Results, RunLog, RunSpec, ServerSample, Status, Stop, StopReason,
+};
 use journal::{AcceptedFrame, Commit, RunState};
 use proto::{Frame, Hello, Prepare};
 use workload::Workload;
@@ -47,9 +49,19 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn start(spec: RunSpec, workload: Arc<Workload>, now: Micros, wait_for_workers: Micros) -> Self {
+    pub fn start(
+        spec: RunSpec,
+        workload: Arc<Workload>,
+        now: Micros,
+        wait_for_workers: Micros,
+    ) -> Self {
         let log = RunLog { cap: spec.plan.max_spend, ..RunLog::default() };
-        Self::from_state(RunState { spec, log, ..RunState::default() }, workload, now, wait_for_workers)
+        Self::from_state(
+            RunState { spec, log, ..RunState::default() },
+            workload,
+            now,
+            wait_for_workers,
+        )
     }
 
     /// Carries on from a journal, even one whose run had stopped. `cap` replaces the run's own.
@@ -67,7 +79,12 @@ impl Machine {
         machine
     }
 
-    fn from_state(state: RunState, workload: Arc<Workload>, now: Micros, wait_for_workers: Micros) -> Self {
+    fn from_state(
+        state: RunState,
+        workload: Arc<Workload>,
+        now: Micros,
+        wait_for_workers: Micros,
+    ) -> Self {
         let RunState { spec, log, members, cells, records_kept } = state;
         let spec = Arc::new(spec);
         Self {
@@ -120,7 +137,8 @@ impl Machine {
     }
 
     pub fn frame(&mut self, now: Micros, link: LinkId, frame: Frame) {
-        let Some((member, accepted)) = self.cluster.frame(now, link, frame, &mut self.ledger) else {
+        let Some((member, accepted)) = self.cluster.frame(now, link, frame, &mut self.ledger)
+        else {
             return;
         };
         let is_offering = self.phase.is_offering(&self.ledger);
@@ -211,7 +229,13 @@ impl Machine {
     }
 
     fn tick(&mut self, now: Micros) {
-        pause::after_stall(now, self.last_tick, &mut self.phase, &mut self.cluster, &mut self.ledger);
+        pause::after_stall(
+            now,
+            self.last_tick,
+            &mut self.phase,
+            &mut self.cluster,
+            &mut self.ledger,
+        );
         self.cluster.review(now, &mut self.ledger);
         self.gather(now);
         self.review_step(now);
@@ -232,7 +256,8 @@ impl Machine {
                 None => self.begin(now),
             }
         } else if now - since > self.wait_for_workers {
-            let (waited, joined) = (self.wait_for_workers, cluster::joined(&self.spec, &self.cluster.members));
+            let (waited, joined) =
+                (self.wait_for_workers, cluster::joined(&self.spec, &self.cluster.members));
             let detail = format!("after {waited}, the workers that had joined were {joined}");
             self.stop(now, StopReason::NoWorkers, detail);
         }
@@ -300,7 +325,9 @@ impl Machine {
             return;
         }
         let (plan, members) = (&self.spec.plan, &mut self.cluster.members);
-        if let Some(shortfall) = self.escrow.fund(now, self.last_tick, plan, &mut self.ledger, members) {
+        if let Some(shortfall) =
+            self.escrow.fund(now, self.last_tick, plan, &mut self.ledger, members)
+        {
             self.stop(now, StopReason::SpendCap, shortfall.detail);
             if shortfall.cannot_drain {
                 self.abort(now);
@@ -319,7 +346,10 @@ impl Machine {
 
     fn record(&mut self, now: Micros, accepted: AcceptedFrame) {
         let (plan, log) = (&self.spec.plan, &self.ledger.log);
-        let stop = self.phase.step_mut().and_then(|step| step.stop_rules.observe(now, plan, log, &accepted.results));
+        let stop = self
+            .phase
+            .step_mut()
+            .and_then(|step| step.stop_rules.observe(now, plan, log, &accepted.results));
         self.ledger.add_frame(now, accepted);
         if let Some(Stop { reason, detail }) = stop {
             self.stop(now, reason, detail);

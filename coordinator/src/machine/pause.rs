@@ -32,7 +32,8 @@ pub fn after_restart(
                 Phase::Stopping { step, abort: false }
             } else {
                 // Local workers stop sending when their coordinator dies.
-                let users_stopped = spec.listen.as_ref().and(cluster.leases_end()).unwrap_or(last_commit);
+                let users_stopped =
+                    spec.listen.as_ref().and(cluster.leases_end()).unwrap_or(last_commit);
                 if let Some(paused) = begin(now, last_commit, users_stopped, &mut step, ledger) {
                     let unpaid = paused - last_commit;
                     ledger.log.time_cost += spec.plan.cost_of_time(&ledger.log.regions, unpaid);
@@ -46,14 +47,22 @@ pub fn after_restart(
 }
 
 /// A coordinator that was frozen, or stuck on its disk, is treated as having been gone.
-pub fn after_stall(now: Micros, last_tick: Micros, phase: &mut Phase, cluster: &mut Cluster, ledger: &mut Ledger) {
+pub fn after_stall(
+    now: Micros,
+    last_tick: Micros,
+    phase: &mut Phase,
+    cluster: &mut Cluster,
+    ledger: &mut Ledger,
+) {
     let stall = now - last_tick;
     if stall < HORIZON {
         return;
     }
     ledger.note(now, format!("the coordinator stood still for {stall}"));
     cluster.after_stall(now);
-    if matches!(phase, Phase::Running(_)) && let Some(mut step) = phase.take_step() {
+    if matches!(phase, Phase::Running(_))
+        && let Some(mut step) = phase.take_step()
+    {
         begin(now, last_tick, cluster.leases_end().unwrap_or(last_tick), &mut step, ledger);
         *phase = Phase::Paused { since: now, step };
     }

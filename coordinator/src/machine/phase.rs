@@ -16,26 +16,38 @@ use super::step::ActiveStep;
 
 pub enum Phase {
     /// Waiting for workers, before the first step.
-    Gathering { since: Micros },
+    Gathering {
+        since: Micros,
+    },
     Running(ActiveStep),
     /// The coordinator restarted or stalled. The schedule stands still until its workers answer.
-    Paused { since: Micros, step: ActiveStep },
+    Paused {
+        since: Micros,
+        step: ActiveStep,
+    },
     /// Nothing more is sent. Requests in flight drain, or are cancelled if `abort` is set.
-    Stopping { step: ActiveStep, abort: bool },
+    Stopping {
+        step: ActiveStep,
+        abort: bool,
+    },
     Ended,
 }
 
 impl Phase {
     pub fn step(&self) -> Option<&ActiveStep> {
         match self {
-            Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => Some(step),
+            Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => {
+                Some(step)
+            }
             Self::Gathering { .. } | Self::Ended => None,
         }
     }
 
     pub fn step_mut(&mut self) -> Option<&mut ActiveStep> {
         match self {
-            Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => Some(step),
+            Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => {
+                Some(step)
+            }
             Self::Gathering { .. } | Self::Ended => None,
         }
     }
@@ -43,7 +55,9 @@ impl Phase {
     /// Leaves `Ended`, for the caller to replace if the run goes on.
     pub fn take_step(&mut self) -> Option<ActiveStep> {
         match std::mem::replace(self, Self::Ended) {
-            Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => Some(step),
+            Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => {
+                Some(step)
+            }
             Self::Gathering { .. } | Self::Ended => None,
         }
     }

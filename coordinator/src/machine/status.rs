@@ -12,7 +12,13 @@ use super::ledger::Ledger;
 use super::phase::Phase;
 use super::recent::{RECENT_SECONDS, SHOWN_METRICS};
 
-pub fn of(now: Micros, spec: &RunSpec, phase: &Phase, cluster: &Cluster, ledger: &Ledger) -> Status {
+pub fn of(
+    now: Micros,
+    spec: &RunSpec,
+    phase: &Phase,
+    cluster: &Cluster,
+    ledger: &Ledger,
+) -> Status {
     let (plan, log) = (&spec.plan, &ledger.log);
     let spent = cluster.logs().map(|member| member.account.spent).sum::<Money>() + log.time_cost;
     let mut targets = plan.endpoints.iter().flat_map(|endpoint| endpoint.targets());
@@ -36,7 +42,10 @@ pub fn of(now: Micros, spec: &RunSpec, phase: &Phase, cluster: &Cluster, ledger:
             }
             Phase::Running(step) => stage(now, &log.steps[step.id]),
             Phase::Stopping { .. } => {
-                format!("draining ({})", log.stop.as_ref().map_or(String::new(), |stop| stop.reason.to_string()))
+                format!(
+                    "draining ({})",
+                    log.stop.as_ref().map_or(String::new(), |stop| stop.reason.to_string())
+                )
             }
             Phase::Ended => "ended".into(),
         },
@@ -44,7 +53,9 @@ pub fn of(now: Micros, spec: &RunSpec, phase: &Phase, cluster: &Cluster, ledger:
         progress: progress(now, ledger),
         spend_usd: (is_priced || spent > Money::ZERO).then(|| spent.as_usd()),
         max_spend_usd: log.cap.map(Money::as_usd),
-        endpoints: endpoints.map(|(id, endpoint)| of_endpoint(now, id, &endpoint.name, ledger)).collect(),
+        endpoints: endpoints
+            .map(|(id, endpoint)| of_endpoint(now, id, &endpoint.name, ledger))
+            .collect(),
         workers: workers.collect(),
         events: ledger.latest_events.iter().cloned().collect(),
         stop_reason: log.stop.as_ref().map(|stop| stop.reason),
@@ -95,11 +106,13 @@ fn of_endpoint(now: Micros, endpoint: EndpointId, name: &str, ledger: &Ledger) -
     }
     // A second's frames take a moment to come in.
     let until = (now - Micros::from_millis(300)).whole_secs();
-    let step_began = ledger.log.steps.last().map_or(0, |logged| logged.clock.start.whole_secs() + 1);
+    let step_began =
+        ledger.log.steps.last().map_or(0, |logged| logged.clock.start.whole_secs() + 1);
     let from = until.saturating_sub(RECENT_SECONDS).max(step_began).min(until);
     let recent = ledger.recent.sum(from..until, endpoint);
     let per_second = |count| common::ratio(recent.counts[count], until - from).unwrap_or(0.0);
-    let [ttft_ms, itl_ms, e2e_ms] = SHOWN_METRICS.map(|metric| percentiles(&recent.latencies[metric]));
+    let [ttft_ms, itl_ms, e2e_ms] =
+        SHOWN_METRICS.map(|metric| percentiles(&recent.latencies[metric]));
     EndpointStatus {
         name: name.into(),
         succeeded: so_far.counts[Count::Succeeded],

@@ -1,6 +1,6 @@
 //! What must hold of the cluster: always, after each commit, and at the end.
 
-use common::{Count, Histogram, Metric, Micros, Money, StopReason, Tally};
+use common::{Count, EndpointId, Histogram, Metric, Micros, Money, StopReason, Tally};
 use worker::machine::succeeded;
 
 use super::World;
@@ -24,7 +24,8 @@ impl World {
         if let Some(slots) = self.plan.load.shape.slots().filter(|_| self.gentle) {
             let copies =
                 if self.plan.load.replicate { self.disk.state.log.regions.len() } else { 1 };
-            let in_flight: usize = self.hosts.iter().map(|host| host.node.load_in_flight(0)).sum();
+            let in_flight: usize =
+                self.hosts.iter().map(|host| host.node.load_in_flight(EndpointId(0))).sum();
             assert!(in_flight <= slots as usize * copies, "{in_flight} in flight in {slots} slots");
         }
     }
@@ -34,7 +35,7 @@ impl World {
         let members = &self.disk.state.members;
         self.ended.iter().filter(|ended| {
             members.iter().any(|member| {
-                member.incarnation == ended.incarnation && ended.frame <= member.frame_mark
+                member.incarnation == ended.incarnation && ended.frame <= member.acked_frame
             })
         })
     }
@@ -125,12 +126,14 @@ impl World {
                     .workload
                     .jobs(step, 0)
                     .map(|job| step.shape.stage_at(Micros(job.unwrap().due_us())));
-                stages.filter(|&stage| step.is_measured(stage as u32)).count() as u64
+                stages.filter(|&stage| step.is_measured(stage)).count() as u64
             }
         };
         let copies = if self.plan.load.replicate { state.log.regions.len() as u64 } else { 1 };
         let measured = |cell: common::Cell| {
-            cell.step == step.id && step.is_measured(cell.stage) && cell.lane.endpoint == 0
+            cell.step == step.id
+                && step.is_measured(cell.stage)
+                && cell.lane.endpoint == EndpointId(0)
         };
         let cells = state.cells.iter().filter(|(cell, _)| measured(**cell));
         let scheduled: u64 = cells.map(|(_, totals)| totals.tally.scheduled()).sum();

@@ -18,7 +18,7 @@ use crate::disk::Disk;
 use crate::endpoint::Endpoint;
 use crate::network::{Link, Route};
 use crate::node::{Ended, Node};
-use crate::scenario::{Fault, Mishap, Scenario};
+use crate::scenario::{Fault, Injection, Scenario};
 
 const WAIT_FOR_WORKERS: Micros = Micros::from_secs(100);
 const MAX_RUN: Micros = Micros::from_secs(200);
@@ -42,7 +42,7 @@ pub struct World {
     rng: ChaCha8Rng,
     plan: Arc<Plan>,
     workload: Arc<Workload>,
-    mishaps: Vec<Mishap>,
+    injections: Vec<Injection>,
     gentle: bool,
     disk: Disk,
     coordinator: Option<Machine>,
@@ -51,7 +51,7 @@ pub struct World {
     /// When the coordinator next turns or, if it is dead, resumes.
     turns_at: Micros,
     frozen_until: Micros,
-    doomed: Option<Mishap>,
+    next_crash: Option<Injection>,
     resumes: u32,
     hosts: Vec<Host>,
     links: BTreeMap<LinkId, Link>,
@@ -63,7 +63,7 @@ pub struct World {
 impl World {
     pub fn new(scenario: Scenario) -> Self {
         let gentle = scenario.is_gentle();
-        let Scenario { spec, workers, mishaps, rng } = scenario;
+        let Scenario { spec, workers, injections, rng } = scenario;
         let plan = Arc::new(spec.plan.clone());
         let workload = Arc::new(Workload::open(plan.clone()).unwrap());
         let mut world = Self {
@@ -78,13 +78,13 @@ impl World {
             )),
             plan,
             workload,
-            mishaps,
+            injections,
             gentle,
             disk: Disk::new(spec),
             run_ahead_us: 0,
             turns_at: Micros::ZERO,
             frozen_until: Micros::ZERO,
-            doomed: None,
+            next_crash: None,
             resumes: 0,
             hosts: Vec::new(),
             links: BTreeMap::new(),
@@ -116,8 +116,9 @@ impl World {
     pub fn run(mut self) -> Ending {
         while !self.disk.state.log.ended {
             assert!(self.now < MAX_RUN, "the run never ended: {:#?}", self.disk.state.members);
-            while let Some(mishap) = self.mishaps.pop_if(|mishap| mishap.at <= self.now) {
-                self.befall(mishap);
+            while let Some(injection) = self.injections.pop_if(|injection| injection.at <= self.now)
+            {
+                self.inject(injection);
             }
             (0..self.hosts.len()).for_each(|host| self.step_host(host));
             if self.now >= self.frozen_until {
@@ -133,7 +134,8 @@ impl World {
         let arrivals =
             self.links.values().filter(|link| link.accepted).map(|link| link.up.next_arrival());
         let turn = arrivals.fold(self.turns_at, Micros::min).max(self.frozen_until);
-        let mut next = turn.min(self.mishaps.last().map_or(Micros::NEVER, |mishap| mishap.at));
+        let mut next =
+            turn.min(self.injections.last().map_or(Micros::NEVER, |injection| injection.at));
         for host in &mut self.hosts {
             let link_event =
                 host.link.map_or(host.dials_at, |link| self.links[&link].down.next_arrival());
@@ -147,24 +149,24 @@ impl World {
         next
     }
 
-    fn befall(&mut self, mishap: Mishap) {
-        let (now, until) = (self.now, self.now + mishap.lasts);
-        let host = &mut self.hosts[mishap.worker];
+    fn inject(&mut self, injection: Injection) {
+        let (now, until) = (self.now, self.now + injection.lasts);
+        let host = &mut self.hosts[injection.worker];
         let link = host.link.and_then(|link| self.links.get_mut(&link));
-        match mishap.fault {
+        match injection.fault {
             Fault::KillWorker => {
                 link.into_iter().for_each(|link| link.break_off(now, &mut self.rng));
                 (host.link, host.still_until) = (None, until);
-                self.hosts[mishap.worker].node = self.new_node();
+                self.hosts[injection.worker].node = self.new_node();
             }
             Fault::FreezeWorker => {
                 host.still_until = host.still_until.max(until);
                 host.node.freeze();
             }
             Fault::TerminateWorker => {
-                (host.node.leaving, host.away_after_leaving) = (true, mishap.lasts)
+                (host.node.leaving, host.away_after_leaving) = (true, injection.lasts)
             }
-            Fault::AddWorker => self.add_host(self.hosts[mishap.worker].region),
+            Fault::AddWorker => self.add_host(self.hosts[injection.worker].region),
             Fault::Partition { up, down } => {
                 let stall = |cut| if cut { until } else { Micros::ZERO };
                 (host.route.up_stalled_until, host.route.down_stalled_until) =
@@ -177,14 +179,14 @@ impl World {
                 link.into_iter().for_each(|link| link.break_off(now, &mut self.rng))
             }
             Fault::SlowLink => host.route.slow_until = until,
-            Fault::StepWorkerClock { forward: true } => host.node.clock_ahead += mishap.lasts,
+            Fault::StepWorkerClock { forward: true } => host.node.clock_ahead += injection.lasts,
             Fault::StepWorkerClock { forward: false } if host.still_until <= now => {
-                host.node.clock_ahead = host.node.clock_ahead - mishap.lasts;
+                host.node.clock_ahead = host.node.clock_ahead - injection.lasts;
                 (host.still_until, host.node.clock_paused) = (until, true);
             }
             Fault::StepWorkerClock { .. } => {}
             Fault::FreezeCoordinator => self.frozen_until = until,
-            Fault::KillCoordinator { .. } => self.doomed = Some(mishap),
+            Fault::KillCoordinator { .. } => self.next_crash = Some(injection),
         }
     }
 
@@ -205,7 +207,7 @@ impl World {
                 Some(Outgoing::Close) | None => {
                     (host.link, host.dials_at) = (None, now + Micros::from_millis(250))
                 }
-                Some(Outgoing::Farewell(_)) => {
+                Some(Outgoing::Goodbye(_)) => {
                     (host.link, host.dials_at) =
                         (None, now + Micros::SECOND + std::mem::take(&mut host.away_after_leaving));
                     self.hosts[place].node = self.new_node();
@@ -239,7 +241,7 @@ impl World {
             None => host.node.incarnation = self.rng.random(),
         }
         let hello =
-            host.node.hello(now, format!("worker-{place}"), host.region, self.disk.state.spec.id);
+            host.node.hello(now, format!("worker-{place}"), host.region, self.disk.state.spec.id.0);
         let mut link = Link::new(place, &host.route);
         link.up
             .send(host.route.arrival(now, &mut self.rng), Some(from_worker::Message::Hello(hello)));
@@ -287,10 +289,10 @@ impl World {
         let (now, mut death) = (self.now, None);
         let Some(machine) = &mut self.coordinator else { return };
         let messages = machine.advance(run_time, |commit| {
-            death = self.doomed.take();
+            death = self.next_crash.take();
             if !matches!(
                 death,
-                Some(Mishap { fault: Fault::KillCoordinator { commit_lands: false, .. }, .. })
+                Some(Injection { fault: Fault::KillCoordinator { commit_lands: false, .. }, .. })
             ) {
                 self.disk.store(commit);
             }
@@ -308,8 +310,9 @@ impl World {
                 );
             }
         }
-        if let Some(Mishap { fault: Fault::KillCoordinator { clock_step_s, .. }, lasts, .. }) =
-            death
+        if let Some(Injection {
+            fault: Fault::KillCoordinator { clock_step_s, .. }, lasts, ..
+        }) = death
         {
             (self.coordinator, self.turns_at) = (None, now + lasts);
             self.run_ahead_us += clock_step_s * 1_000_000;

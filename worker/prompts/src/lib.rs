@@ -11,7 +11,8 @@ use proto::conversation::{Entry, entry};
 use proto::turn::Input;
 use proto::{BYTES_PER_WORD, Synthetic, Turn};
 use serde_json::Value;
-use text::{Prose, Tokenizer, TokenizerError};
+pub use text::TokenizerError;
+use text::{Prose, Tokenizer};
 
 /// Which request a prompt is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,7 +103,8 @@ impl Writer {
     fn number(&self, id: PromptId) -> u64 {
         let lane = if self.plan.cache == Cache::Repeat { Lane::default() } else { id.lane };
         let key = self.text_key(id.step).stream(Stream::Prompt);
-        let start = key.with(lane.endpoint.0.into()).with(lane.region.0.into()).with(id.turn.into());
+        let start =
+            key.with(lane.endpoint.0.into()).with(lane.region.0.into()).with(id.turn.into());
         start.0.wrapping_add(id.index)
     }
 

@@ -23,7 +23,7 @@ pub struct RunClock {
 
 impl RunClock {
     pub fn observe(&mut self, now: Micros, lease: &Lease, idle: bool) {
-        let held = Micros(lease.sent_us) - Micros(lease.heard_us);
+        let held = Micros(lease.sent_us) - Micros(lease.received_us);
         let round_trip_us = (now - Micros(lease.echo_us) - held).0;
         let sample = Sample {
             round_trip_us,
@@ -62,8 +62,9 @@ mod tests {
 
     /// A worker whose clock is `behind` run time, with these delays out and back.
     fn exchange(clock: &mut RunClock, at: u64, behind: u64, out: u64, back: u64) {
-        let heard_us = at + behind + out;
-        let lease = Lease { echo_us: at, heard_us, sent_us: heard_us + 7000, ..Lease::default() };
+        let received_us = at + behind + out;
+        let lease =
+            Lease { echo_us: at, received_us, sent_us: received_us + 7000, ..Lease::default() };
         clock.observe(Micros(at + out + 7000 + back), &lease, at == 0);
     }
 

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use common::Micros;
 use common::plan::{Pacing, Shape};
-use proto::{Appetite, Deal, Job, LEASE};
+use common::{EndpointId, Micros};
+use proto::{Assignment, Demand, Job, LEASE};
 use rustc_hash::FxHashSet;
 
 /// An arrival is claimed this early, so that its body is built before it is due.
@@ -30,10 +30,11 @@ pub struct Queue {
     cores: Vec<CoreQueue>,
     next_core: usize,
     /// A closed loop's jobs, which any user may take.
-    stock: VecDeque<Job>,
+    jobs: VecDeque<Job>,
     refilled_to: usize,
-    dry: bool,
-    /// Jobs taken from stock: the second, the count in it, and the count in the one before.
+    /// The coordinator has no more jobs for now.
+    exhausted: bool,
+    /// Jobs taken from `jobs`: the second, the count in it, and the count in the one before.
     taken: (u64, u32, u32),
     owned: FxHashSet<u32>,
     busy: FxHashSet<u32>,
@@ -62,19 +63,19 @@ impl Queue {
         self.next_core
     }
 
-    pub fn take(&mut self, deal: Deal, shape: &Shape, now: Micros) {
-        self.dry = deal.dry;
-        if let Some(slots) = deal.slots {
+    pub fn take(&mut self, assignment: Assignment, shape: &Shape, now: Micros) {
+        self.exhausted = assignment.exhausted;
+        if let Some(slots) = assignment.slots {
             self.set_slots(&slots.numbers, shape, now);
         }
         if !self.closed_loop {
-            for job in deal.jobs {
+            for job in assignment.jobs {
                 let core = self.next_core();
                 self.cores[core].arrivals.push_back(job);
             }
-        } else if !deal.jobs.is_empty() {
-            self.stock.extend(deal.jobs);
-            self.refilled_to = self.stock.len();
+        } else if !assignment.jobs.is_empty() {
+            self.jobs.extend(assignment.jobs);
+            self.refilled_to = self.jobs.len();
         }
     }
 
@@ -117,7 +118,7 @@ impl Queue {
         self.busy.remove(&slot);
         if self.owns(slot) {
             self.make_idle(core, slot, shape, ready);
-            self.has_news |= self.closed_loop && self.stock.is_empty() && !self.dry;
+            self.has_news |= self.closed_loop && self.jobs.is_empty() && !self.exhausted;
         } else {
             self.has_news = true;
         }
@@ -126,7 +127,7 @@ impl Queue {
     /// When `claim` could next give this core something.
     pub fn next_claim(&self, core: usize) -> Option<Micros> {
         let core = &self.cores[core];
-        let user = core.users.peek().filter(|_| !self.stock.is_empty());
+        let user = core.users.peek().filter(|_| !self.jobs.is_empty());
         let arrival = core.arrivals.front().map(|job| Micros(job.due_us()) - HEAD_START);
         user.map(|Reverse((ready, _))| core.next_restart.max(*ready)).or(arrival)
     }
@@ -150,11 +151,11 @@ impl Queue {
                 queue.next_restart = queue.next_restart.max(now - RESTART_GAP.times(4))
                     + RESTART_GAP.min(*start_gap);
             }
-            let job = self.stock.pop_front()?;
+            let job = self.jobs.pop_front()?;
             self.busy.insert(slot);
             self.roll_taken(now);
             self.taken.1 += 1;
-            self.has_news |= !self.dry && self.stock.len() * 2 < self.refilled_to;
+            self.has_news |= !self.exhausted && self.jobs.len() * 2 < self.refilled_to;
             // A user that waited out a gap in the lease is not late by that gap.
             return Some(Claim {
                 job,
@@ -173,41 +174,40 @@ impl Queue {
         }
     }
 
-    /// Takes out the stock if no user is left to send it.
-    pub fn surplus(&mut self) -> Option<VecDeque<Job>> {
-        let unwanted =
-            !self.stock.is_empty() && self.cores.iter().all(|core| core.users.is_empty());
-        (unwanted && !self.busy.iter().any(|slot| self.owned.contains(slot)))
-            .then(|| std::mem::take(&mut self.stock))
+    /// Takes out the jobs if no user is left to send them.
+    pub fn take_surplus(&mut self) -> Vec<Job> {
+        let unwanted = !self.jobs.is_empty() && self.cores.iter().all(|core| core.users.is_empty());
+        let in_use = || self.busy.iter().any(|slot| self.owned.contains(slot));
+        if unwanted && !in_use() { self.jobs.drain(..).collect() } else { Vec::new() }
     }
 
     /// Takes out every job, and lets the idle users go.
     pub fn clear(&mut self) -> Vec<Job> {
         self.owned.clear();
         self.cores.iter_mut().for_each(|core| core.users.clear());
-        self.stock
+        self.jobs
             .drain(..)
             .chain(self.cores.iter_mut().flat_map(|core| core.arrivals.drain(..)))
             .collect()
     }
 
-    pub fn report(&mut self, endpoint: u32, now: Micros) -> Appetite {
+    pub fn report(&mut self, endpoint: EndpointId, now: Micros) -> Demand {
         self.roll_taken(now);
         self.has_news = false;
-        self.refilled_to = self.stock.len();
+        self.refilled_to = self.jobs.len();
         let waiting = self.cores.iter().flat_map(|core| &core.users);
         let idle_users = waiting.filter(|Reverse((ready, _))| *ready <= now + LEASE).count() as u32;
-        let lingering_slots: Vec<_> = self.busy.difference(&self.owned).copied().collect();
-        let users = idle_users + (self.busy.len() - lingering_slots.len()) as u32;
+        let draining_slots: Vec<_> = self.busy.difference(&self.owned).copied().collect();
+        let users = idle_users + (self.busy.len() - draining_slots.len()) as u32;
         let per_lease =
             (self.taken.1.max(self.taken.2) * LEASE.whole_secs() as u32).min(MAX_SPARE_JOBS);
-        Appetite {
-            endpoint,
-            stock: self.stock.len() as u32,
+        Demand {
+            endpoint: endpoint.0,
+            queued_jobs: self.jobs.len() as u32,
             idle_users,
-            wanted_stock: if self.closed_loop && users > 0 { users + per_lease } else { 0 },
+            wanted_jobs: if self.closed_loop && users > 0 { users + per_lease } else { 0 },
             uncounted: std::mem::take(&mut self.uncounted),
-            lingering_slots,
+            draining_slots,
         }
     }
 }

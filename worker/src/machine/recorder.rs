@@ -9,27 +9,29 @@ use proto::turn::Input;
 use rustc_hash::FxHashSet;
 
 use super::figures::{Figures, Observation, gaps, succeeded};
-use super::ticket::Ticket;
+use super::job::{Claimed, InFlight};
 
 /// Past this many, results stop opening new seconds, so that a frame stays small after a long outage.
 const MAX_PIECES: usize = 4096;
 const MAX_BACKENDS: usize = 256;
-const LAST_TURN_APART: usize = 63;
+/// Later turns are pooled with this one.
+const MAX_TURN: usize = 63;
 
 /// One ended request.
 pub struct Ended<'a> {
-    pub ticket: &'a Ticket,
+    pub flight: &'a InFlight,
     pub request: &'a RequestType,
     pub observation: &'a Observation,
     pub figures: Figures,
-    /// In run time.
-    pub sent: Micros,
-    pub send_lag: Micros,
     /// `None` where tokens have no price.
     pub cost: Option<Money>,
 }
 
 impl Ended<'_> {
+    pub fn claimed(&self) -> &Claimed {
+        &self.flight.claimed
+    }
+
     pub fn reply(&self) -> &Reply {
         &self.observation.reply
     }
@@ -44,11 +46,11 @@ impl Ended<'_> {
     }
 
     fn span(&self) -> Span {
-        Span { from: self.sent, until: self.sent + self.figures.e2e }
+        Span { from: self.flight.sent, until: self.flight.sent + self.figures.e2e }
     }
 
     fn tokens_in(&self, span: Span) -> u64 {
-        let before = |time| self.figures.tokens_before(self.reply(), time - self.sent);
+        let before = |time| self.figures.tokens_before(self.reply(), time - self.flight.sent);
         before(span.until).saturating_sub(before(span.from))
     }
 }
@@ -81,32 +83,32 @@ impl Recorder {
             self.backends.get(name).map_or("other", String::as_str).to_owned()
         });
         pieces
-            .entry(PieceKey { second, cell, turn: turn.min(LAST_TURN_APART) as u32, backend })
+            .entry(PieceKey { second, cell, turn: turn.min(MAX_TURN) as u32, backend })
             .or_default()
     }
 
-    /// Where a ticket's counts go when it has no reply.
-    pub fn tally(&mut self, at: Micros, ticket: &Ticket) -> &mut Tally {
-        &mut self.piece(at, ticket.cell(), ticket.turn, None).tally
+    /// Where a job's counts go when it has no reply.
+    pub fn tally(&mut self, at: Micros, claimed: &Claimed) -> &mut Tally {
+        &mut self.piece(at, claimed.cell(), claimed.turn, None).tally
     }
 
     fn flow(&mut self, at: Micros, lane: Lane) -> &mut Flow {
         self.results.flows.entry((at.whole_secs(), lane)).or_default()
     }
 
-    pub fn skip(&mut self, ticket: &Ticket, why: Count) {
-        let due = ticket.due_in_run_time();
-        self.tally(due, ticket).add(why, 1);
-        self.flow(due, ticket.cell().lane).due += 1;
+    pub fn skip(&mut self, claimed: &Claimed, why: Count) {
+        let due = claimed.due_in_run_time();
+        self.tally(due, claimed).add(why, 1);
+        self.flow(due, claimed.cell().lane).due += 1;
     }
 
     /// Gives back the tally that the request went into.
     pub fn record(&mut self, ended: &Ended, good: bool) -> &mut Tally {
-        let (ticket, cell, span) = (ended.ticket, ended.ticket.cell(), ended.span());
-        if ticket.orders().step.is_load() {
+        let (claimed, cell, span) = (ended.claimed(), ended.claimed().cell(), ended.span());
+        if claimed.step().is_load() {
             self.record_flow(ended, cell);
         }
-        let totals = self.piece(span.until, cell, ticket.turn, ended.reply().backend.as_ref());
+        let totals = self.piece(span.until, cell, claimed.turn, ended.reply().backend.as_ref());
         totals.cover(span);
         let tally = &mut totals.tally;
         count_outcome(tally, ended);
@@ -119,27 +121,27 @@ impl Recorder {
         tally.add(Count::Good, good.into());
         tally.add(
             Count::GoodFromDue,
-            (good && (ticket.is_closed_loop() || ended.is_good(ended.send_lag))).into(),
+            (good && (claimed.is_closed_loop() || ended.is_good(ended.flight.send_lag))).into(),
         );
         tally
     }
 
     fn record_flow(&mut self, ended: &Ended, cell: Cell) {
         let span = ended.span();
-        self.flow(ended.sent - ended.send_lag, cell.lane).due += 1;
-        self.flow(ended.sent, cell.lane).sent += 1;
+        self.flow(ended.flight.sent - ended.flight.send_lag, cell.lane).due += 1;
+        self.flow(ended.flight.sent, cell.lane).sent += 1;
         let counts_tokens = succeeded(ended.reply());
-        let windows = &ended.ticket.standing.steady;
+        let windows = &ended.claimed().current.steady;
         let windows = &windows[windows.partition_point(|(_, window)| window.until <= span.from)..];
         let steady =
             windows.iter().take_while(|(_, window)| counts_tokens && window.from <= span.until);
         // What is left over from a heavier stage is a drain, not part of a lighter one's load.
-        let stages = &ended.ticket.orders().step.shape.stages;
-        let own_level = match ended.ticket.slot.filter(|_| ended.ticket.is_closed_loop()) {
+        let stages = &ended.claimed().step().shape.stages;
+        let own_level = match ended.claimed().slot.filter(|_| ended.claimed().is_closed_loop()) {
             Some(user) => f64::from(user + 1),
-            None => stages[cell.stage as usize].from.max(stages[cell.stage as usize].to),
+            None => stages[cell.stage].from.max(stages[cell.stage].to),
         };
-        let steady = steady.filter(|(stage, _)| own_level <= stages[*stage as usize].to.ceil());
+        let steady = steady.filter(|(stage, _)| own_level <= stages[*stage].to.ceil());
         for second in span.from.whole_secs()..=span.until.whole_secs() {
             let second =
                 Span { from: Micros::from_secs(second), until: Micros::from_secs(second + 1) };
@@ -157,7 +159,7 @@ impl Recorder {
             let piece = self.piece(
                 span.until,
                 Cell { stage, ..cell },
-                ended.ticket.turn,
+                ended.claimed().turn,
                 ended.reply().backend.as_ref(),
             );
             piece.tally.add(Count::SteadyTokens, ended.tokens_in(window));
@@ -180,7 +182,7 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
     }
     tally.add(Count::BusyMicros, reply.end.0);
     tally.add(Count::NearRateLimit, reply.rate_limit_left.is_some_and(|left| left < 0.1).into());
-    tally.latencies[Metric::SendLag].record(ended.send_lag);
+    tally.latencies[Metric::SendLag].record(ended.flight.send_lag);
     if let Some(round_trip) = ended.observation.round_trip {
         tally.latencies[Metric::RoundTrip].record(round_trip);
     }
@@ -189,7 +191,7 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
 fn count_success(tally: &mut Tally, ended: &Ended) {
     let (observation, reply, figures) = (ended.observation, ended.reply(), &ended.figures);
     let usage = figures.usage;
-    let generates = ended.ticket.flight.is_some_and(|flight| flight.bound.output > 0);
+    let generates = ended.flight.bound.output > 0;
     let prompt_cut =
         observation.prompt_tokens >= 100 && usage.input * 10 < observation.prompt_tokens * 9;
     for (count, amount) in [
@@ -212,7 +214,7 @@ fn count_success(tally: &mut Tally, ended: &Ended) {
         tally.add(Count::TextEvents, reply.text_times.len() as u64);
         tally.add(Count::StreamedTokens, figures.streamed_tokens);
     }
-    let turn = ended.ticket.current_turn();
+    let turn = ended.claimed().current_turn();
     if let Some(Input::Synthetic(synthetic)) = &turn.input {
         tally.add(Count::AskedInputTokens, synthetic.tokens.into());
         // One event says nothing of an unstreamed reply's length.
@@ -231,7 +233,7 @@ fn record_latencies(tally: &mut Tally, ended: &Ended) {
     let parts = server.prefill.map(|prefill| {
         prefill + server.queue.unwrap_or_default() + server.decode.unwrap_or_default()
     });
-    let open_loop = !ended.ticket.is_closed_loop();
+    let open_loop = !ended.claimed().is_closed_loop();
     for (metric, value) in [
         (Metric::Ttft, figures.ttft),
         (Metric::FirstAnswer, figures.first_answer),
@@ -246,7 +248,7 @@ fn record_latencies(tally: &mut Tally, ended: &Ended) {
         let Some(value) = value else { continue };
         tally.latencies[metric].record(value);
         if let Some(from_due) = metric.counted_from_due().filter(|_| open_loop) {
-            tally.latencies[from_due].record(value + ended.send_lag);
+            tally.latencies[from_due].record(value + ended.flight.send_lag);
         }
     }
     let itl = &mut tally.latencies[Metric::Itl];

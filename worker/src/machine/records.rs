@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use common::{Ending, Micros};
+use common::{Ending, EndpointId, Micros};
 use proto::record::Outcome;
 use proto::turn::Input;
 use proto::{Frame, Message, Record, Traced};
 
 use super::figures::gaps;
+use super::job::Claimed;
 use super::recorder::Ended;
-use super::ticket::Ticket;
 
 /// The key of `Records.records`: field 1, with a length.
 const RECORDS_FIELD_KEY: u8 = 0x0a;
@@ -29,7 +29,7 @@ pub struct Records {
     count: u32,
     passed_over: u32,
     /// For each endpoint, the longest E2Es so far.
-    longest: BTreeMap<u32, BinaryHeap<Reverse<Micros>>>,
+    longest: BTreeMap<EndpointId, BinaryHeap<Reverse<Micros>>>,
     slowest: Vec<Record>,
     traced: Vec<Traced>,
 }
@@ -70,18 +70,18 @@ impl Records {
         frame.traced = std::mem::take(&mut self.traced);
     }
 
-    pub fn add_skipped(&mut self, ticket: &Ticket) {
-        self.keep(Record { outcome: Outcome::Skipped.into(), ..asked(ticket) });
+    pub fn add_skipped(&mut self, claimed: &Claimed) {
+        self.keep(Record { outcome: Outcome::Skipped.into(), ..asked(claimed) });
     }
 
     pub fn add(&mut self, now: Micros, ended: &Ended, good: bool) {
-        let (ticket, observation) = (ended.ticket, ended.observation);
-        let measured = ticket.orders().step.is_measured(ticket.cell().stage);
+        let (claimed, observation) = (ended.claimed(), ended.observation);
+        let measured = claimed.step().is_measured(claimed.cell().stage);
         let slow = measured
             && ended.is_timed_success()
-            && self.is_among_slowest(ticket.endpoint, ended.figures.e2e);
+            && self.is_among_slowest(claimed.endpoint, ended.figures.e2e);
         let notable = slow || !(good || ended.reply().ending == Ending::Cancelled);
-        let sampled = ticket.flight.is_some_and(|flight| flight.sampled);
+        let sampled = ended.flight.sampled;
         let trace = observation.trace.filter(|_| sampled || (notable && self.spans.draw(now, 2.0)));
         let mut record = Record { good, trace: trace.map(Vec::from), ..describe(ended) };
         if trace.is_some() {
@@ -105,7 +105,7 @@ impl Records {
         self.keep(record);
     }
 
-    fn is_among_slowest(&mut self, endpoint: u32, e2e: Micros) -> bool {
+    fn is_among_slowest(&mut self, endpoint: EndpointId, e2e: Micros) -> bool {
         let longest = self.longest.entry(endpoint).or_default();
         if longest.len() == SLOWEST_KEPT {
             if longest.peek().is_some_and(|Reverse(least)| e2e <= *least) {
@@ -119,7 +119,8 @@ impl Records {
 
     fn trim_slowest(&mut self) {
         self.slowest.retain(|record| {
-            let least = record.cell.and_then(|cell| self.longest.get(&cell.endpoint)?.peek());
+            let least =
+                record.cell.and_then(|cell| self.longest.get(&EndpointId(cell.endpoint))?.peek());
             least.is_some_and(|Reverse(least)| record.e2e_us() >= least.0)
         });
     }
@@ -135,13 +136,13 @@ impl Records {
     }
 }
 
-fn asked(ticket: &Ticket) -> Record {
-    let turn = ticket.current_turn();
+fn asked(claimed: &Claimed) -> Record {
+    let turn = claimed.current_turn();
     Record {
-        cell: Some(ticket.cell().into()),
-        index: ticket.job.index,
-        turn: ticket.turn as u32,
-        due_us: ticket.due_in_run_time().0,
+        cell: Some(claimed.cell().into()),
+        index: claimed.job.index,
+        turn: claimed.turn as u32,
+        due_us: claimed.due_in_run_time().0,
         asked_input_tokens: match &turn.input {
             Some(Input::Synthetic(synthetic)) => Some(synthetic.tokens),
             _ => None,
@@ -163,8 +164,8 @@ fn describe(ended: &Ended) -> Record {
     };
     Record {
         outcome: outcome.into(),
-        due_us: (ended.sent - ended.send_lag).0,
-        send_lag_us: ended.send_lag.0,
+        due_us: (ended.flight.sent - ended.flight.send_lag).0,
+        send_lag_us: ended.flight.send_lag.0,
         ttft_us: timed(figures.ttft),
         first_answer_us: timed(figures.first_answer),
         tpot_us: timed(figures.tpot),
@@ -181,7 +182,7 @@ fn describe(ended: &Ended) -> Record {
         error_message: reply.failure().map(|failure| failure.message.clone()),
         finish_reason: reply.finish_reason.clone(),
         backend: reply.backend.clone(),
-        ..asked(ended.ticket)
+        ..asked(ended.claimed())
     }
 }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
-use common::{Cell, EndpointId, Health, MemberId, MemberLog, Micros, Money, Presence, RegionId, StepId};
+use common::{
+    Cell, EndpointId, Health, MemberId, MemberLog, Micros, Money, Presence, RegionId, StepId,
+};
 use proto::{Assignment, Budget, Demand, Frame, Hello, Job, LEASE, Lease, Message};
 
 use super::link::LinkId;
@@ -139,7 +141,8 @@ impl Member {
     pub fn renew(&mut self, now: Micros, frame: &Frame) -> bool {
         (self.last_seen, self.needs_lease) = (now, true);
         self.last_sent_us = self.last_sent_us.max(frame.sent_us);
-        let acked = self.oldest_unacked_lease.take_if(|(sequence, _)| *sequence <= frame.acked_lease);
+        let acked =
+            self.oldest_unacked_lease.take_if(|(sequence, _)| *sequence <= frame.acked_lease);
         if let Some((_, sent)) = acked {
             self.round_trip = self.round_trip.into_iter().chain([now - sent]).min();
             self.is_synced = true;
@@ -159,10 +162,13 @@ impl Member {
         log.acked_frame = frame.sequence;
         log.account.spent = Money(self.budget.spent);
         log.account.returned = Money(self.budget.returned);
-        let pending = frame.pending.iter().filter_map(|held| Some((held.cell?.into(), held.requests)));
+        let pending =
+            frame.pending.iter().filter_map(|held| Some((held.cell?.into(), held.requests)));
         log.pending = pending.collect();
         log.unconfirmed.retain(|&(lease, ..)| lease > frame.acked_lease);
-        if let Some(health) = frame.health_json.as_ref().and_then(|json| serde_json::from_str::<Health>(json).ok()) {
+        if let Some(health) =
+            frame.health_json.as_ref().and_then(|json| serde_json::from_str::<Health>(json).ok())
+        {
             log.health.merge(&health);
             if let Some(cores_used) = common::ratio(health.cpu.0, health.watched.0) {
                 self.cpu = cores_used / f64::from(log.cores);
@@ -172,7 +178,8 @@ impl Member {
 
     /// Takes back the requests of the leases after `acked_lease`, which it never received.
     pub fn take_undelivered(&mut self, acked_lease: u64) -> Vec<(Cell, u64)> {
-        let undelivered = self.log.unconfirmed.extract_if(.., |&mut (lease, ..)| lease > acked_lease);
+        let undelivered =
+            self.log.unconfirmed.extract_if(.., |&mut (lease, ..)| lease > acked_lease);
         undelivered.map(|(_, cell, requests)| (cell, requests)).collect()
     }
 
@@ -182,7 +189,11 @@ impl Member {
 
     /// Work that its latest demand does not show yet: requests on their way, and jobs in its next lease.
     pub fn on_the_way(&self, step: StepId, endpoint: EndpointId) -> u64 {
-        let sent = self.log.unconfirmed.iter().filter(|(_, cell, _)| (cell.step, cell.lane.endpoint) == (step, endpoint));
+        let sent = self
+            .log
+            .unconfirmed
+            .iter()
+            .filter(|(_, cell, _)| (cell.step, cell.lane.endpoint) == (step, endpoint));
         let next = self.assignments.get(&endpoint).map_or(0, |assignment| assignment.jobs.len());
         sent.map(|&(.., requests)| requests).sum::<u64>() + next as u64
     }
@@ -211,7 +222,9 @@ impl Member {
         self.log.last_lease = sequence;
         self.log.lease_end = self.log.lease_end.max(received + LEASE + CLOCK_DRIFT);
         let assigned = std::mem::take(&mut self.assigned);
-        self.log.unconfirmed.extend(assigned.into_iter().map(|(cell, count)| (sequence, cell, count)));
+        self.log
+            .unconfirmed
+            .extend(assigned.into_iter().map(|(cell, count)| (sequence, cell, count)));
         self.oldest_unacked_lease.get_or_insert((sequence, now));
         (self.needs_lease, self.assigned_bytes) = (false, 0);
         let assignments: Vec<_> = std::mem::take(&mut self.assignments).into_values().collect();

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use common::{
-    Calibration, Cell, MemberId, MemberLog, Micros, Presence, RunSpec, Span, Step, StepClock, StepId,
+    Calibration, Cell, MemberId, MemberLog, Micros, Presence, RunSpec, Span, Step, StepClock,
+    StepId,
 };
 use journal::AcceptedFrame;
 use proto::{Frame, Hello, LEASE, Lease, PROTOCOL, StepConfig};
@@ -67,7 +68,9 @@ impl Cluster {
     pub fn fix_regions(&mut self, now: Micros, ledger: &mut Ledger) {
         let working = self.members.iter().filter(|member| member.takes_work());
         let regions: BTreeSet<_> = working.map(|member| member.log.region.clone()).collect();
-        for named in self.spec.plan.named_regions().into_iter().filter(|&named| !regions.contains(named)) {
+        for named in
+            self.spec.plan.named_regions().into_iter().filter(|&named| !regions.contains(named))
+        {
             ledger.note(now, format!("the profile names region {named}, but no worker is there"));
         }
         ledger.log.regions = regions.into_iter().collect();
@@ -75,7 +78,13 @@ impl Cluster {
     }
 
     /// Gives the requests that were assigned to a returning worker and never reached it.
-    pub fn hello(&mut self, now: Micros, link: LinkId, hello: Hello, ledger: &mut Ledger) -> Vec<(Cell, u64)> {
+    pub fn hello(
+        &mut self,
+        now: Micros,
+        link: LinkId,
+        hello: Hello,
+        ledger: &mut Ledger,
+    ) -> Vec<(Cell, u64)> {
         tracing::debug!(worker = ?hello.name, region = ?hello.region, cores = hello.cores, link = link.0, "hello");
         let known = self.members.iter().find(|member| member.log.incarnation == hello.incarnation);
         match known {
@@ -86,20 +95,34 @@ impl Cluster {
                 );
                 self.refuse(now, link, cause, ledger);
             }
-            _ if !is_plain_name(&hello.name) || !is_plain_name(&hello.region) || self.member_on(link).is_some() => {
+            _ if !is_plain_name(&hello.name)
+                || !is_plain_name(&hello.region)
+                || self.member_on(link).is_some() =>
+            {
                 let rule = format!("1 to {MAX_NAME_BYTES} bytes of plain text");
-                self.refuse(now, link, format!("it must give its name and region once, each as {rule}"), ledger);
+                self.refuse(
+                    now,
+                    link,
+                    format!("it must give its name and region once, each as {rule}"),
+                    ledger,
+                );
             }
             // A later hello from the same worker has overtaken this one.
-            Some(member) if hello.sent_us <= member.last_sent_us => self.links.send(link, Outgoing::Close),
-            Some(member) if hello.run == Some(self.spec.id.0) && member.log.presence != Presence::Left => {
+            Some(member) if hello.sent_us <= member.last_sent_us => {
+                self.links.send(link, Outgoing::Close)
+            }
+            Some(member)
+                if hello.run == Some(self.spec.id.0) && member.log.presence != Presence::Left =>
+            {
                 let id = member.id();
                 self.links.detach(&mut self.members[id].link, Outgoing::Close);
                 self.attach(now, link, id, &hello);
                 self.links.send(link, Outgoing::Secrets);
                 return self.members[id].take_undelivered(hello.acked_lease);
             }
-            None if hello.run.is_none() && ledger.log.stop.is_none() => self.join(now, link, hello, &ledger.log.regions),
+            None if hello.run.is_none() && ledger.log.stop.is_none() => {
+                self.join(now, link, hello, &ledger.log.regions)
+            }
             _ => self.links.send(link, Outgoing::Goodbye(None)),
         }
         Vec::new()
@@ -107,11 +130,18 @@ impl Cluster {
 
     fn join(&mut self, now: Micros, link: LinkId, hello: Hello, regions: &[String]) {
         if !regions.is_empty() && !regions.contains(&hello.region) {
-            let reason = format!("the run under way has no region {}, only {}", hello.region, regions.join(", "));
+            let reason = format!(
+                "the run under way has no region {}, only {}",
+                hello.region,
+                regions.join(", ")
+            );
             return self.links.send(link, Outgoing::Goodbye(Some(reason)));
         }
-        let in_use = |name: &String| self.members.iter().any(|member| member.link.is_some() && member.log.name == *name);
-        let mut names = std::iter::once(hello.name.clone()).chain((2..).map(|copy| format!("{}-{copy}", hello.name)));
+        let in_use = |name: &String| {
+            self.members.iter().any(|member| member.link.is_some() && member.log.name == *name)
+        };
+        let mut names = std::iter::once(hello.name.clone())
+            .chain((2..).map(|copy| format!("{}-{copy}", hello.name)));
         let id = MemberId::from_index(self.members.len());
         let log = MemberLog {
             id,
@@ -133,7 +163,13 @@ impl Cluster {
     }
 
     /// Gives the frame back if it is new and makes sense, so that each is counted exactly once.
-    pub fn frame(&mut self, now: Micros, link: LinkId, frame: Frame, ledger: &mut Ledger) -> Option<(MemberId, AcceptedFrame)> {
+    pub fn frame(
+        &mut self,
+        now: Micros,
+        link: LinkId,
+        frame: Frame,
+        ledger: &mut Ledger,
+    ) -> Option<(MemberId, AcceptedFrame)> {
         let id = *self.links.members.get(&link)?;
         let member = &mut self.members[id];
         tracing::trace!(worker = member.log.name, frame.sequence, frame.in_flight, "frame");
@@ -150,9 +186,13 @@ impl Cluster {
         }
         let change = match member.log.presence {
             _ if !member.renew(now, &frame) => None,
-            Presence::Live | Presence::Lost if frame.leaving => Some((Presence::Leaving, "is draining")),
+            Presence::Live | Presence::Lost if frame.leaving => {
+                Some((Presence::Leaving, "is draining"))
+            }
             Presence::Lost => Some((Presence::Live, "is back")),
-            Presence::Live if !was_ready && !ledger.log.steps.is_empty() => Some((Presence::Live, "joined")),
+            Presence::Live if !was_ready && !ledger.log.steps.is_empty() => {
+                Some((Presence::Live, "joined"))
+            }
             _ => None,
         };
         if let Some((presence, happening)) = change {
@@ -171,7 +211,8 @@ impl Cluster {
     }
 
     pub fn refuse(&mut self, now: Micros, link: LinkId, cause: String, ledger: &mut Ledger) {
-        let name = self.member_on(link).map_or(String::new(), |member| format!(" {}", member.log.name));
+        let name =
+            self.member_on(link).map_or(String::new(), |member| format!(" {}", member.log.name));
         ledger.note(now, format!("refused worker{name}: {cause}"));
         self.links.send(link, Outgoing::Refused(cause));
         self.link_closed(link);
@@ -182,7 +223,14 @@ impl Cluster {
         outgoing.extend(members.keys().map(|&link| (link, Outgoing::Secrets)));
     }
 
-    fn change_presence(&mut self, now: Micros, id: MemberId, presence: Presence, happening: &str, ledger: &mut Ledger) {
+    fn change_presence(
+        &mut self,
+        now: Micros,
+        id: MemberId,
+        presence: Presence,
+        happening: &str,
+        ledger: &mut Ledger,
+    ) {
         let log = &mut self.members[id].log;
         log.presence = presence;
         ledger.note(now, format!("worker {} ({}) {happening}", log.name, log.region));
@@ -234,33 +282,57 @@ impl Cluster {
     /// Workers only seemed silent, as we were not reading. They may also have dropped their users,
     /// believing the step to be over, so all are told the step and their slots again.
     pub fn after_stall(&mut self, now: Micros) {
-        self.members.iter_mut().filter(|member| member.is_present()).for_each(|member| member.resync(now));
+        self.members
+            .iter_mut()
+            .filter(|member| member.is_present())
+            .for_each(|member| member.resync(now));
         self.moved.extend(MemberId::of(&self.members));
     }
 
     /// Everything to send, with a lease for each worker that has news.
-    pub fn messages(&mut self, now: Micros, ledger: &Ledger, abort: bool) -> Vec<(LinkId, Outgoing)> {
+    pub fn messages(
+        &mut self,
+        now: Micros,
+        ledger: &Ledger,
+        abort: bool,
+    ) -> Vec<(LinkId, Outgoing)> {
         let (log, telemetry) = (&ledger.log, &self.spec.plan.telemetry);
-        let current = log.steps.last().map(|logged| (logged.step.id, logged.clock.clone(), log.calibrations.clone(), abort));
+        let current = log
+            .steps
+            .last()
+            .map(|logged| (logged.step.id, logged.clock.clone(), log.calibrations.clone(), abort));
         if self.announced != current {
             self.announced = current;
             self.members.iter_mut().for_each(|member| member.knows_step = false);
         }
         let workers = self.members.iter().filter(|member| member.is_present()).count().max(1);
-        let spans_per_s = if telemetry.tracing { f64::from(telemetry.spans_per_s) / workers as f64 } else { 0.0 };
+        let spans_per_s =
+            if telemetry.tracing { f64::from(telemetry.spans_per_s) / workers as f64 } else { 0.0 };
         for member in self.members.iter_mut().filter(|member| member.is_ready()) {
             let Some(link) = member.link else { continue };
             let untold = log.steps.last().zip(member.region).filter(|_| !member.knows_step);
             let step_json = untold.map(|(logged, region)| {
-                let calibrations = log.calibrations.iter().filter(|known| known.lane.region == region);
+                let calibrations =
+                    log.calibrations.iter().filter(|known| known.lane.region == region);
                 let (step, clock) = (logged.step.clone(), logged.clock.clone());
-                let config = StepConfig { step, clock, region, calibrations: calibrations.cloned().collect() };
+                let config = StepConfig {
+                    step,
+                    clock,
+                    region,
+                    calibrations: calibrations.cloned().collect(),
+                };
                 serde_json::to_string(&config).expect("a step has only string keys")
             });
             if member.needs_lease || step_json.is_some() {
                 member.knows_step |= step_json.is_some();
                 let record_one_in = ledger.record_one_in();
-                let lease = Lease { step_json, abort, record_one_in, spans_per_s, ..member.issue_lease(now) };
+                let lease = Lease {
+                    step_json,
+                    abort,
+                    record_one_in,
+                    spans_per_s,
+                    ..member.issue_lease(now)
+                };
                 self.links.send(link, Outgoing::Lease(lease));
             }
         }

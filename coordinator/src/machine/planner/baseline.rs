@@ -2,7 +2,10 @@
 
 use common::judge::{Standing, judge_baseline};
 use common::plan::Plan;
-use common::{BASELINE_REQUESTS, Cells, Count, Lane, Purpose, RequestTypeId, RunLog, Step, Stop, StopReason, tally_of};
+use common::{
+    BASELINE_REQUESTS, Cells, Count, Lane, Purpose, RequestTypeId, RunLog, Step, Stop, StopReason,
+    tally_of,
+};
 
 use super::next::{describe_lane, one_at_a_time};
 
@@ -27,7 +30,8 @@ pub fn gate(plan: &Plan, log: &RunLog, cells: &Cells, step: &Step) -> Option<Sto
             let checks = judge_baseline(&request.slo, request.stream, &tally);
             checks.iter().find(|check| check.standing == Standing::Missed)?.to_string()
         };
-        let detail = format!("with one user, {place} already misses the SLO of {}: {problem}", request.name);
+        let detail =
+            format!("with one user, {place} already misses the SLO of {}: {problem}", request.name);
         Some(Stop { reason: StopReason::Baseline, detail })
     })
 }

@@ -22,12 +22,18 @@ pub fn next(spec: &RunSpec, log: &mut RunLog, cells: &Cells) -> Next {
     let concluded = match log.steps.last().map(|logged| logged.step.clone()) {
         None => (!plan.cold_start).then(|| probe::first(plan, log, lanes.clone())),
         Some(step) => match &step.purpose {
-            Purpose::Probe { request_types } => probe::conclude(plan, log, cells, &step, request_types),
+            Purpose::Probe { request_types } => {
+                probe::conclude(plan, log, cells, &step, request_types)
+            }
             Purpose::Baseline => baseline::gate(plan, log, cells, &step).map(Next::Stop),
             Purpose::Load { .. } => None,
         },
     };
     concluded
-        .or_else(|| baseline::next(plan, log, &lanes).or_else(|| study::next_load(spec, log, cells, lanes)).map(Next::Step))
+        .or_else(|| {
+            baseline::next(plan, log, &lanes)
+                .or_else(|| study::next_load(spec, log, cells, lanes))
+                .map(Next::Step)
+        })
         .unwrap_or(Next::Stop(Stop { reason: StopReason::Completed, detail: String::new() }))
 }

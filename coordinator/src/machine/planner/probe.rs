@@ -3,8 +3,8 @@
 
 use common::plan::{Input, Pacing, Plan};
 use common::{
-    Calibration, Cells, Count, ErrorKind, Lane, PROBE_TOKENS, Purpose, RunLog, Step, Stop,
-    RequestTypeId, StopReason, Tally, tally_of,
+    Calibration, Cells, Count, ErrorKind, Lane, PROBE_TOKENS, Purpose, RequestTypeId, RunLog, Step,
+    Stop, StopReason, Tally, tally_of,
 };
 
 use super::next::{Next, describe_lane, one_at_a_time};
@@ -13,7 +13,12 @@ const SHORT_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[0];
 const LONG_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[1];
 const ATTEMPTS: usize = 3;
 
-fn probe(log: &RunLog, request_types: Vec<RequestTypeId>, lanes: Vec<Lane>, input_tokens: u32) -> Next {
+fn probe(
+    log: &RunLog,
+    request_types: Vec<RequestTypeId>,
+    lanes: Vec<Lane>,
+    input_tokens: u32,
+) -> Next {
     let requests = request_types.len() as u64;
     let step = one_at_a_time(log, Purpose::Probe { request_types }, lanes, requests);
     Next::Step(Step { input_tokens: Some(input_tokens), ..step })
@@ -26,7 +31,9 @@ pub fn first(plan: &Plan, log: &RunLog, lanes: Vec<Lane>) -> Next {
 /// What the server counted for the prompt in the lane's latest probe of this length.
 fn counted_input(log: &RunLog, cells: &Cells, lane: Lane, length: u32) -> Option<u64> {
     probes_of(log, lane, length).rev().find_map(|step| {
-        let tally = tally_of(cells, step.id, |cell| cell.lane == lane && cell.request_type == RequestTypeId(0));
+        let tally = tally_of(cells, step.id, |cell| {
+            cell.lane == lane && cell.request_type == RequestTypeId(0)
+        });
         tally.counts[Count::InputTokens]
             .checked_div(tally.counts[Count::CountedByUsage])
             .filter(|&tokens| tokens > 0)
@@ -125,7 +132,10 @@ fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u
         }
     }
     if tally.errors.keys().any(|kind| kind.is_permanent()) {
-        return refuse(format!("{place} failed the probe ({})", tally.describe_errors().unwrap_or_default()));
+        return refuse(format!(
+            "{place} failed the probe ({})",
+            tally.describe_errors().unwrap_or_default()
+        ));
     }
     if overran && capped {
         let cause = format!("was asked for {PROBE_TOKENS} tokens and generated more");

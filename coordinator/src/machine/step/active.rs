@@ -1,7 +1,9 @@
 //! One step from its start to its end.
 
 use common::plan::Plan;
-use common::{Cell, EndpointId, Lane, Micros, Purpose, RunLog, Span, StepId, StepLog, Stop, StopReason};
+use common::{
+    Cell, EndpointId, Lane, Micros, Purpose, RunLog, Span, StepId, StepLog, Stop, StopReason,
+};
 use proto::Frame;
 use workload::Workload;
 
@@ -28,7 +30,8 @@ impl ActiveStep {
     pub fn of_last(plan: &Plan, log: &RunLog, workload: &Workload) -> Option<Self> {
         let logged = log.steps.last()?;
         let step = &logged.step;
-        let span = tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose);
+        let span =
+            tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose);
         tracing::debug!(parent: &span, start = %logged.clock.start, lanes = step.lanes.len(), "the step begins");
         let dispatchers = Dispatcher::all_of(logged, plan, &log.regions, workload);
         Some(Self { id: step.id, stop_rules: StopRules::default(), dispatchers, span })
@@ -70,12 +73,21 @@ impl ActiveStep {
     }
 
     /// A wrong port can accept a request and never answer, but so can a server that is loading its model.
-    pub fn note_a_slow_probe(&self, now: Micros, last_tick: Micros, plan: &Plan, ledger: &mut Ledger) {
+    pub fn note_a_slow_probe(
+        &self,
+        now: Micros,
+        last_tick: Micros,
+        plan: &Plan,
+        ledger: &mut Ledger,
+    ) {
         let StepLog { step, clock, .. } = &ledger.log.steps[self.id];
         let is_probe = matches!(step.purpose, Purpose::Probe { .. });
         if is_probe && (Span { from: last_tick, until: now }).contains(clock.start + SLOW_PROBE) {
             let timeout = plan.load.timeouts.total;
-            ledger.note(now, format!("no answer to the probe in {SLOW_PROBE}; it waits for up to {timeout}"));
+            ledger.note(
+                now,
+                format!("no answer to the probe in {SLOW_PROBE}; it waits for up to {timeout}"),
+            );
         }
     }
 
@@ -91,7 +103,8 @@ impl ActiveStep {
         let StepLog { step, clock, progress, .. } = &mut ledger.log.steps[self.id];
         let moved = std::mem::take(&mut cluster.moved);
         let in_time = !step.shape.is_closed_loop() || clock.offset(now) < step.shape.duration();
-        let mut round = Round { now, step, clock, members: &mut cluster.members, skipped: Vec::new() };
+        let mut round =
+            Round { now, step, clock, members: &mut cluster.members, skipped: Vec::new() };
         let (mut ran_out_at, mut failure, mut short_of_users) = (None, None, false);
         for dispatcher in &mut self.dispatchers {
             dispatcher.update_slots(&mut round, &moved, is_offering);
@@ -106,7 +119,8 @@ impl ActiveStep {
         *progress = self.dispatchers.iter().map(|dispatcher| dispatcher.progress).collect();
 
         let grace = plan.stop_rules.no_workers_grace;
-        let cannot_finish = step.shape.duration() == Micros::NEVER || !cluster.members.iter().any(Member::has_share);
+        let cannot_finish = step.shape.duration() == Micros::NEVER
+            || !cluster.members.iter().any(Member::has_share);
         let is_abandoned = is_offering
             && cannot_finish
             && self.dispatchers.iter_mut().any(|dispatcher| dispatcher.unserved_for(now) > grace);

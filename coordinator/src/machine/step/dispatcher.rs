@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Peekable;
 
 use common::plan::{Pacing, Plan};
-use common::{Cell, DispatchProgress, EndpointId, Lane, MemberId, Micros, RegionId, StageId, Step, StepClock, StepLog};
+use common::{
+    Cell, DispatchProgress, EndpointId, Lane, MemberId, Micros, RegionId, StageId, Step, StepClock,
+    StepLog,
+};
 use proto::Job;
 use workload::{Jobs, Workload};
 
@@ -51,31 +54,40 @@ pub struct Round<'a> {
 
 impl Dispatcher {
     /// A split load has one for each endpoint. Any other step has one for each lane.
-    pub fn all_of(logged: &StepLog, plan: &Plan, regions: &[String], workload: &Workload) -> Vec<Self> {
+    pub fn all_of(
+        logged: &StepLog,
+        plan: &Plan,
+        regions: &[String],
+        workload: &Workload,
+    ) -> Vec<Self> {
         let step = &logged.step;
         let split = step.is_load() && !plan.load.replicate;
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &Lane { endpoint, region } in &step.lanes {
             let weight = if split { plan.load.region_weight(&regions[region]) } else { 1 };
-            groups.entry((endpoint, (!split).then_some(region))).or_default().push((region, weight));
+            groups
+                .entry((endpoint, (!split).then_some(region)))
+                .or_default()
+                .push((region, weight));
         }
-        let dispatchers = groups.into_iter().enumerate().map(|(place, ((endpoint, _), weights))| {
-            let progress = logged.progress.get(place).copied().unwrap_or_default();
-            Self {
-                endpoint,
-                regions: RoundRobin::new(weights),
-                progress,
-                slots: step.shape.slots().map(|count| Slots::new(endpoint, count)),
-                max_requests: step.shape.requests.unwrap_or(u64::MAX),
-                is_closed_loop: step.shape.is_closed_loop(),
-                unserved_since: None,
-                jobs: workload.jobs(step, progress.next_index).peekable(),
-                assigned_until: Micros::ZERO,
-                last_due: Micros::ZERO,
-                arrivals: BTreeMap::new(),
-                told_exhausted: false,
-            }
-        });
+        let dispatchers =
+            groups.into_iter().enumerate().map(|(place, ((endpoint, _), weights))| {
+                let progress = logged.progress.get(place).copied().unwrap_or_default();
+                Self {
+                    endpoint,
+                    regions: RoundRobin::new(weights),
+                    progress,
+                    slots: step.shape.slots().map(|count| Slots::new(endpoint, count)),
+                    max_requests: step.shape.requests.unwrap_or(u64::MAX),
+                    is_closed_loop: step.shape.is_closed_loop(),
+                    unserved_since: None,
+                    jobs: workload.jobs(step, progress.next_index).peekable(),
+                    assigned_until: Micros::ZERO,
+                    last_due: Micros::ZERO,
+                    arrivals: BTreeMap::new(),
+                    told_exhausted: false,
+                }
+            });
         dispatchers.collect()
     }
 
@@ -127,14 +139,22 @@ impl Dispatcher {
             let warming_up = shape.stages[shape.stage_at(round.clock.offset(round.now))].warmup;
             (!warming_up && self.is_exhausted()).then_some(round.now)
         } else {
-            let cut_short = self.requests_left() == 0 || matches!(shape.pacing, Pacing::Trace { .. });
-            (cut_short && self.is_exhausted()).then(|| round.clock.run_time(self.last_due).max(round.now))
+            let cut_short =
+                self.requests_left() == 0 || matches!(shape.pacing, Pacing::Trace { .. });
+            (cut_short && self.is_exhausted())
+                .then(|| round.clock.run_time(self.last_due).max(round.now))
         }
     }
 
     /// `moved` are the members that have come, gone or come back.
-    pub fn update_slots(&mut self, round: &mut Round, moved: &BTreeSet<MemberId>, is_offering: bool) {
-        let moved: Vec<_> = moved.iter().filter(|&&id| self.has_region_of(&round.members[id])).collect();
+    pub fn update_slots(
+        &mut self,
+        round: &mut Round,
+        moved: &BTreeSet<MemberId>,
+        is_offering: bool,
+    ) {
+        let moved: Vec<_> =
+            moved.iter().filter(|&&id| self.has_region_of(&round.members[id])).collect();
         if let Some(slots) = &mut self.slots {
             moved.into_iter().for_each(|&member| slots.reconsider(member));
             slots.update(round.now, is_offering.then_some(&self.regions), round.members);
@@ -142,7 +162,8 @@ impl Dispatcher {
     }
 
     pub fn dispatch(&mut self, round: &mut Round) -> Result<(), workload::Error> {
-        let served = round.members.iter().any(|member| member.takes_work() && self.has_region_of(member));
+        let served =
+            round.members.iter().any(|member| member.takes_work() && self.has_region_of(member));
         self.unserved_since = if served { None } else { self.unserved_since.or(Some(round.now)) };
         if self.is_closed_loop { self.refill_queues(round) } else { self.assign_arrivals(round) }
     }
@@ -169,7 +190,8 @@ impl Dispatcher {
     fn takers(&self, round: &Round) -> BTreeMap<RegionId, RoundRobin<MemberId>> {
         let of_region = |region: Option<RegionId>| {
             let is_able = |member: &&Member| {
-                let has_slots = self.slots.as_ref().is_none_or(|slots| slots.held().contains_key(&member.id()));
+                let has_slots =
+                    self.slots.as_ref().is_none_or(|slots| slots.held().contains_key(&member.id()));
                 member.takes_work() && has_slots && (region.is_none() || member.region == region)
             };
             let able: Vec<_> = round.members.iter().filter(is_able).collect();
@@ -204,7 +226,8 @@ impl Dispatcher {
             let arrivals = self.arrivals.entry(region).or_default();
             *arrivals += 1;
             let Some(taker) = takers.get(&region).and_then(|workers| workers.at(*arrivals)) else {
-                let skipped = (self.cell(round, region, &job, stage), round.clock.run_time(self.last_due));
+                let skipped =
+                    (self.cell(round, region, &job, stage), round.clock.run_time(self.last_due));
                 round.skipped.extend(job.turns.iter().map(|_| skipped));
                 continue;
             };
@@ -226,7 +249,9 @@ impl Dispatcher {
             let left = self.requests_left();
             for (&id, &slots) in &held {
                 let member = &round.members[id];
-                let (Some(demand), Some(region)) = (member.demands.get(&self.endpoint), member.region) else {
+                let (Some(demand), Some(region)) =
+                    (member.demands.get(&self.endpoint), member.region)
+                else {
                     continue;
                 };
                 let spare = match held.len() {
@@ -234,8 +259,11 @@ impl Dispatcher {
                     1 => (left / 2).max(all_slots),
                     _ => left.saturating_mul(slots.into()) / (2 * all_slots),
                 };
-                let target = u64::from(demand.idle_users).saturating_add(spare).min(demand.wanted_jobs.into());
-                let queued = u64::from(demand.queued_jobs) + member.on_the_way(round.step.id, self.endpoint);
+                let target = u64::from(demand.idle_users)
+                    .saturating_add(spare)
+                    .min(demand.wanted_jobs.into());
+                let queued =
+                    u64::from(demand.queued_jobs) + member.on_the_way(round.step.id, self.endpoint);
                 for _ in queued..target {
                     if !round.members[id].takes_work() || round.members[id].lease_is_full() {
                         break;

@@ -92,12 +92,19 @@ impl Slots {
 
     /// Slot *k* belongs to the region whose turn *k* is, and there to workers by their cores.
     /// Without `regions`, no slot is given out.
-    pub fn update(&mut self, now: Micros, regions: Option<&RoundRobin<RegionId>>, members: &mut Members) {
+    pub fn update(
+        &mut self,
+        now: Micros,
+        regions: Option<&RoundRobin<RegionId>>,
+        members: &mut Members,
+    ) {
         let gone = self.recalled.keys().filter(|&&member| !may_be_sending(&members[member], now));
         for member in gone.copied().collect::<Vec<_>>() {
             self.free_recalled(member, |_, _| true);
         }
-        if self.unbalanced && let Some(regions) = regions {
+        if self.unbalanced
+            && let Some(regions) = regions
+        {
             self.unbalanced = false;
             for &region in regions.round().iter().collect::<BTreeSet<_>>() {
                 let numbers = (0..self.slots.len() as u32)
@@ -109,12 +116,16 @@ impl Slots {
     }
 
     fn balance(&mut self, now: Micros, region: RegionId, numbers: Vec<u32>, members: &Members) {
-        let locals = members
-            .iter()
-.filter(|member| member.has_share() && member.region == Some(region));
+        let locals =
+            members.iter().filter(|member| member.has_share() && member.region == Some(region));
         let workers = RoundRobin::new(locals.map(|member| (member.id(), member.log.cores)));
         let mut room = vec![0_u32; members.len()];
-        workers.round().iter().cycle().take(numbers.len()).for_each(|&worker| room[worker.index()] += 1);
+        workers
+            .round()
+            .iter()
+            .cycle()
+            .take(numbers.len())
+            .for_each(|&worker| room[worker.index()] += 1);
 
         for &slot in &numbers {
             let Slot::Held(holder) = self.slots[slot as usize] else { continue };
@@ -131,7 +142,7 @@ impl Slots {
         }
         self.held.retain(|_, count| *count > 0);
         let takers = RoundRobin::new(MemberId::zip(room));
-let mut takers = takers.round().iter().copied();
+        let mut takers = takers.round().iter().copied();
         for slot in numbers {
             if self.slots[slot as usize] == Slot::Free
                 && let Some(taker) = takers.next()

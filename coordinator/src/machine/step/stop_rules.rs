@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use common::judge::{Standing, judge_requests};
 use common::plan::Plan;
-use common::{EndpointId, RequestTypeId, Results, RunLog, Cell, Count, ErrorKind, Lane, Micros, Money, Purpose, Step, Stop, StopReason, Tally};
+use common::{
+    Cell, Count, EndpointId, ErrorKind, Lane, Micros, Money, Purpose, RequestTypeId, Results,
+    RunLog, Step, Stop, StopReason, Tally,
+};
 
 /// Fewer requests than this say little about an error rate, so they carry over to the next period.
 const MIN_REQUESTS_FOR_A_RATE: u64 = 10;
@@ -39,7 +42,13 @@ pub struct StopRules {
 }
 
 impl StopRules {
-    pub fn observe(&mut self, now: Micros, plan: &Plan, log: &RunLog, results: &Results) -> Option<Stop> {
+    pub fn observe(
+        &mut self,
+        now: Micros,
+        plan: &Plan,
+        log: &RunLog,
+        results: &Results,
+    ) -> Option<Stop> {
         results.pieces.iter().find_map(|(key, totals)| {
             self.observe_cell(now, plan, &log.steps[key.cell.step].step, key.cell, &totals.tally)
         })

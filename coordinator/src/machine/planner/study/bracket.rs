@@ -12,8 +12,10 @@ pub fn next_level(axis: Axis, precision: f64, first: f64, findings: &[Finding]) 
         Outcome::Disturbed(_) => return Some(last.level),
         _ => {}
     }
-    let findings: Vec<_> =
-        findings.iter().filter(|finding| !matches!(finding.outcome, Outcome::Disturbed(_))).collect();
+    let findings: Vec<_> = findings
+        .iter()
+        .filter(|finding| !matches!(finding.outcome, Outcome::Disturbed(_)))
+        .collect();
     let levels = |too_heavy| {
         let is_wanted =
             move |finding: &&Finding| matches!(finding.outcome, Outcome::TooHeavy(_)) == too_heavy;

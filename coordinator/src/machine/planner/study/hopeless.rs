@@ -2,7 +2,9 @@
 
 use common::judge::{Standing, worst};
 use common::plan::Input;
-use common::{Cells, Count, Metric, Micros, Purpose, RequestTypeId, RunLog, RunSpec, StepLog, Study};
+use common::{
+    Cells, Count, Metric, Micros, Purpose, RequestTypeId, RunLog, RunSpec, StepLog, Study,
+};
 
 use super::queue::dispersion;
 use super::trial::Judged;
@@ -84,8 +86,7 @@ fn is_piling_up(load: &Judged, now: Micros, in_flight: f64) -> bool {
     };
     let (mut longest_healthy, mut slowest_early_ms) = (None, 0.0_f64);
     for (cell, totals) in load.cells {
-        let (logged, e2e) =
-            (&load.log.steps[cell.step], &totals.tally.latencies[Metric::E2e]);
+        let (logged, e2e) = (&load.log.steps[cell.step], &totals.tally.latencies[Metric::E2e]);
         let passed = logged.trial.as_ref().is_some_and(|trial| trial.passed);
         if passed || logged.step.purpose == Purpose::Baseline {
             longest_healthy = longest_healthy.max(e2e.exact().map(|exact| exact.max));

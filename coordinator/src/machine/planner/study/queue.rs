@@ -79,9 +79,8 @@ impl Service {
     /// `None` for a closed loop, whose queue cannot grow, and where there is too little to compare.
     pub fn new(logged: &StepLog, cells: &Cells, wanted: impl Fn(&Cell) -> bool) -> Option<Self> {
         let StepLog { step, clock, progress, .. } = logged;
-        let tally_at = |stage: StageId| {
-            tally_of(cells, step.id, |cell| cell.stage == stage && wanted(cell))
-        };
+        let tally_at =
+            |stage: StageId| tally_of(cells, step.id, |cell| cell.stage == stage && wanted(cell));
         let quarter = |(stage, span): (StageId, Span)| {
             let span = Span { until: span.until.min(logged.ended?), ..span };
             Quarter::new(clock.unpaused(span), &tally_at(stage))

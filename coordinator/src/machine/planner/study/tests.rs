@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use common::plan::{Arrivals, Endpoint, LatencyLimit, Pacing, Plan, RequestType, Shape, Stage};
-use common::{Cell, Count, DispatchProgress, Metric, Micros, Share, Span, StepClock, StepId, StepLog};
+use common::{
+    Cell, Count, DispatchProgress, Metric, Micros, Share, Span, StepClock, StepId, StepLog,
+};
 use workload::Workload;
 
 use super::*;
@@ -51,7 +53,11 @@ fn run(spec: &RunSpec, watched: bool) -> RunLog {
 }
 
 /// `after` may change what each step left behind.
-fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(StepId, &mut RunLog, &mut Cells)) -> RunLog {
+fn run_with(
+    spec: &RunSpec,
+    watched: bool,
+    after: impl Fn(StepId, &mut RunLog, &mut Cells),
+) -> RunLog {
     let workload = Workload::open(Arc::new(spec.plan.clone())).unwrap();
     let mut log = RunLog { regions: vec!["local".into()], ..RunLog::default() };
     let mut cells = Cells::new();
@@ -66,7 +72,7 @@ fn run_with(spec: &RunSpec, watched: bool, after: impl Fn(StepId, &mut RunLog, &
                 record(&mut cells, &step, request.from, request.until, streamed);
                 recorded += 1;
             }
-let in_flight = (requests.len() - recorded) as u64;
+            let in_flight = (requests.len() - recorded) as u64;
             if watched && is_hopeless(spec, &log, &cells, in_flight, now) {
                 log.steps.last_mut().unwrap().clock.stopped_at = Some(now);
                 break;

@@ -2,7 +2,10 @@
 
 use common::judge::{self, Check, Doubt, Standing, judge_requests, judge_totals};
 use common::plan::{Plan, RequestType, TotalsSlo};
-use common::{Cell, Cells, Count, Micros, Money, RunLog, Span, StepLog, Tally, RegionId, RequestTypeId, Trial, ratio, tally_of};
+use common::{
+    Cell, Cells, Count, Micros, Money, RegionId, RequestTypeId, RunLog, Span, StepLog, Tally,
+    Trial, ratio, tally_of,
+};
 
 use super::queue::{SLACK, Service};
 
@@ -218,7 +221,8 @@ pub fn judge_all(plan: &Plan, log: &RunLog, cells: &Cells) -> Vec<Finding> {
         if let (Some(Outcome::Disturbed(_)), Outcome::Disturbed(reason)) =
             (findings.last().map(|last| &last.outcome), &finding.outcome)
         {
-            finding.outcome = Outcome::Unjudgeable(format!("two tries could not be judged: {reason}"));
+            finding.outcome =
+                Outcome::Unjudgeable(format!("two tries could not be judged: {reason}"));
         }
         findings.push(finding);
     }

@@ -1,24 +1,25 @@
-//! A worker's slice of the budget. Nothing is sent unless its worst case is set aside first.
+//! A worker's part of the spend cap. Nothing is sent unless its worst case is set aside first.
 
 use common::{Account, Money};
 
 #[derive(Debug, Default)]
-pub struct Purse {
+pub struct Budget {
     capped: bool,
     account: Account,
     reserved: Money,
     /// The coordinator's limit on unreserved money.
-    keep: Money,
+    max_balance: Money,
     /// A rough worst case for every request that is queued.
     queued: Money,
-    starved: Money,
+    /// The worst case of the requests that are due and have no money.
+    blocked: Money,
     /// Totals over past requests, which scale rough worst cases to real ones.
     rough_so_far: Money,
     reserved_so_far: Money,
     reported_want: Money,
 }
 
-impl Purse {
+impl Budget {
     pub fn new(capped: bool) -> Self {
         Self { capped, ..Self::default() }
     }
@@ -27,8 +28,8 @@ impl Purse {
         self.capped
     }
 
-    pub fn is_starved(&self) -> bool {
-        self.starved > Money::ZERO
+    pub fn is_blocked(&self) -> bool {
+        self.blocked > Money::ZERO
     }
 
     fn available(&self) -> Money {
@@ -40,12 +41,12 @@ impl Purse {
             Money::ZERO => self.queued,
             rough => self.queued.scaled(self.reserved_so_far.0, rough.0),
         };
-        scaled.max(self.starved)
+        scaled.max(self.blocked)
     }
 
-    pub fn grant(&mut self, granted: Money, keep: Money) {
+    pub fn grant(&mut self, granted: Money, max_balance: Money) {
         self.account.granted = self.account.granted.max(granted);
-        self.keep = keep;
+        self.max_balance = max_balance;
     }
 
     pub fn queue(&mut self, rough: Money) {
@@ -58,7 +59,7 @@ impl Purse {
 
     /// Moves one request's wait for money from `before` to `now`.
     pub fn restate_wait(&mut self, before: Money, now: Money) {
-        self.starved = self.starved - before + now;
+        self.blocked = self.blocked - before + now;
     }
 
     pub fn reserve(&mut self, worst_case: Money, rough: Money) -> bool {
@@ -76,25 +77,25 @@ impl Purse {
         self.account.spent += cost;
     }
 
-    /// Whether the coordinator should hear before the next regular frame.
+    /// Whether the coordinator should be told before the next regular frame.
     pub fn has_news(&self) -> bool {
         let (available, wanted) = (self.available(), self.wanted());
-        let running_low = available.times(2) < wanted.min(self.keep);
+        let running_low = available.times(2) < wanted.min(self.max_balance);
         let outgrown = available < wanted && wanted > self.reported_want.times(2);
-        let recalled = self.keep.times(4) < available.min(wanted).times(3);
+        let recalled = self.max_balance.times(4) < available.min(wanted).times(3);
         self.capped && (running_low || outgrown || recalled)
     }
 
     /// Returns what is not needed, and says where things stand.
-    pub fn report(&mut self) -> proto::Purse {
+    pub fn report(&mut self) -> proto::Budget {
         self.reported_want = self.wanted();
-        self.account.returned += self.available() - self.keep.min(self.reported_want);
-        proto::Purse {
+        self.account.returned += self.available() - self.max_balance.min(self.reported_want);
+        proto::Budget {
             spent: self.account.spent.0,
             returned: self.account.returned.0,
             reserved: self.reserved.0,
             wanted: self.reported_want.0,
-            starved: self.starved.0,
+            blocked: self.blocked.0,
         }
     }
 }

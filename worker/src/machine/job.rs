@@ -1,0 +1,69 @@
+//! One job, from its claim to its end.
+
+use std::sync::Arc;
+
+use common::{Calibration, Cell, EndpointId, Micros, Money, Step, TokenBound};
+use proto::{Job, Turn};
+
+use super::step::CurrentStep;
+
+/// A job whose next turn has not been sent.
+#[must_use = "a job is pending until the machine is given it back"]
+pub struct Claimed {
+    pub job: Job,
+    pub endpoint: EndpointId,
+    /// The turn to send next.
+    pub turn: usize,
+    pub(super) current: Arc<CurrentStep>,
+    pub(super) core: usize,
+    /// When that turn is due, as an offset into the step.
+    pub(super) due: Micros,
+    pub(super) slot: Option<u32>,
+    /// A rough worst case for the turns not yet sent.
+    pub(super) queued: Money,
+    /// The money that it is waiting for.
+    pub(super) blocked: Money,
+}
+
+impl Claimed {
+    pub fn current_turn(&self) -> &Turn {
+        &self.job.turns[self.turn]
+    }
+
+    pub fn cell(&self) -> Cell {
+        self.current.cell(self.endpoint, &self.job, self.due)
+    }
+
+    pub fn step(&self) -> &Step {
+        self.current.step()
+    }
+
+    pub fn calibration(&self) -> Calibration {
+        self.current.calibration(self.endpoint)
+    }
+
+    pub fn is_closed_loop(&self) -> bool {
+        self.current.is_closed_loop()
+    }
+
+    pub(super) fn due_in_run_time(&self) -> Micros {
+        self.current.clock().run_time(self.due)
+    }
+}
+
+/// A job whose turn has been admitted, with its worst case reserved, and has not ended.
+#[must_use = "its money stays reserved until the machine is given it back"]
+pub struct InFlight {
+    pub claimed: Claimed,
+    /// The stream is cut after this many text events.
+    pub max_text_events: u64,
+    /// It will have a span, whatever its outcome.
+    pub sampled: bool,
+    /// On the worker's own clock.
+    pub(super) started: Micros,
+    /// The same instant in run time.
+    pub(super) sent: Micros,
+    pub(super) send_lag: Micros,
+    pub(super) reserved: Money,
+    pub(super) bound: TokenBound,
+}

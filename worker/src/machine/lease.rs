@@ -1,0 +1,63 @@
+//! Taking in a lease: its time, its money, its step and its jobs.
+
+use std::sync::Arc;
+
+use common::{EndpointId, Micros, Money};
+use proto::{LEASE, Lease, StepConfig};
+
+use super::queue::Queue;
+use super::state::Machine;
+use super::step::CurrentStep;
+
+impl Machine {
+    pub fn take_lease(&mut self, now: Micros, lease: Lease) -> serde_json::Result<()> {
+        if lease.sequence <= self.acked_lease {
+            return Ok(());
+        }
+        let config = lease.step_json.as_deref().map(serde_json::from_str).transpose()?;
+        self.clock.observe(now, &lease, self.pending.is_empty());
+        self.outbox.acknowledge(lease.acked_frame);
+        self.budget.grant(Money(lease.granted), Money(lease.max_balance));
+        // The coordinator starts nothing until it sees that leases get through.
+        self.outbox.has_news |= self.acked_lease == 0;
+        self.acked_lease = lease.sequence;
+        self.lease_end = Micros(lease.echo_us) + LEASE;
+        self.aborted = lease.abort;
+        self.records.one_in = lease.record_one_in;
+        self.records.spans.per_s = lease.spans_per_s;
+        if let Some(config) = config {
+            self.take_step(now, config);
+        }
+        if let Some(current) = self.current.clone() {
+            let offset = self.offset(&current, now);
+            for assignment in lease.assignments {
+                let endpoint = EndpointId(assignment.endpoint);
+                for job in &assignment.jobs {
+                    *self.pending.entry(current.pending_cell(endpoint, job)).or_default() +=
+                        job.turns.len() as u64;
+                    self.budget.queue(self.rough_worst_case(&current, endpoint, job));
+                }
+                self.queues[endpoint.index()].take(assignment, &current.step().shape, offset);
+            }
+        }
+        self.shed(now);
+        self.outbox.has_news |= self.budget.has_news();
+        Ok(())
+    }
+
+    fn take_step(&mut self, now: Micros, config: StepConfig) {
+        if self.current.as_ref().is_none_or(|old| old.step().id != config.step.id) {
+            self.retire_queued(now, Queue::clear);
+            let queue = |_| Queue::new(&config.step.shape, self.cores);
+            self.queues = self.plan.endpoints.iter().map(queue).collect();
+        }
+        self.current = Some(Arc::new(CurrentStep::new(config)));
+        self.outbox.has_news = true;
+    }
+
+    /// Finishes the arrivals already assigned, gives up the users, and takes nothing new.
+    pub fn leave(&mut self, now: Micros) {
+        (self.leaving, self.outbox.has_news) = (true, true);
+        self.shed(now);
+    }
+}
