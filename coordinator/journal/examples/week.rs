@@ -11,8 +11,9 @@ use std::time::Instant;
 
 use common::plan::{Arrivals, Endpoint, Load, Pacing, Plan, RequestType, Shape, Stage, Target};
 use common::{
-    Cell, Count, ErrorKind, Flow, Histogram, Lane, MemberLog, Metric, Micros, PieceKey, Purpose,
-    Results, RunLog, RunSpec, Span, Step, StepClock, StepLog, Stop, StopReason, Tally, Totals,
+    Cell, Count, EndpointId, ErrorKind, Flow, Histogram, Lane, MemberId, MemberLog, Metric, Micros,
+    PieceKey, Purpose, RegionId, Results, RunId, RunLog, RunSpec, Span, Step, StepClock, StepId,
+    StepLog, Stop, StopReason, Tally, Totals,
 };
 use prost::Message;
 use rand::SeedableRng;
@@ -22,7 +23,7 @@ use tokenstorm_journal::{AcceptedFrame, Commit, Error, Journal, Reader};
 
 const HOUR: u64 = 3600;
 const WEEK: u64 = 7 * 24 * HOUR;
-const WORKERS: u64 = 100;
+const WORKERS: u32 = 100;
 const REGIONS: [&str; 3] = ["eu", "us", "asia"];
 const RATE_PER_REGION: u64 = 333;
 const OUTPUT_TOKENS: u64 = 200;
@@ -54,7 +55,7 @@ fn latencies(rng: &mut ChaCha8Rng, median_ms: f64, spread: f64, count: u64) -> H
     histogram
 }
 
-fn tally(rng: &mut ChaCha8Rng, region: u32, seconds: u64) -> Tally {
+fn tally(rng: &mut ChaCha8Rng, region: RegionId, seconds: u64) -> Tally {
     let mut tally = Tally::default();
     let successes = (RATE_PER_REGION - 1) * seconds;
     (0..seconds).for_each(|_| tally.add_failure(ErrorKind::ServerError, "overloaded"));
@@ -67,7 +68,7 @@ fn tally(rng: &mut ChaCha8Rng, region: u32, seconds: u64) -> Tally {
         tally.add(count, successes * OUTPUT_TOKENS);
     }
     tally.add(Count::InputTokens, successes * 500);
-    let ttft_ms = 300.0 + 80.0 * f64::from(region);
+    let ttft_ms = 300.0 + 80.0 * f64::from(region.0);
     for (metric, median_ms, spread, count) in [
         (Metric::Ttft, ttft_ms, 0.4, successes),
         (Metric::TtftFromDue, ttft_ms + 0.5, 0.4, successes),
@@ -84,7 +85,10 @@ fn tally(rng: &mut ChaCha8Rng, region: u32, seconds: u64) -> Tally {
 }
 
 fn frame(member: &MemberLog, time: Span, tally: Tally, record_count: u64) -> AcceptedFrame {
-    let lane = Lane { endpoint: 0, region: member.id % REGIONS.len() as u32 };
+    let lane = Lane {
+        endpoint: EndpointId(0),
+        region: RegionId::from_index(member.id.index() % REGIONS.len()),
+    };
     let (cell, second) = (Cell { lane, ..Cell::default() }, time.from.whole_secs());
     let (sent, output_tokens) = (tally.sent(), tally.counts[Count::OutputTokens]);
     let busy = Micros(tally.counts[Count::BusyMicros]);
@@ -141,32 +145,46 @@ fn spec_and_log() -> (RunSpec, RunLog) {
         requests: vec![RequestType::default()],
         ..Plan::default()
     };
-    let lanes = (0..REGIONS.len() as u32).map(|region| Lane { endpoint: 0, region }).collect();
-    let step =
-        Step { id: 0, purpose: Purpose::Load { level: None }, shape, lanes, input_tokens: None };
-    let step =
-        StepLog { step, clock: StepClock::default(), feeds: Vec::new(), ended: None, trial: None };
+    let lanes =
+        RegionId::of(&REGIONS).map(|region| Lane { endpoint: EndpointId(0), region }).collect();
+    let step = Step {
+        id: StepId(0),
+        purpose: Purpose::Load { level: None },
+        shape,
+        lanes,
+        input_tokens: None,
+    };
+    let step = StepLog {
+        step,
+        clock: StepClock::default(),
+        progress: Vec::new(),
+        ended: None,
+        trial: None,
+    };
     let log = RunLog {
         regions: REGIONS.map(String::from).into(),
         steps: vec![step],
         ..RunLog::default()
     };
     let (started, version) = (Micros::from_secs(1_700_000_000), env!("CARGO_PKG_VERSION").into());
-    (RunSpec { id: 1, started, version, plan, ..RunSpec::default() }, log)
+    (RunSpec { id: RunId(1), started, version, plan, ..RunSpec::default() }, log)
 }
 
 fn write(dir: &Path) -> Result<(), Error> {
     let (spec, log) = spec_and_log();
     let mut journal = Journal::create(dir, &spec)?;
-    let member = |id: u32| MemberLog {
+    let member = |id: MemberId| MemberLog {
         id,
-        name: format!("worker-{id}"),
-        region: REGIONS[id as usize % REGIONS.len()].into(),
+        name: format!("worker-{}", id.0),
+        region: REGIONS[id.index() % REGIONS.len()].into(),
         cores: 4,
         ..MemberLog::default()
     };
-    let mut commit =
-        Commit { log, members: (0..WORKERS as u32).map(member).collect(), ..Commit::default() };
+    let mut commit = Commit {
+        log,
+        members: (0..WORKERS).map(MemberId).map(member).collect(),
+        ..Commit::default()
+    };
     let (mut rng, mut tallies) = (ChaCha8Rng::seed_from_u64(1), BTreeMap::new());
     let (mut second, mut turn) = (0, 0);
     while second < WEEK {
@@ -176,12 +194,12 @@ fn write(dir: &Path) -> Result<(), Error> {
         let records =
             (records_kept_by(second + length) - records_kept_by(second)) / REGIONS.len() as u64;
         commit.frames.clear();
-        for region in 0..REGIONS.len() {
+        for region in RegionId::of(&REGIONS) {
             // A region's workers take turns to report its whole load.
-            let members = commit.members[region..].iter().step_by(REGIONS.len());
+            let members = commit.members[region.index()..].iter().step_by(REGIONS.len());
             let member = members.cycle().nth(turn).expect("every region has workers");
             let drawn = tallies.entry((region, length));
-            let drawn = drawn.or_insert_with(|| tally(&mut rng, region as u32, length));
+            let drawn = drawn.or_insert_with(|| tally(&mut rng, region, length));
             commit.frames.push(frame(member, time, drawn.clone(), records));
         }
         commit.log.now = time.until;

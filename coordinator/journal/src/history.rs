@@ -40,7 +40,7 @@ pub fn add_server_samples(
     latest_second: u64,
 ) -> Result<(), Error> {
     for sample in samples {
-        let values = (sample.at.whole_secs(), sample.endpoint, sample.replica, to_json(sample)?);
+        let values = (sample.at.whole_secs(), sample.endpoint.0, sample.replica, to_json(sample)?);
         execute(db, "INSERT OR IGNORE INTO server_samples VALUES (1, ?, ?, ?, ?)", values)?;
     }
     for Widening { from, to, before } in widenings(latest_second) {

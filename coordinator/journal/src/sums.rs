@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use common::{Cell, Cells, Results, RunLog, Step, Totals};
+use common::{Cell, Cells, EndpointId, Results, RunLog, Step, Totals};
 use rusqlite::Connection;
 
 use crate::store::{self, RunRow};
@@ -21,7 +21,7 @@ pub struct Delta {
     pub slices: Slices,
     pub seconds: Seconds,
     /// By endpoint, stored ones included.
-    backends: BTreeMap<u32, BTreeSet<String>>,
+    backends: BTreeMap<EndpointId, BTreeSet<String>>,
 }
 
 impl Delta {
@@ -60,7 +60,7 @@ impl Delta {
         }
     }
 
-    fn backend(&mut self, endpoint: u32, name: &str) -> Slice {
+    fn backend(&mut self, endpoint: EndpointId, name: &str) -> Slice {
         let known = self.backends.entry(endpoint).or_default();
         if known.len() < MAX_BACKENDS_PER_ENDPOINT {
             known.insert(name.into());
@@ -106,7 +106,7 @@ pub fn add_pending_of_worker(
 }
 
 fn step_of(log: &RunLog, cell: Cell) -> Option<&Step> {
-    log.steps.get(cell.step as usize).map(|entry| &entry.step)
+    log.steps.get(cell.step.index()).map(|entry| &entry.step)
 }
 
 fn is_measured(log: &RunLog, cell: Cell) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Flow, Histogram, Lane, Micros, Span, Totals};
+use common::{EndpointId, Flow, Histogram, Lane, Micros, RegionId, Span, Totals};
 use prost::Message;
 use rusqlite::{Connection, Row, params};
 
@@ -65,7 +65,8 @@ fn regroup(into: &mut Seconds, (second, lane): (u64, Lane), sums: Sums, latest_s
 }
 
 fn regroup_row(into: &mut Seconds, row: &Row, latest_second: u64) -> Result<(), Error> {
-    let lane = Lane { endpoint: row.get("endpoint")?, region: row.get("region")? };
+    let lane =
+        Lane { endpoint: EndpointId(row.get("endpoint")?), region: RegionId(row.get("region")?) };
     regroup(into, (row.get("start")?, lane), sums_of(row)?, latest_second);
     Ok(())
 }
@@ -92,13 +93,13 @@ pub fn add(db: &Connection, seconds: Seconds, latest_second: u64) -> Result<(), 
     for ((start, lane), mut sums) in changed {
         let (_, width) = interval_of(start, latest_second);
         let sql = "SELECT * FROM timeline WHERE (width, start, endpoint, region) = (?, ?, ?, ?)";
-        store::for_each_row(db, sql, (width, start, lane.endpoint, lane.region), |row| {
+        store::for_each_row(db, sql, (width, start, lane.endpoint.0, lane.region.0), |row| {
             sums.merge(&sums_of(row)?);
             Ok(())
         })?;
         let totals = store::encode_totals(&sums.totals);
         let flow = proto::Flow::new(start, lane, &sums.flow).encode_to_vec();
-        let values = params![width, start, lane.endpoint, lane.region, totals, flow];
+        let values = params![width, start, lane.endpoint.0, lane.region.0, totals, flow];
         store::execute(db, "REPLACE INTO timeline VALUES (?, ?, ?, ?, ?, ?)", values)?;
     }
     Ok(())

@@ -73,7 +73,7 @@ impl Journal {
         let db = self.db.transaction()?;
         let latest_second = update_run(&db, commit)?;
         for member in &commit.members {
-            execute(&db, "REPLACE INTO members VALUES (?, ?)", (member.id, to_json(member)?))?;
+            execute(&db, "REPLACE INTO members VALUES (?, ?)", (member.id.0, to_json(member)?))?;
         }
         for frame in &commit.frames {
             unfolded.bytes += append(&db, frame, latest_second)?;

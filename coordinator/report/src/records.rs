@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Cell, Micros};
+use common::{Cell, EndpointId, Micros};
 use journal::Slice;
 use proto::Record;
 use proto::record::Outcome;
@@ -49,7 +49,7 @@ pub struct Records {
     /// An even sample.
     pub points: Vec<Point>,
     /// By endpoint: the longest gap inside a stream, and when its request was due.
-    pub longest_stalls: BTreeMap<u32, (Micros, Micros)>,
+    pub longest_stalls: BTreeMap<EndpointId, (Micros, Micros)>,
     names: FxHashMap<String, u32>,
     classes: FxHashMap<Class, u32>,
     /// `None` unless every measured request is in it.

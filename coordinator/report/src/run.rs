@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use common::plan::{Plan, Rental, Target};
 use common::{
-    Cell, Count, Lane, Micros, Presence, Purpose, RunLog, Span, StepLog, StopReason, Tally, Totals,
+    Cell, Count, EndpointId, Lane, Micros, Presence, Purpose, RegionId, RequestTypeId, RunLog,
+    Span, StageId, StepId, StepLog, StopReason, Tally, Totals,
 };
 use journal::{Contents, Slice, SliceKey};
 
@@ -15,16 +16,16 @@ pub struct Run {
 /// A set of measured requests. A part that is `None` does not narrow it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Scope<'a> {
-    pub step: Option<u32>,
-    pub stage: Option<u32>,
-    pub endpoint: Option<u32>,
-    pub region: Option<u32>,
-    pub request_type: Option<u32>,
+    pub step: Option<StepId>,
+    pub stage: Option<StageId>,
+    pub endpoint: Option<EndpointId>,
+    pub region: Option<RegionId>,
+    pub request_type: Option<RequestTypeId>,
     /// Slices know no stage or request type, so it goes with neither.
     pub slice: Option<&'a Slice>,
 }
 
-fn allows(wanted: Option<u32>, actual: u32) -> bool {
+fn allows<Id: PartialEq>(wanted: Option<Id>, actual: Id) -> bool {
     wanted.is_none_or(|wanted| wanted == actual)
 }
 
@@ -33,11 +34,11 @@ impl Scope<'_> {
         Self { endpoint: Some(lane.endpoint), region: Some(lane.region), ..self }
     }
 
-    pub fn has_step(&self, step: u32) -> bool {
+    pub fn has_step(&self, step: StepId) -> bool {
         allows(self.step, step)
     }
 
-    pub fn has_stage(&self, step: u32, stage: u32) -> bool {
+    pub fn has_stage(&self, step: StepId, stage: StageId) -> bool {
         self.has_step(step) && allows(self.stage, stage)
     }
 
@@ -59,7 +60,7 @@ impl Scope<'_> {
 
 /// One of the journal's totals: a cell, or a slice of one step and lane.
 pub struct Part<'a> {
-    pub step: u32,
+    pub step: StepId,
     pub lane: Lane,
     pub cell: Option<Cell>,
     pub totals: &'a Totals,
@@ -99,8 +100,8 @@ impl Run {
         self.log().ended.then_some(reason)
     }
 
-    pub fn step(&self, id: u32) -> Option<&StepLog> {
-        self.log().steps.get(id as usize)
+    pub fn step(&self, id: StepId) -> Option<&StepLog> {
+        self.log().steps.get(id.index())
     }
 
     pub fn load_steps(&self) -> impl Iterator<Item = &StepLog> {
@@ -141,18 +142,21 @@ impl Run {
     }
 
     pub fn cells(&self, phase: Phase, scope: Scope) -> impl Iterator<Item = (&Cell, &Totals)> {
-        let steps = match scope.step {
-            Some(step) => step..step + 1,
-            None => 0..self.log().steps.len() as u32,
-        };
+        let steps = StepId::of(&self.log().steps).filter(move |&step| scope.has_step(step));
         let first = |step| Cell { step, ..Cell::default() };
         // A baseline is looked up for every type and lane, so it must not pass over the load.
-        let may_hold = move |&step: &u32| {
+        let may_hold = move |&step: &StepId| {
             let is_load = self.step(step).is_some_and(|log| log.step.is_load());
             is_load == matches!(phase, Phase::Warmup | Phase::Measured)
         };
         (steps.filter(may_hold))
-            .flat_map(move |step| self.contents.state.cells.range(first(step)..first(step + 1)))
+            .flat_map(move |step| {
+                self.contents
+                    .state
+                    .cells
+                    .range(first(step)..)
+                    .take_while(move |(cell, _)| cell.step == step)
+            })
             .filter(move |(cell, _)| scope.has_cell(cell) && self.phase(cell) == phase)
     }
 
@@ -178,7 +182,7 @@ impl Run {
                 })
                 .collect();
         };
-        let first = SliceKey { slice: slice.clone(), step: 0, lane: Lane::default() };
+        let first = SliceKey { slice: slice.clone(), step: StepId(0), lane: Lane::default() };
         (self.contents.slices.range(first..))
             .take_while(|(key, _)| key.slice == *slice)
             .filter(|(key, _)| scope.has_step(key.step) && scope.has_lane(key.lane))
@@ -190,16 +194,16 @@ impl Run {
         self.contents.slices.keys().map(|key| &key.slice).collect()
     }
 
-    pub fn endpoints(&self) -> impl Iterator<Item = (u32, &str)> {
-        (0..).zip(self.plan().endpoints.iter().map(|endpoint| endpoint.name.as_str()))
+    pub fn endpoints(&self) -> impl Iterator<Item = (EndpointId, &str)> {
+        EndpointId::zip(self.plan().endpoints.iter().map(|endpoint| endpoint.name.as_str()))
     }
 
-    pub fn regions(&self) -> impl Iterator<Item = (u32, &str)> {
-        (0..).zip(self.log().regions.iter().map(String::as_str))
+    pub fn regions(&self) -> impl Iterator<Item = (RegionId, &str)> {
+        RegionId::zip(self.log().regions.iter().map(String::as_str))
     }
 
-    pub fn request_types(&self) -> impl Iterator<Item = (u32, &str)> {
-        (0..).zip(self.plan().requests.iter().map(|request| request.name.as_str()))
+    pub fn request_types(&self) -> impl Iterator<Item = (RequestTypeId, &str)> {
+        RequestTypeId::zip(self.plan().requests.iter().map(|request| request.name.as_str()))
     }
 
     pub fn lanes(&self) -> impl Iterator<Item = Lane> {
@@ -213,29 +217,28 @@ impl Run {
     }
 
     pub fn target(&self, lane: Lane) -> &Target {
-        self.plan().endpoints[lane.endpoint as usize].target(self.region_name(lane.region))
+        self.plan().endpoints[lane.endpoint].target(self.region_name(lane.region))
     }
 
-    pub fn endpoint_name(&self, endpoint: u32) -> &str {
-        self.plan().endpoints.get(endpoint as usize).map_or("", |endpoint| &endpoint.name)
+    pub fn endpoint_name(&self, endpoint: EndpointId) -> &str {
+        self.plan().endpoints.get(endpoint.index()).map_or("", |endpoint| &endpoint.name)
     }
 
-    pub fn region_name(&self, region: u32) -> &str {
-        self.log().regions.get(region as usize).map_or("", String::as_str)
+    pub fn region_name(&self, region: RegionId) -> &str {
+        self.log().regions.get(region.index()).map_or("", String::as_str)
     }
 
-    pub fn request_name(&self, request_type: u32) -> &str {
-        self.plan().requests.get(request_type as usize).map_or("", |request| &request.name)
+    pub fn request_name(&self, request_type: RequestTypeId) -> &str {
+        self.plan().requests.get(request_type.index()).map_or("", |request| &request.name)
     }
 
     /// Names a scope by the parts that tell it from others; empty if the run has no others.
     pub fn label(&self, scope: Scope) -> String {
-        let several = |count: usize| move |_: &u32| count > 1;
         let plan = self.plan();
         let names = [
-            scope.endpoint.filter(several(plan.endpoints.len())).map(|id| self.endpoint_name(id)),
-            scope.region.filter(several(self.log().regions.len())).map(|id| self.region_name(id)),
-            scope.request_type.filter(several(plan.requests.len())).map(|id| self.request_name(id)),
+            scope.endpoint.filter(|_| plan.endpoints.len() > 1).map(|id| self.endpoint_name(id)),
+            scope.region.filter(|_| self.log().regions.len() > 1).map(|id| self.region_name(id)),
+            scope.request_type.filter(|_| plan.requests.len() > 1).map(|id| self.request_name(id)),
         ];
         names.into_iter().flatten().collect::<Vec<_>>().join(" / ")
     }

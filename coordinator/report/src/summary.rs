@@ -1,6 +1,6 @@
 //! Everything that a report says, in the shape of `summary.json`.
 
-use common::{Count, Health, Micros, Presence, StopReason};
+use common::{Count, Health, Micros, Presence, StageId, StepId, StopReason};
 use journal::Slice;
 use serde::Serialize;
 
@@ -58,7 +58,7 @@ pub struct Summary {
     pub records: RecordCount,
     /// The one step that `overall` is of, after a search that found a capacity.
     #[serde(skip)]
-    pub overall_step: Option<u32>,
+    pub overall_step: Option<StepId>,
 }
 
 /// How one life of a worker process fared.
@@ -116,7 +116,7 @@ fn stages(run: &Run, study: Option<&Study>) -> Vec<(String, Scope<'static>)> {
         return study.steps.iter().map(|step| (step.name.clone(), of_step(step.id))).collect();
     }
     let stages = run.load_steps().flat_map(|log| {
-        let measured = (0..).zip(&log.step.shape.stages).filter(|(_, stage)| !stage.warmup);
+        let measured = StageId::zip(&log.step.shape.stages).filter(|(_, stage)| !stage.warmup);
         measured.map(|(id, stage)| {
             (stage.name.clone(), Scope { stage: Some(id), ..of_step(log.step.id) })
         })

@@ -1,8 +1,8 @@
 //! The verdict. Where there is a doubt, it never goes to the endpoint's favour.
 
-use common::judge::{self, Check, Doubt, Quantity, Standing};
+use common::judge::{self, Check, Doubt, Objective, Quantity, Standing};
 use common::plan::{Pacing, TotalsSlo};
-use common::{Micros, StopReason, Tally};
+use common::{Micros, RequestTypeId, StopReason, Tally};
 use serde::Serialize;
 
 use crate::figures::{Figures, Group, Study, StudyKind};
@@ -50,13 +50,18 @@ pub struct Judged {
     pub endpoint: Option<String>,
     pub region: Option<String>,
     pub request: Option<String>,
-    pub objective: String,
+    #[serde(serialize_with = "as_text")]
+    pub objective: Objective,
     pub unit: &'static str,
     pub limit: Option<f64>,
     /// `None` with no samples, or where the percentile is a timeout.
     pub actual: Option<f64>,
     pub result: Outcome,
     pub doubt: Option<Doubt>,
+}
+
+fn as_text<S: serde::Serializer>(objective: &Objective, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(objective)
 }
 
 fn in_units(quantity: Quantity) -> (Option<f64>, &'static str) {
@@ -77,7 +82,7 @@ impl Judged {
             endpoint: scope.endpoint.map(|id| run.endpoint_name(id).into()),
             region: scope.region.map(|id| run.region_name(id).into()),
             request: scope.request_type.map(|id| run.request_name(id).into()),
-            objective: check.objective.clone(),
+            objective: check.objective,
             unit,
             limit,
             actual: check.actual.and_then(|actual| in_units(actual).0),
@@ -113,14 +118,14 @@ impl Assessment {
         };
         for whole in judged_apart {
             let endpoint = whole.endpoint.unwrap_or_default();
-            for (id, request) in (0..).zip(&plan.requests) {
+            for (id, request) in RequestTypeId::zip(&plan.requests) {
                 let scope = Scope { request_type: Some(id), ..whole };
                 let tally = run.tally(Phase::Measured, scope);
                 let streamed = request.stream;
                 let checks = judge::judge_requests(&request.slo, streamed, &tally);
                 assessment.add(run, Phase::Measured, scope, checks);
                 assessment.add_totals(figures, scope, &request.slo.totals);
-                if plan.endpoints[endpoint as usize].api.capabilities().has_output {
+                if plan.endpoints[endpoint].api.capabilities().has_output {
                     let caveat = short_replies(&tally);
                     assessment.caveats.extend(caveat.map(|text| about(&run.label(scope), &text)));
                 }
@@ -140,7 +145,7 @@ impl Assessment {
     pub fn of_baseline(run: &Run) -> Self {
         let mut assessment = Self::default();
         for lane in run.lanes() {
-            for (id, request) in (0..).zip(&run.plan().requests) {
+            for (id, request) in RequestTypeId::zip(&run.plan().requests) {
                 let scope = Scope { request_type: Some(id), ..Scope::default().in_lane(lane) };
                 let tally = run.tally(Phase::Baseline, scope);
                 if tally.sent() > 0 {

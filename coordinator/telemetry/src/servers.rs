@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use common::plan::{Endpoint, Plan};
-use common::{Micros, ServerSample};
+use common::{EndpointId, Micros, ServerSample};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
@@ -35,7 +35,7 @@ const KV_CACHE_USE: &[&str] =
 pub async fn scrape_servers(plan: Arc<Plan>, on_sample: impl Fn(ServerSample) + Send + 'static) {
     let (sender, mut samples) = mpsc::channel(64);
     let mut pollers = JoinSet::new();
-    for (endpoint, settings) in (0..).zip(&plan.endpoints) {
+    for (endpoint, settings) in EndpointId::zip(&plan.endpoints) {
         if settings.metrics_urls.is_empty() {
             continue;
         }
@@ -73,7 +73,7 @@ struct Page {
     url: String,
     /// For messages, since the URL may hold a credential.
     title: String,
-    endpoint: u32,
+    endpoint: EndpointId,
     replica: u32,
 }
 
@@ -113,7 +113,7 @@ impl Page {
 }
 
 /// A server with several engines has a series for each: counts add up, and cache use is their mean.
-pub(crate) fn sample_of(page: &str, endpoint: u32, replica: u32) -> Option<ServerSample> {
+pub(crate) fn sample_of(page: &str, endpoint: EndpointId, replica: u32) -> Option<ServerSample> {
     // SGLang repeats its total, which has an empty priority, in a series for each priority.
     let is_part = |line: &&str| line.contains("priority=\"") && !line.contains("priority=\"\"");
     let readings: Vec<_> = page.lines().filter(|line| !is_part(line)).filter_map(reading).collect();

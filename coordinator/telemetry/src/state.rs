@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use common::{Cell, Cells, Lane, MemberLog, Micros, Presence, Purpose, RunLog, RunSpec, Tally};
+use common::{
+    Cell, Cells, Lane, MemberId, MemberLog, Micros, Presence, Purpose, RequestTypeId, RunLog,
+    RunSpec, Tally,
+};
 use journal::Commit;
 
 pub struct Shared {
@@ -38,7 +41,7 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(log: &RunLog, cell: Cell) -> Option<Self> {
-        let step = &log.steps.get(cell.step as usize)?.step;
+        let step = &log.steps.get(cell.step.index())?.step;
         Some(match step.purpose {
             Purpose::Probe { .. } => Self::Probe,
             Purpose::Baseline => Self::Baseline,
@@ -62,7 +65,7 @@ impl Phase {
 pub struct Series {
     pub phase: Phase,
     pub lane: Lane,
-    pub request_type: u32,
+    pub request_type: RequestTypeId,
 }
 
 impl Series {
@@ -87,7 +90,7 @@ pub struct Member {
 pub struct Run {
     pub log: Arc<RunLog>,
     pub tallies: BTreeMap<Series, Tally>,
-    pub members: BTreeMap<u32, Member>,
+    pub members: BTreeMap<MemberId, Member>,
     /// By worker name.
     pub in_flight: BTreeMap<String, u32>,
     /// Up to this time, earlier coordinators sent the spans. `None` before the first commit.

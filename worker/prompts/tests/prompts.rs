@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use common::plan::{Cache, Images, Plan, RequestType};
-use common::{Lane, Message, Prompt, Role};
+use common::{EndpointId, Lane, Message, Prompt, RegionId, RequestTypeId, Role, RunId, StepId};
 use proto::{Synthetic, Turn, rough_bytes, turn};
 use serde_json::json;
 use tokenstorm_prompts::{PromptId, Writer};
@@ -15,7 +15,8 @@ fn plan(request: RequestType) -> Plan {
 }
 
 fn writer(cache: Cache, run_id: u64) -> Writer {
-    Writer::new(Arc::new(Plan { cache, ..plan(RequestType::default()) }), run_id, &[]).unwrap()
+    Writer::new(Arc::new(Plan { cache, ..plan(RequestType::default()) }), RunId(run_id), &[])
+        .unwrap()
 }
 
 fn turn_of(input: turn::Input) -> Turn {
@@ -40,7 +41,7 @@ fn messages(prompt: Prompt) -> Vec<Message> {
 }
 
 fn text(writer: &Writer, id: PromptId, turn: &Turn) -> String {
-    messages(writer.write(id, 0, turn, 1.0, Vec::new())).remove(0).text
+    messages(writer.write(id, RequestTypeId(0), turn, 1.0, Vec::new())).remove(0).text
 }
 
 fn first_words(text: &str, count: usize) -> Vec<String> {
@@ -53,7 +54,9 @@ fn lengths_follow_the_calibration_with_a_steady_share_of_full_stops() {
     for words in (1..200).chain([5000]) {
         let turn = generated(words * 2, &[]);
         let text =
-            messages(writer.write(id(words.into()), 0, &turn, 2.0, Vec::new())).remove(0).text;
+            messages(writer.write(id(words.into()), RequestTypeId(0), &turn, 2.0, Vec::new()))
+                .remove(0)
+                .text;
         assert_eq!(text.split(' ').count(), words as usize, "{text}");
         assert!(text.matches('.').count().abs_diff(words.div_ceil(12) as usize) <= 1, "{text}");
         assert_eq!(text.contains("Write a"), words >= 8, "{text}");
@@ -68,8 +71,8 @@ fn cold_prompts_differ_from_their_first_words() {
             [[0; 4], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
         {
             let id = |index| PromptId {
-                step,
-                lane: Lane { endpoint, region },
+                step: StepId(step),
+                lane: Lane { endpoint: EndpointId(endpoint), region: RegionId(region) },
                 index,
                 turn: turn_number,
             };
@@ -109,7 +112,13 @@ fn own_prompts_get_a_tag_a_prefix_or_nothing() {
 
     let history =
         vec![Message::new(Role::User, "a".into()), Message::new(Role::Assistant, "b".into())];
-    let later = writer(Cache::Cold, 1).write(PromptId { turn: 1, ..id(0) }, 0, &turn, 1.0, history);
+    let later = writer(Cache::Cold, 1).write(
+        PromptId { turn: 1, ..id(0) },
+        RequestTypeId(0),
+        &turn,
+        1.0,
+        history,
+    );
     let texts: Vec<_> = messages(later).into_iter().map(|message| message.text).collect();
     assert_eq!(texts, ["a", "b", "Why?"]);
 }
@@ -122,8 +131,13 @@ fn a_body_is_tagged_at_its_first_text_only() {
     };
     let writer = writer(Cache::Cold, 1);
     let tagged = text(&writer, id(0), &turn_of(turn::Input::Text("a".into())));
-    let written =
-        writer.write(id(0), 0, &turn_of(turn::Input::Body(body("a").to_string())), 1.0, Vec::new());
+    let written = writer.write(
+        id(0),
+        RequestTypeId(0),
+        &turn_of(turn::Input::Body(body("a").to_string())),
+        1.0,
+        Vec::new(),
+    );
     assert_eq!(written, Prompt::Body(body(&tagged).as_object().unwrap().clone()));
 }
 
@@ -131,8 +145,8 @@ fn a_body_is_tagged_at_its_first_text_only() {
 fn images_are_valid_and_unique_and_rough_bytes_covers_them() {
     let images = Some(Images { count: 2, width: 1001, height: 700 });
     let plan = Arc::new(plan(RequestType { images, ..RequestType::default() }));
-    let (writer, turn) = (Writer::new(plan.clone(), 1, &[]).unwrap(), generated(9000, &[]));
-    let write = |id| messages(writer.write(id, 0, &turn, 1.0, Vec::new())).remove(0);
+    let (writer, turn) = (Writer::new(plan.clone(), RunId(1), &[]).unwrap(), generated(9000, &[]));
+    let write = |id| messages(writer.write(id, RequestTypeId(0), &turn, 1.0, Vec::new())).remove(0);
     let (one, other) = (write(id(0)), write(id(1)));
     let distinct: HashSet<_> =
         one.images.iter().chain(&other.images).map(|image| &image.base64).collect();
@@ -149,11 +163,16 @@ fn images_are_valid_and_unique_and_rough_bytes_covers_them() {
 }
 
 fn assert_exact_lengths(bundle: &[u8]) {
-    let writer = Writer::new(Arc::new(plan(RequestType::default())), 1, bundle).unwrap();
+    let writer = Writer::new(Arc::new(plan(RequestType::default())), RunId(1), bundle).unwrap();
     for tokens in (1..150).chain([3000]) {
         for blocks in [&[][..], &[1, 2]] {
-            let prompt =
-                writer.write(id(tokens.into()), 0, &generated(tokens, blocks), 1.7, Vec::new());
+            let prompt = writer.write(
+                id(tokens.into()),
+                RequestTypeId(0),
+                &generated(tokens, blocks),
+                1.7,
+                Vec::new(),
+            );
             let text = messages(prompt).remove(0).text;
             assert_eq!(writer.count(&text), Some(tokens.into()), "{text}");
         }

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use common::{Event, MemberLog, ServerSample};
+use common::{Event, MemberId, MemberLog, ServerSample};
 
 use super::*;
 use crate::history::{FIRST_EVENTS_KEPT, LAST_EVENTS_KEPT};
@@ -32,14 +32,17 @@ fn merged_in_memory(commits: &[Commit]) -> (Contents, Vec<WorkerRecord>) {
     {
         for (PieceKey { second, cell, turn, backend }, totals) in &results.pieces {
             all.state.cells.entry(*cell).or_default().merge(totals);
-            if cell.step == 1 {
+            if cell.step == StepId(1) {
                 add_to_timeline(*second, cell.lane, totals, &Flow::default());
             }
             let of_worker = (!worker.is_empty()).then(|| Slice::Worker(worker.clone()));
             let slices = [Some(Slice::Turn(*turn)), backend.clone().map(Slice::Backend), of_worker];
-            for slice in slices.into_iter().flatten().filter(|_| (cell.step, cell.stage) == (1, 1))
+            for slice in slices
+                .into_iter()
+                .flatten()
+                .filter(|_| (cell.step, cell.stage) == (StepId(1), StageId(1)))
             {
-                let key = SliceKey { slice, step: 1, lane: cell.lane };
+                let key = SliceKey { slice, step: StepId(1), lane: cell.lane };
                 all.slices.entry(key).or_default().merge(totals);
             }
         }
@@ -79,15 +82,15 @@ fn random_commit(rng: &mut ChaCha8Rng, now: u64) -> Commit {
     Commit {
         log: log_at(now),
         members: vec![MemberLog {
-            id: rng.random_range(0..3),
-            frame_mark: now,
+            id: MemberId(rng.random_range(0..3)),
+            acked_frame: now,
             ..Default::default()
         }],
         frames: (0..rng.random_range(0..10)).map(|_| random_frame(rng, now)).collect(),
         events: vec![Event { at, text: "something".into() }],
         server_samples: vec![ServerSample {
             at,
-            endpoint: 0,
+            endpoint: EndpointId(0),
             replica: 0,
             queued,
             running: None,
@@ -170,7 +173,7 @@ fn backends_past_the_limit_are_pooled_across_a_restart() {
     let mut totals = Totals::default();
     totals.tally.add(Count::Succeeded, 1);
     for names in [0..70, 0..150, 140..160] {
-        let cell = Cell { step: 1, stage: 1, ..Cell::default() };
+        let cell = Cell { step: StepId(1), stage: StageId(1), ..Cell::default() };
         let key =
             |name| PieceKey { cell, backend: Some(format!("{name:03}")), ..Default::default() };
         let pieces = names.map(|name| (key(name), totals.clone())).collect();

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use common::plan::{Shape, Stage};
 use common::{
-    Cell, Count, ErrorKind, Flow, Lane, Metric, Micros, PieceKey, Purpose, Results, RunLog,
-    RunSpec, Span, Step, StepClock, StepLog, Totals,
+    Cell, Count, EndpointId, ErrorKind, Flow, Lane, Metric, Micros, PieceKey, Purpose, RegionId,
+    RequestTypeId, Results, RunId, RunLog, RunSpec, Span, StageId, Step, StepClock, StepId,
+    StepLog, Totals,
 };
 use prost::Message;
 use rand::{RngExt, SeedableRng};
@@ -15,7 +16,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::*;
 
 fn spec() -> RunSpec {
-    RunSpec { id: u64::MAX, version: "test".into(), ..RunSpec::default() }
+    RunSpec { id: RunId(u64::MAX), version: "test".into(), ..RunSpec::default() }
 }
 
 /// Step 0 is a baseline. Step 1 is a load, whose stage 0 is a warm-up.
@@ -33,11 +34,12 @@ fn log_at(second: u64) -> RunLog {
             input_tokens: None,
         },
         clock: StepClock::default(),
-        feeds: Vec::new(),
+        progress: Vec::new(),
         ended: None,
         trial: None,
     };
-    let steps = vec![step(0, Purpose::Baseline), step(1, Purpose::Load { level: None })];
+    let steps =
+        vec![step(StepId(0), Purpose::Baseline), step(StepId(1), Purpose::Load { level: None })];
     RunLog { now: Micros::from_secs(second), steps, ..RunLog::default() }
 }
 
@@ -71,9 +73,14 @@ fn random_frame(rng: &mut ChaCha8Rng, now: u64) -> AcceptedFrame {
     let mut records = Vec::new();
     for _ in 0..rng.random_range(0..4) {
         let second = if rng.random_bool(0.2) { rng.random_range(0..=now) } else { now };
-        let lane = Lane { endpoint: rng.random_range(0..2), region: 0 };
-        let step = u32::from(rng.random_bool(0.9));
-        let cell = Cell { step, stage: rng.random_bool(0.8).into(), lane, request_type: 0 };
+        let lane = Lane { endpoint: EndpointId(rng.random_range(0..2)), region: RegionId(0) };
+        let step = StepId(rng.random_bool(0.9).into());
+        let cell = Cell {
+            step,
+            stage: StageId(rng.random_bool(0.8).into()),
+            lane,
+            request_type: RequestTypeId(0),
+        };
         let backend = rng.random_bool(0.5).then(|| format!("pod-{}", rng.random_range(0..3)));
         let key = PieceKey { second, cell, turn: rng.random_range(0..2), backend };
         results.pieces.insert(key, random_totals(rng, second));

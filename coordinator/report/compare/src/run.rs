@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use common::StopReason;
 use common::judge::was_repeated;
+use common::{EndpointId, StepId, StopReason};
 use journal::Contents;
 use report::{Report, Verdict};
 use serde_json::{Value, json};
@@ -57,10 +57,10 @@ fn why_unfinished(report: &Report) -> Option<String> {
 }
 
 /// One for each load step and endpoint.
-fn slicers(Contents { state, timeline, .. }: &Contents) -> BTreeMap<(u32, u32), Slicer> {
+fn slicers(Contents { state, timeline, .. }: &Contents) -> BTreeMap<(StepId, EndpointId), Slicer> {
     let (log, mut slicers) = (&state.log, BTreeMap::new());
     for logged in log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it)) {
-        for endpoint in 0..state.spec.plan.endpoints.len() as u32 {
+        for endpoint in EndpointId::of(&state.spec.plan.endpoints) {
             let mut slicer = Slicer::new(logged, log.now);
             let its_own = timeline.iter().filter(|it| it.lane.endpoint == endpoint);
             its_own.for_each(|interval| slicer.add_interval(interval));
@@ -73,8 +73,8 @@ fn slicers(Contents { state, timeline, .. }: &Contents) -> BTreeMap<(u32, u32), 
 impl Run {
     pub fn read(dir: &Path, figures: &[Figure]) -> Result<Self, report::Error> {
         let (report, slicers) = report::read_with(dir, slicers, |slicers, record| {
-            let cell = record.cell.unwrap_or_default();
-            if let Some(slicer) = slicers.get_mut(&(cell.step, cell.endpoint)) {
+            let cell = common::Cell::from(record.cell.unwrap_or_default());
+            if let Some(slicer) = slicers.get_mut(&(cell.step, cell.lane.endpoint)) {
                 slicer.add_record(cell.stage, record);
             }
         })?;
@@ -82,7 +82,7 @@ impl Run {
         let loads = slicers.into_iter().map(|((id, endpoint), slicer)| {
             let step = summary.study.iter().flat_map(|it| &it.steps).find(|step| step.id == id);
             let groups = step.map_or(&summary.by_endpoint, |step| &step.by_endpoint);
-            let (endpoint, group) = &groups.0[endpoint as usize];
+            let (endpoint, group) = &groups.0[endpoint.index()];
             let batches = Batches::new(slicer.slices);
             let estimates = figures.iter().filter_map(|&figure| {
                 let value = figure.reported(group)?;

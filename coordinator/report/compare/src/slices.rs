@@ -1,6 +1,6 @@
 //! One load's measured time, cut into equal slices.
 
-use common::{Count, Metric, Micros, Span, StepLog, Tally};
+use common::{Count, Metric, Micros, Span, StageId, StepLog, Tally};
 use journal::Interval;
 use proto::Record;
 use proto::record::Outcome;
@@ -82,7 +82,7 @@ impl Slicer {
         }
     }
 
-    pub fn add_record(&mut self, stage: u32, record: &Record) {
+    pub fn add_record(&mut self, stage: StageId, record: &Record) {
         let weight = u64::from(record.weight.max(1));
         let (due, outcome) = (Micros(record.due_us), record.outcome());
         if let (Outcome::Succeeded, Some(e2e_us)) = (outcome, record.e2e_us) {

@@ -1,7 +1,7 @@
 //! The method, on simulated queues whose truth is known; and the gate's rules.
 
 use common::plan::{Shape, Stage};
-use common::{Metric, Micros, Purpose, Share, Step, StepClock, StepLog};
+use common::{Metric, Micros, Purpose, Share, StageId, Step, StepClock, StepId, StepLog};
 use proto::Record;
 use proto::record::Outcome;
 use rand::{RngExt, SeedableRng};
@@ -51,11 +51,11 @@ impl Queue {
         let shape =
             Shape { stages: vec![stage(true, warmup), stage(false, length)], ..Shape::default() };
         let purpose = Purpose::Load { level: None };
-        let step = Step { id: 0, purpose, shape, lanes: Vec::new(), input_tokens: None };
+        let step = Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens: None };
         let logged = StepLog {
             step,
             clock: StepClock::default(),
-            feeds: Vec::new(),
+            progress: Vec::new(),
             ended: None,
             trial: None,
         };
@@ -71,7 +71,7 @@ impl Queue {
             if rng.random_bool(if waited.as_secs_f64() > self.scale { 0.03 } else { 0.005 }) {
                 record.set_outcome(Outcome::Failed);
             }
-            slicer.add_record((due >= warmup).into(), &record);
+            slicer.add_record(StageId((due >= warmup).into()), &record);
             due += Micros::from_secs_f64(rng.sample::<f64, _>(Exp1) * gap_s);
         }
         let (whole, batches) = (Slice::joined(&slicer.slices), Batches::new(slicer.slices));

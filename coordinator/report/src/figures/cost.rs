@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Cell, Count, Lane, Money, Presence, Span, Totals};
+use common::{Cell, Count, Lane, Money, Presence, RequestTypeId, Span, Totals};
 use serde::Serialize;
 
 use super::{Steady, per};
@@ -45,12 +45,14 @@ impl Spend {
 }
 
 /// Whether each type of request has a price in this lane, or only `wanted` does.
-pub fn priced_types(run: &Run, lane: Lane, wanted: Option<u32>) -> impl Iterator<Item = bool> {
+pub fn priced_types(
+    run: &Run,
+    lane: Lane,
+    wanted: Option<RequestTypeId>,
+) -> impl Iterator<Item = bool> {
     let types = run.request_types().filter(move |(id, _)| wanted.is_none_or(|only| only == *id));
     types.map(move |(id, _)| {
-        run.plan()
-            .price(lane.endpoint as usize, run.region_name(lane.region), id as usize)
-            .is_some()
+        run.plan().price(lane.endpoint, run.region_name(lane.region), id).is_some()
     })
 }
 

@@ -1,6 +1,6 @@
 //! How an endpoint changed while its load stayed the same.
 
-use common::{Count, Metric, Micros, Share, Span};
+use common::{Count, EndpointId, Metric, Micros, Share, Span};
 use serde::Serialize;
 
 use super::{Figures, Period, median_ms, overlaps, percentile_ms};
@@ -85,7 +85,7 @@ pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
     let Some(window) = figures.steady.windows_in(scope).max_by_key(|window| window.length) else {
         return Vec::new();
     };
-    let of_endpoint = |(endpoint, name): (u32, &str)| {
+    let of_endpoint = |(endpoint, name): (EndpointId, &str)| {
         let scope = Scope { endpoint: Some(endpoint), ..scope };
         let tally = run.tally(Phase::Measured, scope);
         // Only quick requests can end in a stage's first moments.
@@ -117,7 +117,7 @@ pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
 /// Over every measured request, of all steps.
 pub fn stalls(figures: &Figures) -> Vec<Stall> {
     let run = figures.run;
-    let of_endpoint = |(endpoint, name): (u32, &str)| {
+    let of_endpoint = |(endpoint, name): (EndpointId, &str)| {
         let scope = Scope { endpoint: Some(endpoint), ..Scope::default() };
         let cells = run.cells(Phase::Measured, scope);
         let gaps = cells.filter_map(|(_, totals)| totals.tally.latencies[Metric::Itl].exact());

@@ -1,7 +1,7 @@
 //! The load that was offered, as the profile set it.
 
 use common::plan::{Arrivals, Pacing, Shape, Stage};
-use common::{Micros, StepLog};
+use common::{Micros, StageId, StepLog};
 
 use super::per;
 use crate::run::{Run, Scope};
@@ -46,7 +46,8 @@ impl Offered {
         for log in run.load_steps() {
             let (shape, multiple) = (&log.step.shape, multiple(run, log, scope));
             let end = log.clock.offset(log.clock.stopped_at.unwrap_or(run.end_of(log)));
-            for (index, (stage, span)) in (0..).zip(shape.stages.iter().zip(shape.stage_spans())) {
+            for (index, (stage, span)) in StageId::zip(shape.stages.iter().zip(shape.stage_spans()))
+            {
                 let ran = span.until.min(end) - span.from;
                 if stage.warmup || ran == Micros::ZERO || !scope.has_stage(log.step.id, index) {
                     continue;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Count, Lane, Micros, Span, StepLog};
+use common::{Count, Lane, Micros, Span, StageId, StepId, StepLog};
 
 use super::per;
 use crate::run::{Part, Phase, Run, Scope};
@@ -12,8 +12,8 @@ const MIN_WINDOW: Micros = Micros::from_millis(500);
 
 /// The steady part of one stage.
 pub struct Window {
-    pub step: u32,
-    pub stage: u32,
+    pub step: StepId,
+    pub stage: StageId,
     pub span: Span,
     /// The span less its pauses and outages.
     pub length: Micros,
@@ -47,7 +47,7 @@ impl Steady {
             for (stage, span) in log.clock.steady_spans(&log.step.shape) {
                 let span = Span { until: span.until.min(run.end_of(log)), ..span };
                 let length = log.clock.unpaused(span) - time_within(log, span, &dropped);
-                let (step, stage) = (log.step.id, stage as u32);
+                let step = log.step.id;
                 windows.push(Window { step, stage, span, length, tokens: BTreeMap::new() });
             }
         }

@@ -1,7 +1,7 @@
 //! The steps of a sweep or a search, side by side.
 
 use common::judge::{long_outage, was_repeated};
-use common::{Axis, Purpose, StepLog};
+use common::{Axis, Purpose, StepId, StepLog};
 use serde::Serialize;
 use serde::ser::SerializeMap;
 
@@ -29,7 +29,7 @@ pub struct Study {
 #[derive(Serialize)]
 pub struct StudyStep {
     #[serde(skip)]
-    pub id: u32,
+    pub id: StepId,
     /// Its key in `by_stage`.
     pub name: String,
     pub level: f64,
@@ -115,7 +115,7 @@ impl Study {
             let by_endpoint = figures.split(
                 endpoints.map(|(id, name)| (name.into(), Scope { endpoint: Some(id), ..scope })),
             );
-            let before = log.step.id.checked_sub(1).and_then(|id| run.step(id));
+            let before = log.step.id.0.checked_sub(1).and_then(|id| run.step(StepId(id)));
             let is_void = slo == Some(Outcome::Undecided)
                 && before.is_some_and(|before| was_repeated(run.log(), before));
             let (id, reason) = (log.step.id, reason.flatten());
@@ -125,7 +125,7 @@ impl Study {
         let knee = run.endpoints().map(|(endpoint, name)| {
             let ended = steps.iter().filter(|step| run.step(step.id).is_some_and(is_whole));
             let curve = ended.filter_map(|step| {
-                let group = &step.by_endpoint.0[endpoint as usize].1;
+                let group = &step.by_endpoint.0[endpoint.index()].1;
                 // Embeddings have no output tokens.
                 let tokens = group.throughput().filter(|_| group.tokens.output > 0);
                 Some((step.level, tokens.or(group.requests_per_s)?))

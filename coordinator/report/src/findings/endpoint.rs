@@ -1,6 +1,6 @@
 //! Findings about the endpoint: where it saturates, where its time goes, and how it drifts.
 
-use common::Micros;
+use common::{EndpointId, Micros};
 
 use super::Findings;
 use crate::figures::{Breakdown, Cause, Drift, Sample};
@@ -90,11 +90,11 @@ fn changes(drift: &Drift) -> Vec<String> {
 impl Findings {
     pub(super) fn knees(&mut self, run: &Run, summary: &Summary) {
         let Some(study) = &summary.study else { return };
-        for (endpoint, knee) in (0..).zip(study.knee.values()) {
+        for (endpoint, knee) in EndpointId::zip(study.knee.values()) {
             let Some(step) = study.steps.iter().find(|step| Some(step.level) == *knee) else {
                 continue;
             };
-            let tokens = step.by_endpoint.0[endpoint as usize].1.throughput().filter(|&n| n > 0.0);
+            let tokens = step.by_endpoint.0[endpoint.index()].1.throughput().filter(|&n| n > 0.0);
             let tokens =
                 tokens.map(|rate| format!(", with {} output tokens/s", text::number(rate)));
             let level = study.describe(step.level);

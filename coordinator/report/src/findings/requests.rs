@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::plan::Cache;
-use common::{Count, Micros, Money, StopReason, ratio};
+use common::{Count, EndpointId, Micros, Money, RequestTypeId, StopReason, ratio};
 
 use super::{Findings, Severity};
 use crate::figures::Group;
@@ -21,7 +21,7 @@ fn severity(part: u64, whole: u64) -> Severity {
 
 fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (String, &'a Group)> {
     let label = |id| run.label(Scope { endpoint: Some(id), ..Scope::default() });
-    (0..).map(label).zip(summary.by_endpoint.values())
+    EndpointId::zip(summary.by_endpoint.values()).map(move |(id, group)| (label(id), group))
 }
 
 impl Findings {
@@ -222,13 +222,13 @@ impl Findings {
             }
         }
         // Each is judged by itself: a step, an endpoint or replicated lane, and a type.
-        let mut samples_of = BTreeMap::<_, u64>::new();
+        let mut samples_of = BTreeMap::<(_, RequestTypeId, usize), u64>::new();
         for (cell, totals) in run.cells(Phase::Measured, Scope::default()) {
             let region = run.plan().load.replicate.then_some(cell.lane.region);
             let judged = (cell.step, cell.lane.endpoint, region);
-            let limits = &run.plan().requests[cell.request_type as usize].slo.latencies;
+            let limits = &run.plan().requests[cell.request_type].slo.latencies;
             for (place, limit) in limits.iter().enumerate() {
-                *samples_of.entry((judged, cell.request_type as usize, place)).or_default() +=
+                *samples_of.entry((judged, cell.request_type, place)).or_default() +=
                     totals.tally.latencies[limit.metric].count();
             }
         }

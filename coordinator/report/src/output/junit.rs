@@ -14,11 +14,9 @@ pub fn junit(report: &Report) -> String {
         Verdict::Inconclusive => Outcome::Undecided,
     };
     let mut cases = vec![("verdict".to_owned(), overall, summary.reason.clone())];
-    cases.extend(
-        (summary.slo.iter()).map(|judged| {
-            (about(&judged.label, &judged.objective), judged.result, judged.describe())
-        }),
-    );
+    cases.extend((summary.slo.iter()).map(|judged| {
+        (about(&judged.label, &judged.objective.to_string()), judged.result, judged.describe())
+    }));
     let count = |wanted| cases.iter().filter(|(_, outcome, _)| *outcome == wanted).count();
     html! {
         (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))

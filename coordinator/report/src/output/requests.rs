@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use common::Money;
+use common::{Money, StepId};
 use proto::Record;
 use proto::record::Outcome;
 use serde::Serialize;
@@ -14,7 +14,7 @@ struct Row<'a> {
     index: u64,
     turn: u32,
     phase: Phase,
-    step: u32,
+    step: StepId,
     stage: &'a str,
     endpoint: &'a str,
     region: &'a str,
@@ -80,7 +80,7 @@ impl<'a> RequestRows<'a> {
         let cell = record.cell.unwrap_or_default().into();
         let phase = run.phase(&cell);
         let stage =
-            run.step(cell.step).and_then(|log| log.step.shape.stages.get(cell.stage as usize));
+            run.step(cell.step).and_then(|log| log.step.shape.stages.get(cell.stage.index()));
         let lag = Some(record.send_lag_us).filter(|_| record.outcome() != Outcome::Skipped);
         let (trace_id, span_id) = trace_ids(record).unzip();
         let event_times = record.event_gaps_us.iter().scan(0_u64, |time, &gap| {

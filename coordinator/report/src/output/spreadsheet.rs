@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use common::{Count, Metric, Micros, Share, Span};
+use common::{Count, Metric, Micros, Share, Span, StepId};
 use serde_json::Value;
 
 use crate::Report;
@@ -83,7 +83,7 @@ pub fn summary_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The step and stage that run in the middle of `span`.
-fn stage_in(run: &Run, span: Span) -> Option<(u32, &common::plan::Stage)> {
+fn stage_in(run: &Run, span: Span) -> Option<(StepId, &common::plan::Stage)> {
     let middle = Micros(span.from.0.midpoint(span.until.0));
     let started = run.load_steps().filter(|log| log.clock.start < span.until);
     let log = started.last()?;
@@ -121,7 +121,7 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 seconds.to_string(),
                 inert(run.endpoint_name(lane.endpoint)),
                 inert(run.region_name(lane.region)),
-                field(step.map(f64::from)),
+                field(step.map(|step| step.0.into())),
                 inert(stage.map_or("", |stage| &stage.name)),
                 stage.is_some_and(|stage| stage.warmup).to_string(),
                 overlaps(stretch.span, &outages).to_string(),

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use common::{Metric, Share};
+use common::{EndpointId, Metric, Share};
 
 use super::table::Table;
 use crate::Report;
@@ -65,9 +65,9 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
     };
     let mut table = Table::new(&title, &["<", "<objective", "limit", "result", "<", "<"]);
     let mut checks: Vec<_> = summary.slo.iter().collect();
-    let first_of = |name: &str| summary.slo.iter().position(|judged| judged.objective == name);
+    let first_of = |objective| summary.slo.iter().position(|judged| judged.objective == objective);
     checks
-        .sort_by_cached_key(|judged| (Reverse(judged.check.standing), first_of(&judged.objective)));
+        .sort_by_cached_key(|judged| (Reverse(judged.check.standing), first_of(judged.objective)));
     // Checks that came out the same share a row.
     let mut rows: Vec<(Vec<&str>, &Judged)> = Vec::new();
     for judged in checks {
@@ -84,7 +84,7 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
             Some(judged.result),
             [
                 labels.join(", "),
-                judged.objective.clone(),
+                judged.objective.to_string(),
                 judged.check.limit.to_string(),
                 or_absent(judged.check.actual, |actual| actual.to_string()),
                 judged.result.to_string(),
@@ -162,7 +162,7 @@ pub fn study(report: &Report) -> Vec<Table> {
     let Some(study) = &report.summary.study else { return Vec::new() };
     let mut steps: Vec<_> = study.steps.iter().collect();
     steps.sort_by(|one, other| one.level.total_cmp(&other.level));
-    let of_endpoint = |(endpoint, knee): (u32, &Option<f64>)| {
+    let of_endpoint = |(endpoint, knee): (EndpointId, &Option<f64>)| {
         let label = report.run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
         let headings = [
             "level", "tokens/s", "req/s", "TTFT p95", "TPOT p50", "E2E p95", "goodput", "$/M out",
@@ -171,7 +171,7 @@ pub fn study(report: &Report) -> Vec<Table> {
         let mut table =
             Table::new(&text::about(&label, &format!("Steps of {}", study.axis)), &headings);
         for step in &steps {
-            let group = &step.by_endpoint.0[endpoint as usize].1;
+            let group = &step.by_endpoint.0[endpoint.index()].1;
             let mut time = |metric, share| percentile(&mut table, group, metric, share);
             let row = [
                 round_level(step.level).to_string(),
@@ -195,7 +195,7 @@ pub fn study(report: &Report) -> Vec<Table> {
             unmet.add([round_level(step.level).to_string(), reason.clone()]);
         }
     }
-    (0..).zip(study.knee.values()).filter_map(of_endpoint).chain(unmet.finish()).collect()
+    EndpointId::zip(study.knee.values()).filter_map(of_endpoint).chain(unmet.finish()).collect()
 }
 
 pub fn baseline(summary: &Summary) -> Option<Table> {

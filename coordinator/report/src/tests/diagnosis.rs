@@ -4,7 +4,7 @@ use super::*;
 use crate::figures::Cause::{self, Model, Network, Queueing, Unknown};
 
 /// Requests from one region with this TTFT, and 900 ms of tokens after it.
-fn from(step: u32, region: u32, ttft: u64) -> Requests {
+fn from(step: StepId, region: u32, ttft: u64) -> Requests {
     let count = if step == BASELINE { 5 } else { 20 };
     Requests {
         cell: in_lane(step, 0, region),

@@ -69,7 +69,7 @@ fn a_late_start_is_not_part_of_the_duration() {
 fn the_warm_up_and_the_baseline_are_paid_for_but_not_measured() {
     let mut shape = users(3.0);
     shape.stages.insert(0, Stage { warmup: true, ..Stage::level("warmup", 3.0, Some(secs(5))) });
-    let measured = Cell { stage: 1, ..cell(LOAD) };
+    let measured = Cell { stage: StageId(1), ..cell(LOAD) };
     let mut run = Fixture::new(shape)
         .with(Requests { cell: cell(BASELINE), count: 5, ..requests() })
         .with(Requests { count: 4, ttft: ms(900), ..requests() })
@@ -135,7 +135,7 @@ fn an_hourly_price_gives_three_views_of_one_bill_at_the_steady_rate() {
 fn the_parts_of_an_hourly_cost_sum_to_the_whole() {
     let mut shape = users(1.0);
     shape.stages = vec![Stage::level("load", 1.0, Some(secs(10))); 2];
-    let later = Cell { stage: 1, request_type: 1, ..in_lane(LOAD, 0, 1) };
+    let later = Cell { stage: StageId(1), request_type: RequestTypeId(1), ..in_lane(LOAD, 0, 1) };
     let mut run = Fixture::new(shape)
         .with_lanes(&["prod"], &["eu", "us"])
         .with(Requests { count: 10, ..requests() })
@@ -192,8 +192,8 @@ fn an_outage_does_not_lower_the_steady_rate() {
 fn a_gap_without_a_coordinator_distorts_no_rate() {
     let half = Requests { count: 10, output: 100, ..requests() };
     let mut run = Fixture::new(users(1.0));
-    run.log().steps[LOAD as usize].clock.pauses = vec![span(10, 70)];
-    run.log().steps[LOAD as usize].ended = Some(secs(80));
+    run.log().steps[LOAD].clock.pauses = vec![span(10, 70)];
+    run.log().steps[LOAD].ended = Some(secs(80));
     let json = run.with(half.clone()).with(Requests { first: secs(70), ..half }).json();
     assert_near(&json["overall"]["output_tokens_per_s"], 100.0);
     assert_near(&json["overall"]["steady_output_tokens_per_s"], 100.0);
@@ -202,7 +202,7 @@ fn a_gap_without_a_coordinator_distorts_no_rate() {
 #[test]
 fn a_brief_steady_window_gives_no_rate() {
     let mut run = Fixture::new(users(1.0)).with(requests());
-    run.log().steps[LOAD as usize].clock.steady_until = Some(ms(400));
+    run.log().steps[LOAD].clock.steady_until = Some(ms(400));
     assert_eq!(run.json()["overall"]["steady_output_tokens_per_s"], Value::Null);
 }
 
@@ -211,9 +211,9 @@ fn what_a_lost_worker_held_is_unknown_and_its_money_unconfirmed() {
     let mut run = Fixture::new(users(1.0)).with(requests());
     run.plan().endpoints[0].default_target.price = Some(Price::Tokens(TokenPrice::default()));
     run.tally(cell(LOAD)).add(Count::CostPicodollars, Money::from_usd(1.0).0);
-    run.add_member("a", Presence::Live).holding = vec![(cell(LOAD), 7)];
+    run.add_member("a", Presence::Live).pending = vec![(cell(LOAD), 7)];
     let lost = run.add_member("b", Presence::Lost);
-    (lost.holding, lost.unconfirmed) = (vec![(cell(LOAD), 2)], vec![(9, cell(LOAD), 1)]);
+    (lost.pending, lost.unconfirmed) = (vec![(cell(LOAD), 2)], vec![(9, cell(LOAD), 1)]);
     lost.account.granted = Money::from_usd(0.5);
     run.log().ended = false;
     let json = run.json();

@@ -18,9 +18,9 @@ use crate::records::RecordScan;
 use crate::run::Run;
 use crate::{Report, Verdict};
 
-const PROBE: u32 = 0;
-const BASELINE: u32 = 1;
-const LOAD: u32 = 2;
+const PROBE: StepId = StepId(0);
+const BASELINE: StepId = StepId(1);
+const LOAD: StepId = StepId(2);
 
 const fn ms(millis: u64) -> Micros {
     Micros::from_millis(millis)
@@ -34,12 +34,12 @@ fn span(from_s: u64, until_s: u64) -> Span {
     Span { from: secs(from_s), until: secs(until_s) }
 }
 
-fn cell(step: u32) -> Cell {
+fn cell(step: StepId) -> Cell {
     Cell { step, ..Cell::default() }
 }
 
-fn in_lane(step: u32, endpoint: u32, region: u32) -> Cell {
-    Cell { lane: Lane { endpoint, region }, ..cell(step) }
+fn in_lane(step: StepId, endpoint: u32, region: u32) -> Cell {
+    Cell { lane: Lane { endpoint: EndpointId(endpoint), region: RegionId(region) }, ..cell(step) }
 }
 
 fn users(level: f64) -> Shape {
@@ -108,7 +108,11 @@ impl Fixture {
         fixture.plan().requests = vec![RequestType::default()];
         fixture.plan().load.shape = shape.clone();
         *fixture.log() = RunLog { regions: vec!["eu".into()], ended: true, ..RunLog::default() };
-        fixture.add_step(Purpose::Probe { request_types: vec![0] }, users(1.0), Micros::ZERO);
+        fixture.add_step(
+            Purpose::Probe { request_types: vec![RequestTypeId(0)] },
+            users(1.0),
+            Micros::ZERO,
+        );
         fixture.add_step(Purpose::Baseline, users(1.0), Micros::ZERO);
         fixture.add_step(Purpose::Load { level: None }, shape, Micros::ZERO);
         fixture
@@ -122,16 +126,16 @@ impl Fixture {
         &mut self.contents.state.log
     }
 
-    fn add_step(&mut self, purpose: Purpose, shape: Shape, start: Micros) -> u32 {
+    fn add_step(&mut self, purpose: Purpose, shape: Shape, start: Micros) -> StepId {
         let log = self.log();
-        let id = log.steps.len() as u32;
+        let id = StepId::from_index(log.steps.len());
         log.now = start + shape.duration();
         let step = Step { id, purpose, shape, lanes: vec![Lane::default()], input_tokens: None };
         let clock = StepClock { start, ..StepClock::default() };
         log.steps.push(StepLog {
             step,
             clock,
-            feeds: Vec::new(),
+            progress: Vec::new(),
             ended: Some(log.now),
             trial: None,
         });
@@ -175,7 +179,7 @@ impl Fixture {
     fn add(&mut self, like: &Requests, index: u64) {
         let sent = like.first + like.gap.times(index);
         let active = Span { from: sent, until: sent + like.e2e };
-        let log = self.log().steps[like.cell.step as usize].clone();
+        let log = self.log().steps[like.cell.step].clone();
         let is_steady = (log.clock.steady_spans(&log.step.shape))
             .any(|(_, steady)| log.step.is_load() && steady.contains(active.until - Micros(1)));
         let output = if like.failure.is_some() { 0 } else { like.output };

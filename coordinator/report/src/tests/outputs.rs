@@ -19,8 +19,8 @@ fn hostile(name: &'static str) -> Fixture {
     run.plan().labels.insert(name.into(), name.into());
     run.plan().load.replicate = true;
     run.plan().endpoints[0].default_target.model = name.into();
-    run.log().steps[LOAD as usize].step.shape.stages[0].name = name.into();
-    run.add_member(name, Presence::Lost).holding = vec![(cell(LOAD), 1)];
+    run.log().steps[LOAD].step.shape.stages[0].name = name.into();
+    run.add_member(name, Presence::Lost).pending = vec![(cell(LOAD), 1)];
     run.contents.events.push(Event { at: secs(3), text: name.into() });
     run.with_slo()
         .with(Requests { cell: cell(BASELINE), ..requests() })

@@ -10,7 +10,7 @@ fn study(study: Study, steps: &[(u64, u64, u64, Option<bool>)]) -> Fixture {
     for (index, &(level, count, ttft, passed)) in (0..).zip(steps) {
         let (level, first) = (level as f64, secs(30 * index));
         let step = run.add_step(Purpose::Load { level: Some(level) }, users(level), first);
-        run.log().steps[step as usize].trial =
+        run.log().steps[step].trial =
             passed.map(|passed| Trial { passed, reason: "the queue grows".into() });
         let gap = Micros(secs(19).0 / (count - 1));
         run = run.with(Requests {
@@ -115,6 +115,6 @@ fn a_study_tells_of_a_thin_step_and_of_a_stall() {
 #[test]
 fn a_long_reason_is_shown_whole() {
     let mut run = search(&[(4, 80, 100, Some(false)), (2, 40, 100, Some(false))]);
-    run.log().steps[LOAD as usize].trial.as_mut().unwrap().reason = "because ".repeat(30);
+    run.log().steps[LOAD].trial.as_mut().unwrap().reason = "because ".repeat(30);
     assert_eq!(run.report().terminal(false).matches("because").count(), 30);
 }

@@ -88,7 +88,7 @@ fn a_rare_type_is_not_hidden_by_a_common_one() {
     run.plan().requests.push(RequestType { name: "rare".into(), ..RequestType::default() });
     let run = run.with_slo().with(Requests { count: 100, ..requests() });
     run.assert_verdict(Inconclusive, "rare: ttft.p95 has no result");
-    run.with(slow(Cell { request_type: 1, ..cell(LOAD) }, 1))
+    run.with(slow(Cell { request_type: RequestTypeId(1), ..cell(LOAD) }, 1))
         .assert_verdict(Fail, "rare: ttft.p95");
 }
 
@@ -104,9 +104,9 @@ fn regions_are_judged_apart_only_when_replicated() {
 #[test]
 fn unknown_requests_matter_only_where_they_could_change_the_verdict() {
     let mut run = passing().with(Requests { count: 180, ..requests() });
-    run.add_member("b", Presence::Lost).holding = vec![(cell(LOAD), 2)];
+    run.add_member("b", Presence::Lost).pending = vec![(cell(LOAD), 2)];
     run.assert_verdict(Pass, "met");
-    run.add_member("c", Presence::Lost).holding = vec![(cell(LOAD), 1)];
+    run.add_member("c", Presence::Lost).pending = vec![(cell(LOAD), 1)];
     run.assert_verdict(Inconclusive, "requests that we lost");
 }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use common::{Count, Histogram, Metric, Micros, Money, Presence, RunSpec, Share, Tally};
+use common::{
+    Count, EndpointId, Histogram, Metric, Micros, Money, Presence, RunSpec, Share, Tally,
+};
 
 use super::{Buckets, Family, Labels, Points};
 use crate::state::{Deliveries, Member, Phase, Run, Series, Shared};
@@ -67,16 +69,16 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    fn endpoint(&self, index: u32) -> (&'static str, String) {
-        let endpoint = self.spec.plan.endpoints.get(index as usize);
+    fn endpoint(&self, id: EndpointId) -> (&'static str, String) {
+        let endpoint = self.spec.plan.endpoints.get(id.index());
         ("endpoint", endpoint.map(|endpoint| endpoint.name.clone()).unwrap_or_default())
     }
 
     fn labels(&self, Series { phase, lane, request_type }: Series) -> Labels {
-        let request = self.spec.plan.requests.get(request_type as usize);
+        let request = self.spec.plan.requests.get(request_type.index());
         vec![
             self.endpoint(lane.endpoint),
-            ("region", self.run.log.regions.get(lane.region as usize).cloned().unwrap_or_default()),
+            ("region", self.run.log.regions.get(lane.region.index()).cloned().unwrap_or_default()),
             ("request_type", request.map(|request| request.name.clone()).unwrap_or_default()),
             ("phase", phase.name().into()),
         ]
@@ -160,7 +162,7 @@ impl View<'_> {
         let mut percentiles = Vec::new();
         for (metric, name, help) in LATENCIES {
             let mut points = Vec::new();
-            let mut by_endpoint = BTreeMap::<u32, Histogram>::new();
+            let mut by_endpoint = BTreeMap::<EndpointId, Histogram>::new();
             for (&series, tally) in of_load.clone() {
                 let histogram = &tally.latencies[metric];
                 points.push((self.labels(series), buckets(histogram)));
@@ -187,9 +189,8 @@ impl View<'_> {
     fn money(&self) -> Vec<Family> {
         let (plan, log) = (&self.spec.plan, &self.run.log);
         let is_priced = |series: &Series| {
-            let Some(region) = log.regions.get(series.lane.region as usize) else { return false };
-            plan.price(series.lane.endpoint as usize, region, series.request_type as usize)
-                .is_some()
+            let Some(region) = log.regions.get(series.lane.region.index()) else { return false };
+            plan.price(series.lane.endpoint, region, series.request_type).is_some()
         };
         let tallies = &self.run.tallies;
         let spend = tallies.values().map(Tally::token_cost).sum::<Money>() + log.time_cost;

@@ -6,7 +6,9 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use common::{Event, Micros, Presence, Purpose, RunLog, Span, StepLog};
+use common::{
+    Event, MemberId, Micros, Presence, Purpose, RunId, RunLog, Span, StageId, StepId, StepLog,
+};
 use opentelemetry::trace::{SpanContext, SpanId, TraceId};
 use opentelemetry_sdk::trace::SpanData;
 use tracing::info_span;
@@ -25,13 +27,13 @@ fn next_cut(time: Micros) -> Micros {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Activity {
-    Step(u32),
-    Stage(u32, usize),
-    Worker { member: u32, since: Micros },
+    Step(StepId),
+    Stage(StepId, StageId),
+    Worker { member: MemberId, since: Micros },
 }
 
 pub struct RunTrace {
-    run_id: u64,
+    run_id: RunId,
     /// How far each activity has been sent.
     sent_until: HashMap<Activity, Micros>,
     start_is_sent: bool,
@@ -39,23 +41,23 @@ pub struct RunTrace {
 }
 
 impl RunTrace {
-    pub fn new(run_id: u64) -> Self {
+    pub fn new(run_id: RunId) -> Self {
         Self { run_id, sent_until: HashMap::new(), start_is_sent: false, root_is_sent: false }
     }
 
     /// The trace id is the run's name twice, so that people can find it.
     fn context(&self, span_id: u64) -> SpanContext {
-        let half = u128::from(self.run_id);
+        let half = u128::from(self.run_id.0);
         sampled(TraceId::from(half << 64 | half), SpanId::from(span_id))
     }
 
     pub fn root(&self) -> SpanContext {
-        self.context(self.run_id)
+        self.context(self.run_id.0)
     }
 
     fn context_of(&self, key: impl Hash) -> SpanContext {
         let mut hasher = DefaultHasher::new();
-        (self.run_id, key).hash(&mut hasher);
+        (self.run_id.0, key).hash(&mut hasher);
         self.context(hasher.finish())
     }
 
@@ -123,7 +125,7 @@ impl Due<'_> {
             info_span!(
                 "step",
                 otel.name = name,
-                tokenstorm.step = i64::from(step.id),
+                tokenstorm.step = i64::from(step.id.0),
                 tokenstorm.level = level,
                 tokenstorm.passed = trial.as_ref().map(|trial| trial.passed),
             )
@@ -133,10 +135,10 @@ impl Due<'_> {
         }
         let end = clock.stopped_at.map_or(end, |stopped| stopped.min(end));
         let stages = step.shape.stages.iter().zip(step.shape.stage_spans());
-        for (index, (stage, offsets)) in stages.enumerate() {
+        for (id, (stage, offsets)) in StageId::zip(stages) {
             let [from, until] = [offsets.from, offsets.until].map(|offset| clock.run_time(offset));
             self.add_parts(
-                Activity::Stage(step.id, index),
+                Activity::Stage(step.id, id),
                 Span { from, until: until.min(end) },
                 || {
                     info_span!(

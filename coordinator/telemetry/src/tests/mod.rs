@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use common::plan::{Endpoint, Plan, RequestType, Shape, Stage, Target};
 use common::{
-    Cell, Cells, Count, ErrorKind, MemberLog, Metric, Micros, Money, PieceKey, Presence, Price,
-    Purpose, Results, RunLog, RunSpec, Secrets, Step, StepClock, StepLog, TokenPrice, Totals,
+    Cell, Cells, Count, EndpointId, ErrorKind, MemberLog, Metric, Micros, Money, PieceKey,
+    Presence, Price, Purpose, RegionId, RequestTypeId, Results, RunId, RunLog, RunSpec, Secrets,
+    StageId, Step, StepClock, StepId, StepLog, TokenPrice, Totals,
 };
 use journal::{AcceptedFrame, Commit};
 
@@ -18,8 +19,12 @@ use self::receiver::Receiver;
 use crate::Telemetry;
 
 const STARTED: Micros = Micros::from_secs(1_700_000_000);
-const MEASURED: Cell =
-    Cell { step: 0, stage: 1, lane: common::Lane { endpoint: 0, region: 0 }, request_type: 0 };
+const MEASURED: Cell = Cell {
+    step: StepId(0),
+    stage: StageId(1),
+    lane: common::Lane { endpoint: EndpointId(0), region: RegionId(0) },
+    request_type: RequestTypeId(0),
+};
 
 fn spec() -> RunSpec {
     let default_target = Target {
@@ -30,7 +35,13 @@ fn spec() -> RunSpec {
     };
     let endpoints = vec![Endpoint { name: "prod".into(), default_target, ..Endpoint::default() }];
     let plan = Plan { endpoints, requests: vec![RequestType::default()], ..Plan::default() };
-    RunSpec { id: 0xabc, started: STARTED, version: "1.2.3".into(), plan, ..RunSpec::default() }
+    RunSpec {
+        id: RunId(0xabc),
+        started: STARTED,
+        version: "1.2.3".into(),
+        plan,
+        ..RunSpec::default()
+    }
 }
 
 /// A load from second 1 on: 10 s of warm-up, then a stage without an end.
@@ -40,9 +51,9 @@ fn commit_at(second: u64) -> Commit {
     let shape = Shape { stages: vec![warmup, Stage::level("peak", 5.0, None)], ..Shape::default() };
     let purpose = Purpose::Load { level: None };
     let step = StepLog {
-        step: Step { id: 0, purpose, shape, lanes: Vec::new(), input_tokens: None },
+        step: Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens: None },
         clock: StepClock { start: Micros::SECOND, ..StepClock::default() },
-        feeds: Vec::new(),
+        progress: Vec::new(),
         ended: None,
         trial: None,
     };

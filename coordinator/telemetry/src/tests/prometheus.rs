@@ -33,9 +33,15 @@ impl Page {
 #[tokio::test]
 async fn counts_go_on_from_before_a_resume_and_keep_phases_apart() {
     let (page, _running) = Page::serve(&spec(), &[(MEASURED, totals())].into()).await;
-    let frames =
-        vec![frame(MEASURED, Vec::new()), frame(Cell { stage: 0, ..MEASURED }, Vec::new())];
-    let lost = MemberLog { id: 1, holding: vec![(MEASURED, 3)], ..member(Presence::Lost) };
+    let frames = vec![
+        frame(MEASURED, Vec::new()),
+        frame(Cell { stage: StageId(0), ..MEASURED }, Vec::new()),
+    ];
+    let lost = MemberLog {
+        id: common::MemberId(1),
+        pending: vec![(MEASURED, 3)],
+        ..member(Presence::Lost)
+    };
     let members = vec![member(Presence::Live), lost];
     page.shared.run().apply(&Commit { frames, members, ..commit_at(20) });
     let labels = r#"endpoint="prod",region="eu",request_type="default",phase="#;

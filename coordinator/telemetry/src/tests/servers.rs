@@ -10,7 +10,8 @@ use crate::servers::sample_of;
 #[test]
 fn each_servers_gauges_are_read() {
     let read = |page| {
-        sample_of(page, 0, 0).map(|sample| [sample.queued, sample.running, sample.kv_cache_use])
+        sample_of(page, EndpointId(0), 0)
+            .map(|sample| [sample.queued, sample.running, sample.kv_cache_use])
     };
     let vllm = r#"# HELP vllm:num_requests_waiting 9
 vllm:num_requests_waiting{engine="0",model_name="a} 7"} 3.0
@@ -49,5 +50,5 @@ async fn a_stalled_huge_or_moved_page_gives_nothing_and_holds_up_no_other() {
         list.lock().unwrap().push((sample.endpoint, sample.replica, sample.queued));
     }));
     eventually(async || seen.lock().unwrap().len() >= 2).await;
-    assert_eq!(seen.lock().unwrap()[..2], [(1, 3, Some(4.0)); 2]);
+    assert_eq!(seen.lock().unwrap()[..2], [(EndpointId(1), 3, Some(4.0)); 2]);
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use common::plan::{Arrivals, Pacing, Shape};
 use common::random::Key;
-use common::{BASELINE_REQUESTS, Micros, Purpose, Step};
+use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Step, StepId};
 
 use super::meter::{Bill, Meter};
 use crate::Error;
@@ -39,7 +39,7 @@ pub struct Load {
 /// Jobs of one type whose mean cost is sampled.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Population {
-    request_type: usize,
+    request_type: RequestTypeId,
     input_tokens: Option<u32>,
     /// How many of its dataset's rows are used; 1 without a dataset.
     rows: u64,
@@ -63,11 +63,11 @@ impl Forecaster<'_> {
             return Ok(bill);
         }
         let [short, long] = common::PROBE_PROMPT_TOKENS.map(|tokens| [probe_turn(Some(tokens))]);
-        self.meter.charge(&mut bill, 0, &long, 1.0);
+        self.meter.charge(&mut bill, RequestTypeId(0), &long, 1.0);
         for request_type in plan.probed_types() {
             self.meter.charge(&mut bill, request_type, &short, 1.0);
         }
-        for request_type in 0..plan.requests.len() {
+        for request_type in RequestTypeId::of(&plan.requests) {
             if plan.baseline && self.sources.trace.is_none() {
                 self.charge_type(&mut bill, request_type, BASELINE_REQUESTS as f64, 1)?;
             }
@@ -75,7 +75,7 @@ impl Forecaster<'_> {
         if plan.baseline && self.sources.trace.is_some() {
             for job in self.jobs(Purpose::Baseline, &plan.load.shape) {
                 let job = job?;
-                self.meter.charge(&mut bill, job.request_type as usize, &job.turns, 1.0);
+                self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
             }
         }
         Ok(bill)
@@ -91,7 +91,7 @@ impl Forecaster<'_> {
 
     fn jobs(&self, purpose: Purpose, shape: &Shape) -> Jobs {
         let (shape, input_tokens) = (shape.clone(), self.input_tokens);
-        let step = Step { id: 0, purpose, shape, lanes: Vec::new(), input_tokens };
+        let step = Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens };
         Jobs::new(self.sources.clone(), &step, 0)
     }
 
@@ -106,7 +106,7 @@ impl Forecaster<'_> {
         {
             due = Micros(job.due_us());
             measured += u64::from(!shape.stages[shape.stage_at(due)].warmup);
-            self.meter.charge(&mut bill, job.request_type as usize, &job.turns, 1.0);
+            self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
         }
         Ok(Load { typical: bill.clone(), bill: Ok(bill), duration: Some(due) })
     }
@@ -158,7 +158,7 @@ impl Forecaster<'_> {
     fn of_jobs(&self, jobs: f64) -> Result<Bill, Error> {
         let (requests, mut bill) = (&self.sources.plan.requests, self.meter.empty_bill());
         let total_weight: f64 = requests.iter().map(|request| request.weight).sum();
-        for (request_type, request) in requests.iter().enumerate() {
+        for (request_type, request) in RequestTypeId::zip(requests) {
             let share = jobs * request.weight / total_weight;
             let share = if self.case == Case::Worst { (share - 1e-6).ceil() } else { share };
             if share > 0.0 {
@@ -172,12 +172,12 @@ impl Forecaster<'_> {
     fn charge_type(
         &self,
         bill: &mut Bill,
-        request_type: usize,
+        request_type: RequestTypeId,
         jobs: f64,
         most_turns: usize,
     ) -> Result<(), Error> {
         let wanted = jobs.ceil() as u64;
-        let rows = self.sources.datasets[request_type].as_ref().map_or(1, |dataset| {
+        let rows = self.sources.datasets[request_type.index()].as_ref().map_or(1, |dataset| {
             if wanted <= SAMPLES { wanted } else { wanted.min(dataset.row_count()) }
         });
         let population =

@@ -1,7 +1,7 @@
 //! Prices jobs on every lane at once.
 
 use common::plan::{JsonObject, Plan, merge, reply_count};
-use common::{Calibration, Lane, Price, TokenBound, TokenPrice, Usage};
+use common::{Calibration, EndpointId, Lane, Price, RequestTypeId, TokenBound, TokenPrice, Usage};
 use proto::turn::Input;
 use proto::{Size, Turn};
 
@@ -69,24 +69,25 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    /// A lane is an endpoint's position and a region's name.
-    pub fn new(plan: &'a Plan, lanes: impl Iterator<Item = (usize, &'a str)>) -> Self {
+    /// A lane is an endpoint and a region's name.
+    pub fn new(plan: &'a Plan, lanes: impl Iterator<Item = (EndpointId, &'a str)>) -> Self {
         let tariffs = lanes.map(|(at, region)| {
             let endpoint = &plan.endpoints[at];
             let template = endpoint.custom.as_ref().and_then(|custom| custom.template.as_object());
-            let tariffs = plan.requests.iter().zip(0..).map(|(request, request_type)| Tariff {
-                price: plan.price(at, region, request_type).and_then(Price::of_tokens),
-                fixed: Size::of_type(request)
-                    + Size::of_fields(&endpoint.body)
-                    + Size::of_fields(&request.body),
-                extras: [&endpoint.body, &request.body],
-                replies: replies(
-                    template.cloned().unwrap_or_default(),
-                    [&endpoint.body, &request.body],
-                ),
-                least_output_tokens: endpoint.api.capabilities().min_output_tokens,
-                has_output: endpoint.api.capabilities().has_output,
-            });
+            let tariffs =
+                RequestTypeId::zip(&plan.requests).map(|(request_type, request)| Tariff {
+                    price: plan.price(at, region, request_type).and_then(Price::of_tokens),
+                    fixed: Size::of_type(request)
+                        + Size::of_fields(&endpoint.body)
+                        + Size::of_fields(&request.body),
+                    extras: [&endpoint.body, &request.body],
+                    replies: replies(
+                        template.cloned().unwrap_or_default(),
+                        [&endpoint.body, &request.body],
+                    ),
+                    least_output_tokens: endpoint.api.capabilities().min_output_tokens,
+                    has_output: endpoint.api.capabilities().has_output,
+                });
             tariffs.collect()
         });
         Self { plan, tariffs: tariffs.collect() }
@@ -97,11 +98,11 @@ impl<'a> Meter<'a> {
     }
 
     /// Each turn pays for the conversation before it again.
-    pub fn charge(&self, bill: &mut Bill, request_type: usize, turns: &[Turn], times: f64) {
+    pub fn charge(&self, bill: &mut Bill, request_type: RequestTypeId, turns: &[Turn], times: f64) {
         let overhead_tokens = Calibration::assumed(Lane::default()).overhead_tokens;
         let bodies: Vec<_> = turns.iter().map(own_body).collect();
         for (sum, tariffs) in bill.0.iter_mut().zip(&self.tariffs) {
-            let tariff = &tariffs[request_type];
+            let tariff = &tariffs[request_type.index()];
             let mut size = Size::of_prefix(self.plan, &turns[0]) + tariff.fixed;
             for (turn, body) in turns.iter().zip(&bodies) {
                 size = size + Size::of_turn(turn);

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use common::plan::{Plan, Shape};
-use common::{Micros, Price};
+use common::{EndpointId, Micros, Price, RequestTypeId};
 use serde::Serialize;
 
 use self::forecast::{Case, Forecaster};
@@ -61,7 +61,7 @@ impl Figures {
 }
 
 struct Lane<'a> {
-    endpoint: usize,
+    endpoint: EndpointId,
     region: &'a str,
     /// The part of each load that it sends.
     share: f64,
@@ -97,7 +97,7 @@ pub(crate) fn of_run<'a>(
         unknowns.push(format!("The number of requests is unknown: {reason}."));
     }
     let mut endpoints = Vec::new();
-    for (at, endpoint) in plan.endpoints.iter().enumerate() {
+    for (at, endpoint) in EndpointId::zip(&plan.endpoints) {
         let part = Part::new(plan, &lanes, |lane| lane.endpoint == at);
         let name = display::short(&endpoint.name);
         if part.is_unpriced {
@@ -126,7 +126,7 @@ fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<Lane<'a>> {
         let share = if plan.load.replicate { 1.0 } else { weight(region) / total_weight };
         Lane { endpoint, region, share }
     };
-    let endpoints = 0..plan.endpoints.len();
+    let endpoints = EndpointId::of(&plan.endpoints);
     endpoints.flat_map(|at| regions.iter().map(move |&region| (at, region))).map(lane).collect()
 }
 
@@ -180,7 +180,7 @@ impl Part {
         for (at, lane) in lanes.iter().enumerate().filter(|(_, lane)| wanted(lane)) {
             part.lanes.push(at);
             let url = &plan.endpoints[lane.endpoint].target(lane.region).url;
-            for request_type in 0..plan.requests.len() {
+            for request_type in RequestTypeId::of(&plan.requests) {
                 match plan.price(lane.endpoint, lane.region, request_type) {
                     None => part.is_unpriced = true,
                     Some(Price::Tokens(_)) => part.has_token_prices = true,

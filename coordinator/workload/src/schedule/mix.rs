@@ -1,5 +1,6 @@
 //! Deals numbered places out by weight: in exact proportion, yet in no fixed order.
 
+use common::RequestTypeId;
 use common::random::Key;
 
 /// Picks `part` of every `whole` places, evenly spaced. Each round starts at a random phase, so
@@ -29,8 +30,8 @@ impl Split {
 
 /// Each request type in turn splits its share off the places that are left.
 pub struct Mix {
-    splits: Vec<(usize, Split)>,
-    heaviest: usize,
+    splits: Vec<(RequestTypeId, Split)>,
+    heaviest: RequestTypeId,
 }
 
 impl Mix {
@@ -38,11 +39,14 @@ impl Mix {
         // Seven digits of the largest weight, so that weights as people write them stay exact.
         let largest = weights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let unit = 10_f64.powf(largest.log10().floor() - 6.0);
-        let mut parts: Vec<_> =
-            weights.iter().map(|weight| (weight / unit).round() as u64).zip(0..).collect();
+        let mut parts: Vec<_> = weights
+            .iter()
+            .map(|weight| (weight / unit).round() as u64)
+            .zip(RequestTypeId::of(weights))
+            .collect();
         parts.sort_unstable();
         let mut left = parts.iter().map(|&(part, _)| part).sum();
-        let heaviest = parts.pop().map_or(0, |(_, request_type)| request_type);
+        let heaviest = parts.pop().map_or(RequestTypeId(0), |(_, request_type)| request_type);
         let splits = parts.into_iter().map(|(part, request_type)| {
             let split = Split::new(part, left);
             left -= part;
@@ -52,10 +56,10 @@ impl Mix {
     }
 
     /// The type of job `index`, and how many jobs of that type come before it.
-    pub fn choose(&self, key: Key, index: u64) -> (usize, u64) {
+    pub fn choose(&self, key: Key, index: u64) -> (RequestTypeId, u64) {
         let mut place = index;
         for &(request_type, split) in &self.splits {
-            match split.pick(key.with(request_type as u64), place) {
+            match split.pick(key.with(request_type.0.into()), place) {
                 (true, before) => return (request_type, before),
                 (false, before) => place -= before,
             }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use common::plan::{Distribution, Pacing};
 use common::random::{Key, Stream};
-use common::{BASELINE_REQUESTS, Micros, PROBE_TOKENS, Purpose, Step};
+use common::{BASELINE_REQUESTS, Micros, PROBE_TOKENS, Purpose, RequestTypeId, Step};
 use proto::{Job, Synthetic, Turn, turn};
 
 use self::arrivals::DueTimes;
@@ -32,7 +32,7 @@ pub struct Jobs {
 }
 
 enum Walk {
-    Probe(Vec<u32>),
+    Probe(Vec<RequestTypeId>),
     Baseline,
     Arrivals(DueTimes),
     Users { think_time: Distribution },
@@ -54,8 +54,8 @@ impl TraceWalk {
     fn advance(&mut self, order: &mut Order) -> Result<Option<Micros>, Error> {
         while let Some(row) = self.replay.next_row()? {
             let named = row.request_type.map(|request_type| {
-                self.named[request_type] += 1;
-                (request_type, self.named[request_type] - 1)
+                self.named[request_type.index()] += 1;
+                (request_type, self.named[request_type.index()] - 1)
             });
             self.rows_read += 1;
             if self.rows_read > order.index {
@@ -119,11 +119,16 @@ impl Jobs {
             Walk::Probe(request_types) => {
                 let turns = vec![probe_turn(self.input_tokens)];
                 let request_type = request_types.get(index as usize);
-                return Ok(request_type.map(|&request_type| Job { request_type, turns, ..job }));
+                return Ok(request_type.map(|&request_type| Job {
+                    request_type: request_type.0,
+                    turns,
+                    ..job
+                }));
             }
             Walk::Baseline => {
                 let types = self.sources.plan.requests.len() as u64;
-                (order.request_type, order.ordinal) = ((index % types) as usize, index / types);
+                (order.request_type, order.ordinal) =
+                    (RequestTypeId::from_index((index % types) as usize), index / types);
                 if order.ordinal >= BASELINE_REQUESTS {
                     return Ok(None);
                 }
@@ -145,7 +150,7 @@ impl Jobs {
                 job.due_us = Some(due.0);
             }
         }
-        job.request_type = order.request_type as u32;
+        job.request_type = order.request_type.0;
         job.turns = self.sources.turns(order, self.key, &mut dice)?;
         if matches!(self.walk, Walk::Baseline) {
             job.turns.truncate(1);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use common::Share;
 use common::plan::{Cache, Input, Plan};
 use common::random::{Key, Stream};
+use common::{RequestTypeId, Share};
 use proto::{Synthetic, Turn, turn};
 
 use super::mix::{Mix, Split};
@@ -25,7 +25,7 @@ pub struct Sources {
 #[derive(Default)]
 pub struct Order {
     pub index: u64,
-    pub request_type: usize,
+    pub request_type: RequestTypeId,
     /// How many jobs of its type come before it.
     pub ordinal: u64,
     /// Takes the place of a synthetic prompt's length.
@@ -47,7 +47,7 @@ impl Sources {
         };
         let row = order.trace_row.unwrap_or_default();
         let inputs = 0..most_turns.unwrap_or(1);
-        let mut turns = match (&self.datasets[order.request_type], &request.input) {
+        let mut turns = match (&self.datasets[order.request_type.index()], &request.input) {
             (Some(dataset), _) => dataset.row(order.ordinal)?,
             (None, Input::Synthetic(length)) => {
                 let asked = order.input_tokens.or(row.input_tokens);

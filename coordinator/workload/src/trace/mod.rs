@@ -7,7 +7,7 @@ mod time;
 
 use common::plan::{self, Plan};
 use common::random::Key;
-use common::{BASELINE_REQUESTS, Micros, Span};
+use common::{BASELINE_REQUESTS, Micros, RequestTypeId, Span};
 use rand::RngExt;
 
 use self::store::{Rows, Store};
@@ -23,7 +23,7 @@ pub struct Row {
     pub time_us: i64,
     pub input_tokens: Option<u32>,
     pub output_tokens: Option<u32>,
-    pub request_type: Option<usize>,
+    pub request_type: Option<RequestTypeId>,
     pub blocks: Vec<u64>,
 }
 
@@ -60,7 +60,7 @@ impl Trace {
         let (mut samples, mut seen) = (vec![Vec::new(); unnamed + 1], vec![0; unnamed + 1]);
         let (mut replay, mut generator) = (self.replay(), Key(plan.seed).generator());
         while let Some(row) = replay.next_row()? {
-            let kind = row.request_type.unwrap_or(unnamed);
+            let kind = row.request_type.map_or(unnamed, RequestTypeId::index);
             seen[kind] += 1;
             if seen[kind] <= BASELINE_REQUESTS {
                 samples[kind].push(row);
@@ -73,8 +73,8 @@ impl Trace {
         Ok(samples)
     }
 
-    pub fn sample(&self, request_type: usize, ordinal: u64) -> Option<Row> {
-        let rows = self.samples[request_type].iter().chain(self.samples.last()?);
+    pub fn sample(&self, request_type: RequestTypeId, ordinal: u64) -> Option<Row> {
+        let rows = self.samples[request_type.index()].iter().chain(self.samples.last()?);
         rows.cycle().nth(ordinal as usize).cloned()
     }
 

@@ -1,7 +1,7 @@
 //! Reads a trace file of any format into sorted rows.
 
-use common::Micros;
 use common::plan::{self, Plan};
+use common::{Micros, RequestTypeId};
 use enum_map::{Enum, EnumMap};
 
 use super::columns::{self, Columns, Field};
@@ -189,7 +189,7 @@ impl<'a> RowReader<'a> {
             .then_some("requests to all but the first endpoint are left out")
     }
 
-    fn request_type(&mut self, line: u64, name: &str) -> Result<Option<usize>, String> {
+    fn request_type(&mut self, line: u64, name: &str) -> Result<Option<RequestTypeId>, String> {
         if self.columns[Field::Request].is_none() {
             return Ok(None);
         }
@@ -201,7 +201,7 @@ impl<'a> RowReader<'a> {
         } else if found.is_none() && requests.len() > 1 {
             self.remarks.add(line, "requests of a type that the profile lacks get one by weight");
         }
-        Ok(found)
+        Ok(found.map(RequestTypeId::from_index))
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::Row;
 use crate::files::{Spool, SpoolWriter};
+use common::RequestTypeId;
 
 const ROWS_SORTED_AT_ONCE: usize = 1 << 18;
 const ABSENT: u32 = u32::MAX;
@@ -28,7 +29,7 @@ impl Record {
             row.blocks.len() as u32,
             row.input_tokens.unwrap_or(ABSENT),
             row.output_tokens.unwrap_or(ABSENT),
-            row.request_type.map_or(ABSENT, |request_type| request_type as u32),
+            row.request_type.map_or(ABSENT, |request_type| request_type.0),
         ];
         Self(fields.map(u32::to_le_bytes))
     }
@@ -59,7 +60,7 @@ impl Record {
             time_us: self.time_us(),
             input_tokens: present(input_tokens),
             output_tokens: present(output_tokens),
-            request_type: present(request_type).map(|request_type| request_type as usize),
+            request_type: present(request_type).map(RequestTypeId),
             blocks: match block_count {
                 0 => Vec::new(),
                 count => blocks.numbers(self.wide(2)..self.wide(2) + u64::from(count))?,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use common::plan::{
     Arrivals, Distribution, Endpoint, Input, Pacing, Plan, RequestType, Shape, Stage,
 };
-use common::{Micros, Purpose, Step};
+use common::{Micros, Purpose, Step, StepId};
 use proto::{Job, Synthetic, Turn, turn};
 use tokenstorm_workload::Workload;
 
@@ -44,7 +44,7 @@ fn open_loop(process: Arrivals, stages: &[(f64, f64, u64)]) -> Shape {
 
 fn load_step(plan: &Plan) -> Step {
     let (purpose, shape) = (Purpose::Load { level: None }, plan.load.shape.clone());
-    Step { id: 3, purpose, shape, lanes: Vec::new(), input_tokens: None }
+    Step { id: StepId(3), purpose, shape, lanes: Vec::new(), input_tokens: None }
 }
 
 fn open(plan: &Plan) -> Workload {

@@ -1,5 +1,5 @@
 use common::plan::{Cache, Cancel, CancelAfter};
-use common::{PROBE_TOKENS, Share};
+use common::{PROBE_TOKENS, RequestTypeId, Share};
 
 use super::*;
 
@@ -15,7 +15,7 @@ fn due_times(process: Arrivals, stages: &[(f64, f64, u64)]) -> Vec<u64> {
 
 fn type_counts<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> [u32; 3] {
     let mut counts = [0; 3];
-    jobs.into_iter().for_each(|job| counts[job.request_type as usize] += 1);
+    jobs.into_iter().for_each(|job| counts[job.request_type_id().index()] += 1);
     counts
 }
 
@@ -77,7 +77,7 @@ fn types_keep_their_weights_and_favour_no_worker() {
 #[test]
 fn steps_differ_unless_the_cache_is_to_repeat() {
     let mut plan = mixed();
-    let next = Step { id: 4, ..load_step(&plan) };
+    let next = Step { id: StepId(4), ..load_step(&plan) };
     assert_ne!(jobs(&plan, 50), jobs_of(&plan, &next, 50));
     plan.cache = Cache::Repeat;
     assert_eq!(jobs(&plan, 50), jobs_of(&plan, &next, 50));
@@ -114,7 +114,7 @@ fn sessions_think_cancel_and_share_prefixes_as_asked() {
 #[test]
 fn probes_and_baselines_are_single_plain_requests() {
     let plan = eventful();
-    let purpose = Purpose::Probe { request_types: vec![2, 0] };
+    let purpose = Purpose::Probe { request_types: vec![RequestTypeId(2), RequestTypeId(0)] };
     let probes = jobs_of(&plan, &Step { purpose, input_tokens: Some(64), ..load_step(&plan) }, 99);
     let input = Some(turn::Input::Synthetic(Synthetic { tokens: 64, ..Synthetic::default() }));
     let turns = vec![Turn { input, output_tokens: PROBE_TOKENS, ..Turn::default() }];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use common::{Axis, Histogram, Metric, Share};
+use common::{Axis, EndpointId, Histogram, Metric, RequestTypeId, Share};
 
 use super::chart::{Chart, Style, Unit};
 use crate::Report;
@@ -39,16 +39,16 @@ fn distinct_groups(report: &Report) -> Vec<(String, &Group)> {
     let mut groups = Vec::new();
     if let Some(study) = summary.study.as_ref().filter(|_| summary.pools_steps()) {
         for step in &study.steps {
-            let endpoints = (0..).zip(step.by_endpoint.values());
+            let endpoints = EndpointId::zip(step.by_endpoint.values());
             groups.extend(
                 endpoints
                     .map(|(id, group)| (about(&run.label(of_endpoint(id)), &step.name), group)),
             );
         }
     } else {
-        for (endpoint, types) in (0..).zip(summary.by_endpoint_and_request.values()) {
+        for (endpoint, types) in EndpointId::zip(summary.by_endpoint_and_request.values()) {
             let label = |id| run.label(Scope { request_type: Some(id), ..of_endpoint(endpoint) });
-            groups.extend((0..).map(label).zip(types.values()));
+            groups.extend(RequestTypeId::zip(types.values()).map(|(id, group)| (label(id), group)));
         }
     }
     groups.truncate(MAX_CURVES);

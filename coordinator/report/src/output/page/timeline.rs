@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use common::{Count, Metric, Micros, ServerSample, Share, Span};
+use common::{Count, EndpointId, Metric, Micros, ServerSample, Share, Span};
 
 use super::chart::{Chart, Style, Unit};
 use crate::Report;
@@ -106,7 +106,7 @@ fn spend(report: &Report, tracks: &[Track]) -> Chart {
     let mut chart = chart("Spend on the load so far", Unit::Dollars);
     let rentals = report.run.rentals();
     let groups = report.summary.by_endpoint.values();
-    for (endpoint, ((label, periods), group)) in (0..).zip(tracks.iter().zip(groups)) {
+    for (endpoint, ((label, periods), group)) in EndpointId::zip(tracks.iter().zip(groups)) {
         let own =
             rentals.iter().filter(|each| each.lanes.iter().any(|lane| lane.endpoint == endpoint));
         let usd_per_s: f64 = own.map(|rental| rental.usd_per_s()).sum();
