@@ -11,7 +11,7 @@ use proto::{FromWorker, Hello, Message, PROTOCOL, from_worker, to_worker};
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::Channel;
-use worker::machine::{Admission, Machine, Observation, Ticket};
+use worker::machine::{Admission, InFlight, Machine, Observation};
 
 use crate::clients::{Load, PROMPT_TOKENS};
 
@@ -78,27 +78,31 @@ struct Worker<'a> {
     fleet: &'a Fleet,
     machine: Machine,
     /// By when each ends, then by its job.
-    in_flight: BTreeMap<(Micros, u64), (Ticket, &'a Observation)>,
+    in_flight: BTreeMap<(Micros, u64), (InFlight, &'a Observation)>,
 }
 
 impl Worker<'_> {
     fn end_and_start_requests(&mut self, now: Micros) {
         let mut traffic = self.fleet.traffic.borrow_mut();
         while let Some(entry) = self.in_flight.first_entry().filter(|entry| entry.key().0 <= now) {
-            let (mut ticket, observation) = entry.remove();
-            self.machine.finish(now, &mut ticket, observation);
-            self.machine.close(now, ticket);
+            let (flight, observation) = entry.remove();
+            let next_turn = self.machine.finish(now, flight, observation);
+            next_turn.into_iter().for_each(|claimed| self.machine.abandon(now, claimed));
             (traffic.streams, traffic.replies) = (traffic.streams - 1, traffic.replies + 1);
         }
-        while let Some(mut ticket) = self.machine.claim(0, now) {
-            if let Admission::Send { .. } = self.machine.admit(now, &mut ticket, self.fleet.bound) {
-                let observation = &self.fleet.replies[rand::random_range(..DIFFERENT_REPLIES)];
-                let key = (now + observation.reply.end, ticket.job.index);
-                self.in_flight.insert(key, (ticket, observation));
-                traffic.streams += 1;
-                self.fleet.load_began.notify_one();
-            } else {
-                self.machine.close(now, ticket);
+        while let Some(claimed) = self.machine.claim(0, now) {
+            match self.machine.admit(now, claimed, self.fleet.bound) {
+                Admission::Send(flight) => {
+                    let observation = &self.fleet.replies[rand::random_range(..DIFFERENT_REPLIES)];
+                    let key = (now + observation.reply.end, flight.claimed.job.index);
+                    self.in_flight.insert(key, (flight, observation));
+                    traffic.streams += 1;
+                    self.fleet.load_began.notify_one();
+                }
+                Admission::Early(claimed, _) | Admission::Wait(claimed) => {
+                    self.machine.abandon(now, claimed)
+                }
+                Admission::Dropped => {}
             }
         }
     }
@@ -159,7 +163,7 @@ pub async fn serve(number: u64, mut client: ClusterClient<Channel>, fleet: &Flee
                 fleet.traffic.borrow_mut().lease_bytes += lease.encoded_len() as u64;
                 worker.machine.take_lease(fleet.now(), lease)?;
             }
-            to_worker::Message::Farewell(proto::Farewell { reason: None }) => return Ok(()),
+            to_worker::Message::Goodbye(proto::Goodbye { reason: None }) => return Ok(()),
             other => bail!("the coordinator sent {other:?}"),
         }
     }

@@ -132,8 +132,14 @@ pub fn start(
         let (clock, version) =
             (RunClock::starting_at(Micros::ZERO), env!("CARGO_PKG_VERSION").into());
         let listen = venue.remote_address();
-        let spec =
-            RunSpec { id: rand::random(), started: time_of_day(), version, plan, listen, ..spec };
+        let spec = RunSpec {
+            id: common::RunId(rand::random()),
+            started: time_of_day(),
+            version,
+            plan,
+            listen,
+            ..spec
+        };
         let telemetry = telemetry::Telemetry::start(&spec, &secrets, &Default::default()).await?;
         let dir = out.unwrap_or_else(|| {
             let time =

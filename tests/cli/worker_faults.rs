@@ -187,11 +187,11 @@ fn strangers_are_refused_and_the_run_goes_on() {
     let totals = Some(proto::Totals { histograms, ..Default::default() });
     let piece = proto::Piece { cell: Some(Default::default()), totals, ..Default::default() };
     let results = Some(proto::Results { pieces: vec![piece], flows: Vec::new() });
-    let first = Frame { number: 1, ..Frame::default() };
+    let first = Frame { sequence: 1, ..Frame::default() };
     let oversized = Frame { records: vec![0; proto::MAX_FRAME_BYTES + 1].into(), ..first.clone() };
     let cases = [
         (proto::PROTOCOL + 1, first.clone(), "protocol"),
-        (proto::PROTOCOL, Frame { number: 7, ..Frame::default() }, "out of sequence"),
+        (proto::PROTOCOL, Frame { sequence: 7, ..Frame::default() }, "out of sequence"),
         (proto::PROTOCOL, Frame { results, ..first }, "histogram"),
         (proto::PROTOCOL, oversized, "too large"),
     ];

@@ -23,20 +23,18 @@ plant() {
   cp "$root/$file" "$file"
 }
 
-plant "escrow frees a lost worker's slice" coordinator/src/machine/budget.rs \
+plant "escrow frees a lost worker's grant" coordinator/src/machine/escrow.rs \
   'members.iter().map(|member| member.log.account.committed())' \
   'members.iter().map(|m| if m.is_present() { m.log.account.committed() } else { m.log.account.spent })'
-plant "escrow forgets what is in flight" worker/src/machine/purse.rs \
+plant "escrow forgets what is in flight" worker/src/machine/budget.rs \
   'self.account.unreported() - self.reserved' \
   'self.account.unreported()'
-plant "a repeated frame is counted again" coordinator/src/machine/intake.rs \
-  'if frame.number > self.members[place].log.frame_mark {' \
-  'if frame.number == self.members[place].log.frame_mark && let Ok(results) = frame.results.as_ref().unwrap().try_into() {
-     self.accept(now, place, frame, results);
-   } else if frame.number > self.members[place].log.frame_mark {'
-plant "a repeated lease is obeyed again" worker/src/machine/mod.rs \
-  'lease.number <= self.lease_mark' \
-  'lease.number < self.lease_mark'
+plant "a repeated frame is counted again" coordinator/src/machine/cluster/membership.rs \
+  '(member.is_ready(), None);' \
+  '(member.is_ready(), frame.results.as_ref().and_then(|results| results.try_into().ok()));'
+plant "a repeated lease is obeyed again" worker/src/machine/lease.rs \
+  'lease.sequence <= self.acked_lease' \
+  'lease.sequence < self.acked_lease'
 plant "messages leave before their commit is durable" coordinator/src/machine/mod.rs \
-  'self.take_commit(now).map_or(Ok(()), store)?;' \
-  'let _ = self.take_commit(now).map_or(Ok(()), store);'
+  '.map_or(Ok(()), store)?;' \
+  '.map_or(Ok(()), store).ok();'

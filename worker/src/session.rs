@@ -22,36 +22,36 @@ const LAST_STRETCH: Micros = Micros::from_millis(5);
 /// Gives a job back to the machine if its task is aborted, so that it is still accounted for.
 struct Guard<T> {
     core: Rc<Core>,
-    job: Option<T>,
+    held: Option<T>,
     give_back: fn(&mut Machine, Micros, T),
 }
 
 fn guard_claimed(core: &Rc<Core>, claimed: Claimed) -> Guard<Claimed> {
-    Guard { core: core.clone(), job: Some(claimed), give_back: Machine::abandon }
+    Guard { core: core.clone(), held: Some(claimed), give_back: Machine::abandon }
 }
 
 impl<T> Guard<T> {
     fn release(mut self) -> T {
-        self.job.take().expect("a guard holds its job until it is released")
+        self.held.take().expect("a guard holds its job until it is released")
     }
 }
 
 impl<T> Deref for Guard<T> {
     type Target = T;
     fn deref(&self) -> &T {
-        self.job.as_ref().expect("a guard holds its job until it is released")
+        self.held.as_ref().expect("a guard holds its job until it is released")
     }
 }
 
 impl<T> DerefMut for Guard<T> {
     fn deref_mut(&mut self) -> &mut T {
-        self.job.as_mut().expect("a guard holds its job until it is released")
+        self.held.as_mut().expect("a guard holds its job until it is released")
     }
 }
 
 impl<T> Drop for Guard<T> {
     fn drop(&mut self) {
-        if let Some(job) = self.job.take() {
+        if let Some(job) = self.held.take() {
             let shared = &self.core.shared;
             shared.act(|machine| (self.give_back)(machine, shared.clock.now(), job));
         }
@@ -205,7 +205,7 @@ async fn admit(
             Admission::Send(flight) => {
                 return Some((
                     now,
-                    Guard { core: core.clone(), job: Some(flight), give_back: Machine::cancel },
+                    Guard { core: core.clone(), held: Some(flight), give_back: Machine::cancel },
                 ));
             }
             Admission::Dropped => return None,

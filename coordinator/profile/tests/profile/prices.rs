@@ -8,14 +8,22 @@ fn token_price(price: Option<&Price>) -> TokenPrice {
 }
 
 fn inline(price: &str) -> TokenPrice {
-    token_price(plan(&with(&format!("price = {price}")), &[]).price(0, "", 0))
+    token_price(plan(&with(&format!("price = {price}")), &[]).price(
+        common::EndpointId(0),
+        "",
+        common::RequestTypeId(0),
+    ))
 }
 
 fn from_file(json: &str) -> Result<TokenPrice, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, json).unwrap();
     let loaded = try_load(&with(&format!("price.file = '{}'", file.path().display())), &[]);
-    loaded.map(|loaded| token_price(loaded.plan.price(0, "", 0))).map_err(|error| error.to_string())
+    loaded
+        .map(|loaded| {
+            token_price(loaded.plan.price(common::EndpointId(0), "", common::RequestTypeId(0)))
+        })
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -51,9 +59,18 @@ fn a_file_and_a_profile_state_the_same_price() {
 
     let lines = "price.file = 'data/prices.json'\nregion.eu.model = 'sim-large'\n[[request]]\n[[request]]\nmodel = 'sim-large'";
     let plan = plan(&with(lines), &[]);
-    assert_eq!(token_price(plan.price(0, "us", 0)), inline("{ input = 0.15, output = 0.6 }"));
-    assert_eq!(token_price(plan.price(0, "eu", 0)), stated);
-    assert_eq!(token_price(plan.price(0, "us", 1)), stated);
+    assert_eq!(
+        token_price(plan.price(common::EndpointId(0), "us", common::RequestTypeId(0))),
+        inline("{ input = 0.15, output = 0.6 }")
+    );
+    assert_eq!(
+        token_price(plan.price(common::EndpointId(0), "eu", common::RequestTypeId(0))),
+        stated
+    );
+    assert_eq!(
+        token_price(plan.price(common::EndpointId(0), "us", common::RequestTypeId(1))),
+        stated
+    );
 }
 
 #[test]

@@ -184,8 +184,9 @@ impl Cluster {
             }
             member.accept(&frame);
         }
+        let is_renewed = member.renew(now, &frame);
         let change = match member.log.presence {
-            _ if !member.renew(now, &frame) => None,
+            _ if !is_renewed => None,
             Presence::Live | Presence::Lost if frame.leaving => {
                 Some((Presence::Leaving, "is draining"))
             }
