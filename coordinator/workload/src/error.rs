@@ -12,7 +12,7 @@ pub enum Error {
     #[error("cannot load the tokenizer {name}: {cause}")]
     Tokenizer { name: String, cause: String },
     #[error("cannot use a temporary file: {0}; set TMPDIR to a directory with room")]
-    Spool(io::Error),
+    TempFile(io::Error),
 }
 
 /// Text from a user's file, made short and safe for a terminal.

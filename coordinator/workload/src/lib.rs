@@ -4,13 +4,14 @@
 //! jobs. Workers write the prompts.
 
 mod dataset;
-mod dice;
 mod error;
 mod estimate;
 mod files;
+mod sampler;
 mod schedule;
 mod tokenizer;
 mod trace;
+mod turn;
 
 use std::sync::Arc;
 

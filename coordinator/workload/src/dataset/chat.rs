@@ -6,7 +6,8 @@ use proto::turn::Input;
 use proto::{Conversation, Turn};
 use serde_json::Value;
 
-use crate::schedule::turn_of;
+use super::error::RowError;
+use crate::turn::turn_of;
 
 fn entry(role: Role, text: String) -> Entry {
     Entry { role: role.into(), text }
@@ -56,7 +57,8 @@ pub fn of_prompts(system: &str, prompts: impl IntoIterator<Item = String>) -> Ve
     as_session([entry(Role::System, system.into())].into_iter().chain(prompts))
 }
 
-/// A request's own messages go as they are if they await a reply. Any others are a session.
+/// The messages of a request body are sent as one turn if they end with the user's. Any other
+/// messages become a session.
 pub fn of_entries(system: &str, mut entries: Vec<Entry>, is_request: bool) -> Vec<Turn> {
     let awaits_reply = entries.last().is_some_and(|last| last.role() == Role::User);
     if !system.is_empty() {
@@ -65,10 +67,10 @@ pub fn of_entries(system: &str, mut entries: Vec<Entry>, is_request: bool) -> Ve
     if is_request && awaits_reply { vec![as_one_turn(entries)] } else { as_session(entries) }
 }
 
-/// A list of messages in a table's cell.
-pub fn of_json(system: &str, json: &str) -> Result<Vec<Turn>, String> {
+/// A list of messages in a CSV cell.
+pub fn of_json(system: &str, json: &str) -> Result<Vec<Turn>, RowError> {
     let messages = serde_json::from_str::<Vec<Value>>(json).ok();
     let entries = messages.and_then(|messages| messages.iter().map(entry_of).collect());
-    let entries = entries.ok_or("the cell is not a JSON list of text messages; use JSONL")?;
+    let entries = entries.ok_or(RowError::NotMessages)?;
     Ok(of_entries(system, entries, true))
 }

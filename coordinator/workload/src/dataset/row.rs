@@ -6,9 +6,10 @@ use proto::turn::Input;
 use serde_json::{Value, json};
 
 use super::chat;
-use crate::error::{quoted, quoted_list};
-use crate::files::{Notation, find_column, same_name};
-use crate::schedule::turn_of;
+use super::error::RowError;
+use crate::error::quoted_list;
+use crate::files::{NumberError, NumberFormat, find_column, same_name};
+use crate::turn::turn_of;
 
 const PROMPT: &[&str] = &[
     "messages",
@@ -76,7 +77,7 @@ const SETTINGS: &[&str] = &[
     "chat_template_kwargs",
     "keep_alive",
 ];
-/// Settings when they are objects. As text, they are a dataset's worked answer.
+/// These are request settings if their value is an object, and a worked answer if it is text.
 const OBJECT_SETTINGS: &[&str] = &["reasoning", "thinking"];
 /// The fields of a body that the profile decides.
 const REPLACED: &[&str] = &["model", "stream", "stream_options"];
@@ -84,12 +85,12 @@ const REPLACED: &[&str] = &["model", "stream", "stream_options"];
 const LABELS: &[&str] = &["id", "custom_id", "output_tokens", "output_length"];
 
 /// The names to look for, the likeliest first.
-pub struct Names<'a> {
+pub struct ColumnNames<'a> {
     pub prompt: Vec<&'a str>,
     pub expected: Vec<&'a str>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> ColumnNames<'a> {
     pub fn new(dataset: &'a plan::Dataset) -> Self {
         let names = |named: &'a Option<String>, usual: &[&'a str]| {
             named.as_deref().map_or_else(|| usual.to_vec(), |name| vec![name])
@@ -100,10 +101,10 @@ impl<'a> Names<'a> {
         }
     }
 
-    pub fn no_prompt(&self, found: &str) -> String {
+    pub fn no_prompt(&self, found: String) -> RowError {
         match self.prompt[..] {
-            [named] => format!("there is no {} among {found}", quoted(named)),
-            _ => format!("none of {found} is known to hold a prompt; set prompt_column"),
+            [name] => RowError::NoNamedColumn { name: name.into(), found },
+            _ => RowError::NoPromptColumn { found },
         }
     }
 }
@@ -119,7 +120,11 @@ pub fn with_context(prompt: &str, context: &str) -> String {
 }
 
 /// Gives the row's output limit to every turn, and its expected answer to the last.
-pub fn finished(mut turns: Vec<Turn>, limit: Option<u32>, expected: Option<String>) -> Vec<Turn> {
+pub fn with_limit_and_answer(
+    mut turns: Vec<Turn>,
+    limit: Option<u32>,
+    expected: Option<String>,
+) -> Vec<Turn> {
     turns.iter_mut().for_each(|turn| turn.output_tokens = limit.unwrap_or(0));
     if let (Some(last), Some(expected)) = (turns.last_mut(), expected)
         && !expected.is_empty()
@@ -129,7 +134,7 @@ pub fn finished(mut turns: Vec<Turn>, limit: Option<u32>, expected: Option<Strin
     turns
 }
 
-/// Where a row's fields are. Most rows have those of the row before, so this is worked out seldom.
+/// Where a row's fields are. It is worked out again only when they differ from the last row's.
 #[derive(Default)]
 struct Layout {
     names: Vec<String>,
@@ -141,7 +146,7 @@ struct Layout {
 }
 
 impl Layout {
-    fn fit(&mut self, row: &JsonObject, wanted: &Names) {
+    fn fit(&mut self, row: &JsonObject, wanted: &ColumnNames) {
         let present = || row.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name);
         if !present().eq(&self.names) {
             let names: Vec<String> = present().cloned().collect();
@@ -167,7 +172,7 @@ fn plain_text(value: &Value) -> String {
 }
 
 pub struct RowReader<'a> {
-    names: &'a Names<'a>,
+    names: &'a ColumnNames<'a>,
     /// Every endpoint wants `messages`, so a body's bare prompt is put in one.
     is_chat: bool,
     layout: Layout,
@@ -175,22 +180,22 @@ pub struct RowReader<'a> {
 }
 
 impl<'a> RowReader<'a> {
-    pub fn new(names: &'a Names, plan: &Plan) -> Self {
+    pub fn new(names: &'a ColumnNames, plan: &Plan) -> Self {
         let is_chat =
             plan.endpoints.iter().all(|endpoint| endpoint.api.capabilities().takes_chat_messages);
         Self { names, is_chat, layout: Layout::default(), envelope_layout: Layout::default() }
     }
 
-    /// No turns means that the row has no prompt.
+    /// Returns no turns if the row has no prompt.
     pub fn turns(
         &mut self,
         row: Value,
-        remark: &mut dyn FnMut(&'static str),
-    ) -> Result<Vec<Turn>, String> {
+        note: &mut dyn FnMut(&'static str),
+    ) -> Result<Vec<Turn>, RowError> {
         let mut row = match row {
             Value::String(prompt) => return Ok(chat::of_prompts("", [prompt])),
             Value::Object(row) => row,
-            _ => return Err("a row must be an object or a string".into()),
+            _ => return Err(RowError::WrongJsonType),
         };
         let mut expected = None;
         let envelope = ENVELOPES.iter().find(|&&name| row.get(name).is_some_and(Value::is_object));
@@ -208,7 +213,7 @@ impl<'a> RowReader<'a> {
             let is_blank = |name: &String| self.names.prompt.contains(&&**name);
             return match row.is_empty() || row.keys().any(is_blank) {
                 true => Ok(Vec::new()),
-                false => Err(self.names.no_prompt(&quoted_list(row.keys()))),
+                false => Err(self.names.no_prompt(quoted_list(row.keys()))),
             };
         };
         let expected = expected.or_else(|| layout.text(&row, layout.expected));
@@ -227,19 +232,19 @@ impl<'a> RowReader<'a> {
         let has_settings = may_be_body && (system.is_none() || layout.names.iter().any(is_setting));
         let plain = match has_settings {
             true => None,
-            false => self.plain_turns(&row, prompt_name, system.unwrap_or(""), may_be_body, remark),
+            false => self.plain_turns(&row, prompt_name, system.unwrap_or(""), may_be_body, note),
         };
         let turns = match plain {
             Some(turns) => turns,
             None if may_be_body => vec![self.body(row)],
             None => {
-                return Err(format!("{} is not text or a list of messages", quoted(prompt_name)));
+                return Err(RowError::NotAPrompt { column: prompt_name.into() });
             }
         };
-        Ok(finished(turns, limit, expected))
+        Ok(with_limit_and_answer(turns, limit, expected))
     }
 
-    fn limit(&self, row: &JsonObject) -> Result<Option<u32>, String> {
+    fn limit(&self, row: &JsonObject) -> Result<Option<u32>, NumberError> {
         // Ollama's -1 means no limit.
         let nested = || {
             let mut limits = NESTED_LIMITS.iter();
@@ -248,7 +253,7 @@ impl<'a> RowReader<'a> {
             })
         };
         let limit = self.layout.text(row, self.layout.limit).or_else(|| nested().map(plain_text));
-        Notation::POINT.tokens(limit.as_deref().unwrap_or(""))
+        NumberFormat::POINT.tokens(limit.as_deref().unwrap_or(""))
     }
 
     /// The row as turns that any API can carry, if it holds only text.
@@ -258,7 +263,7 @@ impl<'a> RowReader<'a> {
         prompt_name: &str,
         system: &str,
         may_be_body: bool,
-        remark: &mut dyn FnMut(&'static str),
+        note: &mut dyn FnMut(&'static str),
     ) -> Option<Vec<Turn>> {
         let items = match &row[prompt_name] {
             Value::Array(items) => items,
@@ -280,7 +285,7 @@ impl<'a> RowReader<'a> {
             if may_be_body || entries.is_empty() {
                 return None;
             }
-            remark("messages that are not text from a user, assistant or system are left out");
+            note("messages that are not text from a user, assistant or system are left out");
         }
         Some(chat::of_entries(system, entries, may_be_body))
     }

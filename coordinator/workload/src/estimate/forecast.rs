@@ -12,7 +12,7 @@ use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Step, StepId};
 
 use super::meter::{Bill, Meter};
 use crate::Error;
-use crate::dice::{Dice, Throw};
+use crate::sampler::{Sampler, Sampling};
 use crate::schedule::{Jobs, Order, RateCurve, Sources, gap_shape, probe_turn};
 
 const SAMPLES: u64 = 1024;
@@ -99,7 +99,7 @@ impl Forecaster<'_> {
         let (mut bill, mut measured, mut due) = (self.meter.empty_bill(), 0, Micros::ZERO);
         let mut jobs = self.jobs(Purpose::Load { level: None }, shape);
         if self.case == Case::Worst {
-            jobs.throw = Throw::Largest;
+            jobs.sampling = Sampling::Largest;
         }
         while shape.requests.is_none_or(|limit| measured < limit)
             && let Some(job) = jobs.next().transpose()?
@@ -191,24 +191,24 @@ impl Forecaster<'_> {
 
     fn mean_job(&self, population: Population) -> Result<Bill, Error> {
         let Population { request_type, input_tokens, rows: span, most_turns } = population;
-        let (throws, samples): (&[Throw], _) = match self.case {
+        let (samplings, samples): (&[Sampling], _) = match self.case {
             Case::Expected if span <= SAMPLES => {
-                (&[Throw::Fair, Throw::Mirrored], SAMPLES.next_multiple_of(span))
+                (&[Sampling::Random, Sampling::Mirrored], SAMPLES.next_multiple_of(span))
             }
-            Case::Expected => (&[Throw::Fair, Throw::Mirrored], SAMPLES),
-            Case::Worst => (&[Throw::Largest], span.min(SAMPLES)),
+            Case::Expected => (&[Sampling::Random, Sampling::Mirrored], SAMPLES),
+            Case::Worst => (&[Sampling::Largest], span.min(SAMPLES)),
         };
         let mut bill = self.meter.empty_bill();
-        for (index, &throw) in
-            (0..samples).flat_map(|index| throws.iter().map(move |throw| (index, throw)))
+        for (index, &sampling) in
+            (0..samples).flat_map(|index| samplings.iter().map(move |sampling| (index, sampling)))
         {
             // At a random place in each stretch, as a dataset may repeat a pattern.
             let key = Key(0).with(index);
             let ordinal = (index * span + if span > SAMPLES { key.0 % span } else { 0 }) / samples;
             let order = Order { index, request_type, ordinal, input_tokens, trace_row: None };
-            let mut turns = self.sources.turns(order, key, &mut Dice::new(key, throw))?;
+            let mut turns = self.sources.turns(order, key, &mut Sampler::new(key, sampling))?;
             turns.truncate(most_turns);
-            let times = 1.0 / (samples * throws.len() as u64) as f64;
+            let times = 1.0 / (samples * samplings.len() as u64) as f64;
             self.meter.charge(&mut bill, request_type, &turns, times);
         }
         Ok(bill)

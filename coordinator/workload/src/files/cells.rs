@@ -1,11 +1,24 @@
-//! Column names and numbers, however they are spelt.
+//! Matches column names and parses numbers, in any of their usual spellings.
 
 use std::borrow::Cow;
 
 use crate::error::quoted;
 use common::plan::MAX_TOKENS;
 
-/// Case, spaces and punctuation aside.
+/// Each variant holds the cell's text.
+#[derive(Debug, thiserror::Error)]
+pub enum NumberError {
+    #[error("{} could be a fraction or thousands; write it with no thousands mark", quoted(.0))]
+    AmbiguousMark(String),
+    #[error("{} could be {whole} or {whole}000; write one of those", quoted(.text))]
+    AmbiguousCount { text: String, whole: String },
+    #[error("{} is over the limit of {limit} tokens", quoted(.0), limit = MAX_TOKENS)]
+    TooManyTokens(String),
+    #[error("{} is not a whole number of tokens", quoted(.0))]
+    NotWhole(String),
+}
+
+/// Ignores case, spaces and punctuation.
 pub fn same_name(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
@@ -13,7 +26,7 @@ pub fn same_name(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))
 }
 
-/// The column with the earliest of `names`.
+/// Tries `names` in order, and returns the first column that matches.
 pub fn find_column(header: &[String], names: &[&str]) -> Option<usize> {
     names.iter().find_map(|name| {
         let exact = header.iter().position(|column| column == name);
@@ -23,17 +36,17 @@ pub fn find_column(header: &[String], names: &[&str]) -> Option<usize> {
 
 /// How one file writes its numbers.
 #[derive(Clone, Copy)]
-pub struct Notation {
+pub struct NumberFormat {
     /// The mark that is taken as decimal where it could also group thousands.
     decimal_mark: char,
 }
 
-impl Notation {
+impl NumberFormat {
     pub const POINT: Self = Self { decimal_mark: '.' };
     pub const COMMA: Self = Self { decimal_mark: ',' };
 
-    /// `None` if the text is no number, and an error if it could be two.
-    pub fn number(&mut self, text: &str) -> Result<Option<f64>, String> {
+    /// `None` if the text is not a number, and an error if it is ambiguous.
+    pub fn number(&mut self, text: &str) -> Result<Option<f64>, NumberError> {
         if text.len() <= 18
             && let Ok(whole) = text.parse::<i64>()
         {
@@ -55,10 +68,7 @@ impl Notation {
         let could_group =
             tail.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0');
         if value.is_some() && could_group && mark != self.decimal_mark {
-            return Err(format!(
-                "{} could be a fraction or thousands; write it with no thousands mark",
-                quoted(text)
-            ));
+            return Err(NumberError::AmbiguousMark(text.into()));
         }
         if value.is_some() {
             self.decimal_mark = mark;
@@ -67,27 +77,24 @@ impl Notation {
     }
 
     /// A whole number of tokens; `None` for an empty cell.
-    pub fn tokens(mut self, text: &str) -> Result<Option<u32>, String> {
+    pub fn tokens(mut self, text: &str) -> Result<Option<u32>, NumberError> {
         if text.is_empty() {
             return Ok(None);
         }
-        // A count has no fraction, so only a tail of zeros leaves it in doubt.
+        // A count has no fraction, so `1.234` means 1234. Only `1.000` can be read both ways.
         if let Some((whole, "000")) = text.split_once(['.', ','])
             && whole.parse().is_ok_and(|whole: u32| (1..1000).contains(&whole))
             && (text.contains('.') || self.decimal_mark == ',')
         {
-            return Err(format!(
-                "{} could be {whole} or {whole}000; write one of those",
-                quoted(text)
-            ));
+            return Err(NumberError::AmbiguousCount { text: text.into(), whole: whole.into() });
         }
         let value = self.number(text).unwrap_or_else(|_| finite(&text.replace(['.', ','], "")));
         match value {
             Some(count) if count > MAX_TOKENS as f64 => {
-                Err(format!("{} is over the limit of {MAX_TOKENS} tokens", quoted(text)))
+                Err(NumberError::TooManyTokens(text.into()))
             }
             Some(count) if count >= 0.0 && count.fract() == 0.0 => Ok(Some(count as u32)),
-            _ => Err(format!("{} is not a whole number of tokens", quoted(text))),
+            _ => Err(NumberError::NotWhole(text.into())),
         }
     }
 }

@@ -1,22 +1,24 @@
-//! CSV and its kin, with any usual delimiter and with anything above the header.
+//! CSV and TSV, with any usual delimiter. Text above the header is skipped.
 
 use std::io::Read;
 
 use csv::{ByteRecord, ReaderBuilder};
 
-use super::quotes::{QuoteWatch, StrayQuotes};
-use super::{MAX_ROW_BYTES, NOT_UTF8, Notation, Remarks, Source};
+use super::cells::NumberFormat;
+use super::messages::{MAX_ROW_BYTES, NOT_UTF8, RowNotes};
+use super::quotes::{QuoteChecker, StrayQuotes};
+use super::source::Source;
 use crate::Error;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const ROWS_SEARCHED: usize = 30;
-/// Follows the file as a last row. A quote that is never closed swallows it, and so shows itself.
+/// Appended to the file as a last row. If it ends up inside a cell, a quote was never closed.
 const END_MARK: &[u8] = b"\0end";
 
 pub struct Header {
     pub names: Vec<String>,
     delimiter: u8,
-    /// Its place among the rows.
+    /// The index of its row.
     row: usize,
 }
 
@@ -42,8 +44,8 @@ impl Header {
     }
 
     /// Where semicolons divide the cells, the comma is usually the decimal mark.
-    pub fn notation(&self) -> Notation {
-        if self.delimiter == b';' { Notation::COMMA } else { Notation::POINT }
+    pub fn number_format(&self) -> NumberFormat {
+        if self.delimiter == b';' { NumberFormat::COMMA } else { NumberFormat::POINT }
     }
 }
 
@@ -60,24 +62,25 @@ pub struct Delimited<'a> {
 
 impl Delimited<'_> {
     /// Calls `take` with each row's line and its trimmed cells in `columns`. A column that is
-    /// absent gives empty cells. Returns remarks on the rows that were passed over.
+    /// absent gives empty cells. Returns notes on the rows that were skipped.
     pub fn each_row<const N: usize>(
         self,
         columns: [Option<usize>; N],
         mut take: impl FnMut(u64, [&str; N]) -> Result<(), Error>,
-    ) -> Result<Remarks, Error> {
-        let (origin, header) = (self.source.origin, self.header);
+    ) -> Result<RowNotes, Error> {
+        let (file_name, header) = (self.source.file_name, self.header);
         let text = self.source.into_reader().chain(&b"\n"[..]).chain(END_MARK).chain(&b"\n"[..]);
-        let mut reader = reader(header.delimiter, QuoteWatch::new(text, header.delimiter).take(0));
-        let (mut record, mut remarks) = (ByteRecord::new(), Remarks::default());
+        let mut reader =
+            reader(header.delimiter, QuoteChecker::new(text, header.delimiter).take(0));
+        let (mut record, mut row_notes) = (ByteRecord::new(), RowNotes::default());
         let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
         for row in 0.. {
             reader.get_mut().set_limit(MAX_ROW_BYTES as u64);
-            reader.read_byte_record(&mut record).map_err(|error| origin.unreadable(error))?;
+            reader.read_byte_record(&mut record).map_err(|error| file_name.unreadable(error))?;
             let bytes = record.as_slice();
             let inner_lines = memchr::memchr_iter(b'\n', bytes).count() as u64;
             let line = reader.position().line() - inner_lines;
-            // The watch reads ahead, and the rows before the stray quote come first.
+            // The checker reads ahead, so report a stray quote only once the reader has reached it.
             let stray = reader
                 .get_ref()
                 .get_ref()
@@ -88,27 +91,27 @@ impl Delimited<'_> {
                     "a quote opens a cell here and closes in mid-cell on line {closed}; put quotes \
                      round a cell that holds a quote, and double those inside it"
                 );
-                return Err(origin.error_at(opened, cause));
+                return Err(file_name.error_at(opened, cause));
             } else if reader.get_ref().limit() == 0 {
-                return Err(origin.too_long(line));
+                return Err(file_name.too_long(line));
             } else if bytes == END_MARK {
                 break;
             } else if reader.is_done() || bytes.trim_ascii_end().ends_with(END_MARK) {
-                return Err(origin.error_at(line, "a quote is opened and never closed"));
+                return Err(file_name.error_at(line, "a quote is opened and never closed"));
             }
             // The reader has passed the row's own line feed.
             let line = line - 1;
             if row == header.row || is_blank(bytes) {
                 continue;
             } else if row < header.row {
-                remarks.add(line, "text above the header is left out");
+                row_notes.add(line, "text above the header is left out");
                 continue;
             } else if record
                 .iter()
                 .map(<[u8]>::trim_ascii)
                 .eq(header.names.iter().map(String::as_bytes))
             {
-                remarks.add(line, "a repeat of the header is left out");
+                row_notes.add(line, "a repeat of the header is left out");
                 continue;
             } else if !record.iter().skip(header.names.len()).all(is_blank) {
                 let cause = format!(
@@ -117,17 +120,18 @@ impl Delimited<'_> {
                     header.names.len(),
                     header.delimiter as char
                 );
-                return Err(origin.error_at(line, cause));
+                return Err(file_name.error_at(line, cause));
             }
             let mut cells = [""; N];
             for (cell, column) in cells.iter_mut().zip(columns) {
                 if let Some(bytes) = column.and_then(|column| record.get(column)) {
-                    *cell =
-                        str::from_utf8(bytes).map_err(|_| origin.error_at(line, NOT_UTF8))?.trim();
+                    *cell = str::from_utf8(bytes)
+                        .map_err(|_| file_name.error_at(line, NOT_UTF8))?
+                        .trim();
                 }
             }
             take(line, cells)?;
         }
-        Ok(remarks)
+        Ok(row_notes)
     }
 }

@@ -8,11 +8,12 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{HEAD_BYTES, MAX_ROW_BYTES, NOT_UTF8, Origin, Source};
+use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8};
+use super::source::{HEAD_BYTES, Source};
 use crate::Error;
 
 pub struct JsonRows<'a> {
-    origin: Origin<'a>,
+    file_name: FileName<'a>,
     buffer: Vec<u8>,
     /// Where the unread part of `buffer` starts, and on which line.
     at: usize,
@@ -23,15 +24,18 @@ pub struct JsonRows<'a> {
 
 impl<'a> JsonRows<'a> {
     pub fn new(source: Source<'a>) -> Self {
-        let Source { origin, head, rest } = source;
-        Self { origin, buffer: head, at: 0, line: 1, rest, in_array: false }
+        let Source { file_name, head, rest } = source;
+        Self { file_name, buffer: head, at: 0, line: 1, rest, in_array: false }
     }
 
     /// The field names in the rows at the start of the file, in the order of their first use.
     pub fn names(source: &Source) -> Result<Vec<String>, Error> {
         const MAX_NAMES: usize = 1000;
-        let head =
-            Source { origin: source.origin, head: source.head.clone(), rest: Box::new(&[][..]) };
+        let head = Source {
+            file_name: source.file_name,
+            head: source.head.clone(),
+            rest: Box::new(&[][..]),
+        };
         let (mut rows, mut names) = (JsonRows::new(head), Vec::<String>::new());
         loop {
             match rows.next_row() {
@@ -55,7 +59,9 @@ impl<'a> JsonRows<'a> {
     pub fn next_row(&mut self) -> Result<Option<(u64, &str)>, Error> {
         if !self.skip_to_row()? {
             return match self.in_array {
-                true => Err(self.origin.error_at(self.line, "the file ends before its list does")),
+                true => {
+                    Err(self.file_name.error_at(self.line, "the file ends before its list does"))
+                }
                 false => Ok(None),
             };
         }
@@ -65,13 +71,13 @@ impl<'a> JsonRows<'a> {
             let Some(Err(error)) = values.next() else { break values.byte_offset() };
             if !(error.is_eof() && self.read_more()?) {
                 let cause = format!("the row that starts here is not JSON: {}", json_cause(&error));
-                return Err(self.origin.error_at(self.line, cause));
+                return Err(self.file_name.error_at(self.line, cause));
             }
         };
         let (line, row) = (self.line, &self.buffer[self.at..self.at + length]);
         self.at += length;
         self.line += memchr::memchr_iter(b'\n', row).count() as u64;
-        let row = str::from_utf8(row).map_err(|_| self.origin.error_at(line, NOT_UTF8))?;
+        let row = str::from_utf8(row).map_err(|_| self.file_name.error_at(line, NOT_UTF8))?;
         Ok(Some((line, row)))
     }
 
@@ -93,15 +99,15 @@ impl<'a> JsonRows<'a> {
     fn read_more(&mut self) -> Result<bool, Error> {
         self.buffer.drain(..std::mem::take(&mut self.at));
         if self.buffer.len() >= MAX_ROW_BYTES {
-            return Err(self.origin.too_long(self.line));
+            return Err(self.file_name.too_long(self.line));
         }
         let wanted = HEAD_BYTES.max(self.buffer.len() as u64);
         let read = self.rest.by_ref().take(wanted).read_to_end(&mut self.buffer);
-        Ok(read.map_err(|error| self.origin.unreadable(error))? > 0)
+        Ok(read.map_err(|error| self.file_name.unreadable(error))? > 0)
     }
 }
 
-/// The parser's message without its place, which counts from the row and not from the file.
+/// The parser's message without its line and column, which are relative to the row.
 pub fn json_cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()

@@ -3,9 +3,9 @@
 use std::io::{self, Read};
 
 #[derive(Clone, Copy)]
-enum Place {
+enum State {
     CellStart,
-    Bare,
+    Unquoted,
     Quoted,
     /// After a quote that closes the cell, unless another follows.
     Closing,
@@ -19,40 +19,40 @@ pub struct StrayQuotes {
 }
 
 /// Passes text through, and notes the first stray quotes in it.
-pub struct QuoteWatch<R> {
+pub struct QuoteChecker<R> {
     text: R,
     delimiter: u8,
-    place: Place,
+    state: State,
     line: u64,
     opened: u64,
     pub stray: Option<StrayQuotes>,
 }
 
-impl<R> QuoteWatch<R> {
+impl<R> QuoteChecker<R> {
     pub fn new(text: R, delimiter: u8) -> Self {
-        Self { text, delimiter, place: Place::CellStart, line: 1, opened: 1, stray: None }
+        Self { text, delimiter, state: State::CellStart, line: 1, opened: 1, stray: None }
     }
 
     fn pass(&mut self, byte: u8) {
-        self.place = match (self.place, byte) {
-            (Place::CellStart, b'"') => {
+        self.state = match (self.state, byte) {
+            (State::CellStart, b'"') => {
                 self.opened = self.line;
-                Place::Quoted
+                State::Quoted
             }
-            (Place::Quoted, b'"') => Place::Closing,
-            (Place::Quoted, _) | (Place::Closing, b'"') => Place::Quoted,
-            _ if byte == self.delimiter || byte == b'\n' => Place::CellStart,
-            (Place::Closing, _) if self.line > self.opened => {
+            (State::Quoted, b'"') => State::Closing,
+            (State::Quoted, _) | (State::Closing, b'"') => State::Quoted,
+            _ if byte == self.delimiter || byte == b'\n' => State::CellStart,
+            (State::Closing, _) if self.line > self.opened => {
                 self.stray.get_or_insert(StrayQuotes { opened: self.opened, closed: self.line });
-                Place::Bare
+                State::Unquoted
             }
-            _ => Place::Bare,
+            _ => State::Unquoted,
         };
         self.line += u64::from(byte == b'\n');
     }
 }
 
-impl<R: Read> Read for QuoteWatch<R> {
+impl<R: Read> Read for QuoteChecker<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.text.read(buffer)?;
         buffer[..read].iter().for_each(|&byte| self.pass(byte));

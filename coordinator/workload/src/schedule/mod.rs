@@ -13,10 +13,11 @@ use proto::{Job, Synthetic, Turn, turn};
 
 use self::arrivals::DueTimes;
 pub use self::arrivals::{RateCurve, gap_shape};
-pub use self::sources::{Order, Sources, turn_of};
+pub use self::sources::{Order, Sources};
 use crate::Error;
-use crate::dice::{Dice, Throw};
+use crate::sampler::{Sampler, Sampling};
 use crate::trace::Replay;
+use crate::turn::turn_of;
 
 /// The length of a probe whose step names none.
 const DEFAULT_PROBE_INPUT_TOKENS: u32 = 32;
@@ -28,7 +29,7 @@ pub struct Jobs {
     input_tokens: Option<u32>,
     next_index: u64,
     walk: Walk,
-    pub(crate) throw: Throw,
+    pub(crate) sampling: Sampling,
 }
 
 enum Walk {
@@ -99,7 +100,7 @@ impl Jobs {
             input_tokens: step.input_tokens,
             next_index: from_index,
             walk,
-            throw: Throw::Fair,
+            sampling: Sampling::Random,
         }
     }
 
@@ -112,7 +113,7 @@ impl Jobs {
             input_tokens: self.input_tokens,
             trace_row: None,
         };
-        let mut dice = Dice::new(self.key.stream(Stream::Job).with(index), self.throw);
+        let mut sampler = Sampler::new(self.key.stream(Stream::Job).with(index), self.sampling);
         let mut job = Job { index, ..Job::default() };
         match &mut self.walk {
             Walk::Ended => return Ok(None),
@@ -133,14 +134,15 @@ impl Jobs {
                     return Ok(None);
                 }
                 // Five random lengths would put their own spread into every slowdown.
-                if self.throw == Throw::Fair {
-                    dice = Dice::new(self.key.stream(Stream::Job).with(index), Throw::Middle);
+                if self.sampling == Sampling::Random {
+                    sampler =
+                        Sampler::new(self.key.stream(Stream::Job).with(index), Sampling::Mean);
                 }
                 let trace = self.sources.trace.as_ref();
                 order.trace_row =
                     trace.and_then(|trace| trace.sample(order.request_type, order.ordinal));
             }
-            Walk::Users { think_time } => job.think_us = dice.draw(*think_time),
+            Walk::Users { think_time } => job.think_us = sampler.draw(*think_time),
             Walk::Arrivals(due_times) => {
                 let Some(due) = due_times.of(index) else { return Ok(None) };
                 job.due_us = Some(due.0);
@@ -151,7 +153,7 @@ impl Jobs {
             }
         }
         job.request_type = order.request_type.0;
-        job.turns = self.sources.turns(order, self.key, &mut dice)?;
+        job.turns = self.sources.turns(order, self.key, &mut sampler)?;
         if matches!(self.walk, Walk::Baseline) {
             job.turns.truncate(1);
             job.turns[0].cancels = false;

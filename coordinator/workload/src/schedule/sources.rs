@@ -10,8 +10,9 @@ use proto::{Synthetic, Turn, turn};
 use super::mix::{Mix, Split};
 use crate::Error;
 use crate::dataset::Dataset;
-use crate::dice::Dice;
+use crate::sampler::Sampler;
 use crate::trace::{self, Trace};
+use crate::turn::turn_of;
 
 pub struct Sources {
     pub plan: Arc<Plan>,
@@ -39,11 +40,11 @@ impl Sources {
         Self { mix: Mix::new(&weights), plan, datasets, trace }
     }
 
-    pub fn turns(&self, order: Order, key: Key, dice: &mut Dice) -> Result<Vec<Turn>, Error> {
+    pub fn turns(&self, order: Order, key: Key, sampler: &mut Sampler) -> Result<Vec<Turn>, Error> {
         let request = &self.plan.requests[order.request_type];
         let most_turns = match order.trace_row {
             Some(_) => Some(1),
-            None => request.turns.map(|turns| dice.count(turns) as usize),
+            None => request.turns.map(|turns| sampler.count(turns) as usize),
         };
         let row = order.trace_row.unwrap_or_default();
         let inputs = 0..most_turns.unwrap_or(1);
@@ -53,7 +54,7 @@ impl Sources {
                 let asked = order.input_tokens.or(row.input_tokens);
                 let mut shared = self.shared_start(row.blocks, key, order.index);
                 let synthetic = |_| {
-                    let tokens = asked.unwrap_or_else(|| dice.count(*length));
+                    let tokens = asked.unwrap_or_else(|| sampler.count(*length));
                     turn::Input::Synthetic(Synthetic { tokens, ..std::mem::take(&mut shared) })
                 };
                 inputs.map(synthetic).map(turn_of).collect()
@@ -69,9 +70,9 @@ impl Sources {
             turn.output_tokens = row
                 .output_tokens
                 .or(own_limit)
-                .unwrap_or_else(|| dice.count(request.output_tokens));
+                .unwrap_or_else(|| sampler.count(request.output_tokens));
             if number > 0 {
-                turn.think_us = dice.draw(request.think_time);
+                turn.think_us = sampler.draw(request.think_time);
             }
             turn.cancels = request.cancel.is_some_and(|cancel| {
                 let split = Split::new(cancel.share.0.into(), Share::WHOLE.0.into());
@@ -89,8 +90,4 @@ impl Sources {
         };
         Synthetic { tokens: 0, shared_blocks, block_tokens }
     }
-}
-
-pub fn turn_of(input: turn::Input) -> Turn {
-    Turn { input: Some(input), ..Turn::default() }
 }

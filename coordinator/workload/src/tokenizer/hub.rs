@@ -8,11 +8,11 @@ use std::{env, fs, io, thread};
 use reqwest::{ClientBuilder, StatusCode};
 use text::Tokenizer;
 
-use super::MAX_BUNDLE_BYTES;
+use super::error::{LoadError, MAX_BUNDLE_BYTES};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn tokenizer_json(model: &str) -> Result<Vec<u8>, String> {
+pub fn tokenizer_json(model: &str) -> Result<Vec<u8>, LoadError> {
     let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let cache_home = variable("XDG_CACHE_HOME")
         .map(PathBuf::from)
@@ -34,7 +34,7 @@ struct Hub {
 }
 
 impl Hub {
-    fn tokenizer_json(&self, model: &str) -> Result<Vec<u8>, String> {
+    fn tokenizer_json(&self, model: &str) -> Result<Vec<u8>, LoadError> {
         let is_name = |part: &str| {
             part.starts_with(|letter: char| letter.is_ascii_alphanumeric())
                 && part
@@ -42,7 +42,7 @@ impl Hub {
                     .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
         };
         if !model.splitn(2, '/').all(is_name) {
-            return Err("a Hugging Face name looks like owner/model".into());
+            return Err(LoadError::MalformedName);
         }
         let cached = self.cache.as_ref().map(|cache| cache.join(model).join("tokenizer.json"));
         if let Some(json) = cached.as_ref().and_then(|path| fs::read(path).ok()) {
@@ -51,12 +51,12 @@ impl Hub {
         // On a thread of its own, as the caller may be inside a runtime already.
         let download = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.map_err(|error| error.to_string())?.block_on(self.download(model))
+            runtime?.block_on(self.download(model))
         };
         let json = thread::scope(|scope| scope.spawn(download).join())
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        // A proxy's error page must not settle in the cache.
-        Tokenizer::load(&json).map_err(|error| error.to_string())?;
+        // A proxy's error page must not be cached.
+        Tokenizer::load(&json)?;
         if let Some(path) = cached {
             // A cache that cannot be written only costs another download.
             let _ = store(&path, &json);
@@ -64,11 +64,11 @@ impl Hub {
         Ok(json)
     }
 
-    async fn download(&self, model: &str) -> Result<Vec<u8>, String> {
+    async fn download(&self, model: &str) -> Result<Vec<u8>, LoadError> {
         // Fails only if a provider is installed already.
         #[expect(deprecated, reason = "ring builds with only a C compiler")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = (self.client)().connect_timeout(PATIENCE).read_timeout(PATIENCE);
+        let client = (self.client)().connect_timeout(TIMEOUT).read_timeout(TIMEOUT);
         let url = format!("{}/{model}/resolve/main/tokenizer.json", self.url.trim_end_matches('/'));
         let mut request = client.build().map_err(failed)?.get(url);
         if let Some(token) = &self.token {
@@ -86,7 +86,7 @@ impl Hub {
             _ => Some("try again, or name a tokenizer.json on disk"),
         };
         if let Some(advice) = advice {
-            return Err(format!("Hugging Face answered {}; {advice}", response.status()));
+            return Err(LoadError::Status { status: response.status(), advice });
         }
         let mut json = Vec::new();
         while json.len() < MAX_BUNDLE_BYTES
@@ -98,13 +98,13 @@ impl Hub {
     }
 }
 
-fn failed(error: reqwest::Error) -> String {
+fn failed(error: reqwest::Error) -> LoadError {
     let error = error.without_url();
     let mut cause: &dyn std::error::Error = &error;
     while let Some(deeper) = cause.source() {
         cause = deeper;
     }
-    format!("the download failed ({cause}); without a network, name a tokenizer.json on disk")
+    LoadError::Download(cause.to_string())
 }
 
 fn store(path: &Path, json: &[u8]) -> io::Result<()> {
@@ -145,8 +145,8 @@ mod tests {
                 head
             })
         });
-        assert!(hub.tokenizer_json("a/b").unwrap_err().contains("set HF_TOKEN"));
-        assert!(hub.tokenizer_json("a/b").unwrap_err().contains("not a usable"));
+        assert!(hub.tokenizer_json("a/b").unwrap_err().to_string().contains("set HF_TOKEN"));
+        assert!(hub.tokenizer_json("a/b").unwrap_err().to_string().contains("not a usable"));
         assert_eq!(hub.tokenizer_json("a/b").unwrap(), JSON.as_bytes());
         let [.., head] = server.join().unwrap();
         assert_eq!(head[0], "GET /a/b/resolve/main/tokenizer.json HTTP/1.1");

@@ -75,39 +75,49 @@ fn usual_time_column(header: &[String]) -> Option<usize> {
     find_column(header, TIME).or_else(|| header.iter().position(with_unit))
 }
 
-pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, String> {
-    let missing = |what: &str| format!("{what}; its columns are {}", quoted_list(header));
+#[derive(Debug, thiserror::Error)]
+pub enum ColumnError {
+    #[error("it has no column {}; its columns are {}", quoted(.name), quoted_list(.header))]
+    Missing { name: String, header: Vec<String> },
+    #[error(
+        "set load.columns.time to the column with each request's time; its columns are {}",
+        quoted_list(.header)
+    )]
+    NoTime { header: Vec<String> },
+}
+
+pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, ColumnError> {
     let column = |name: &Option<String>, usual: &[&str]| match name {
         None => Ok(find_column(header, usual)),
         Some(name) => find_column(header, &[name])
             .map(Some)
-            .ok_or_else(|| missing(&format!("it has no column {}", quoted(name)))),
+            .ok_or_else(|| ColumnError::Missing { name: name.clone(), header: header.into() }),
     };
     let time = column(&named.time, &[])?.or_else(|| usual_time_column(header));
     if time.is_none() {
-        return Err(missing("set load.columns.time to the column with each request's time"));
+        return Err(ColumnError::NoTime { header: header.into() });
     }
-    let is_ours = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
-    let ours = |name| find_column(header, &[name]).filter(|_| is_ours);
+    let is_own_log = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
+    let own_log_column = |name| find_column(header, &[name]).filter(|_| is_own_log);
     Ok(enum_map! {
         Field::Time => time,
         Field::Input => column(&named.input_tokens, INPUT)?,
         Field::Output => column(&named.output_tokens, OUTPUT)?,
-        Field::Request => column(&named.request, &[])?.or(ours("request")),
+        Field::Request => column(&named.request, &[])?.or(own_log_column("request")),
         Field::Blocks => find_column(header, &["hash_ids"]),
-        Field::AskedInput => ours("asked_input_tokens").filter(|_| named.input_tokens.is_none()),
-        Field::AskedOutput => ours("asked_output_tokens").filter(|_| named.output_tokens.is_none()),
-        Field::Phase => ours("phase"),
-        Field::Endpoint => ours("endpoint"),
-        Field::Weight => ours("weight"),
-        Field::Turn => ours("turn"),
+        Field::AskedInput => own_log_column("asked_input_tokens").filter(|_| named.input_tokens.is_none()),
+        Field::AskedOutput => own_log_column("asked_output_tokens").filter(|_| named.output_tokens.is_none()),
+        Field::Phase => own_log_column("phase"),
+        Field::Endpoint => own_log_column("endpoint"),
+        Field::Weight => own_log_column("weight"),
+        Field::Turn => own_log_column("turn"),
     })
 }
 
-/// Microseconds in 1 of the time column, where its name or a well-known format says.
+/// The time column's unit in microseconds, if its name or a well-known trace format gives it.
 pub fn time_unit_us(columns: &Columns, header: &[String]) -> Option<f64> {
     let is = |column: Option<usize>, name| column.is_some_and(|at| same_name(&header[at], name));
-    // Its other names are common in logs that count in seconds.
+    // Mooncake counts in milliseconds. Only `hash_ids` tells it from logs that count in seconds.
     let is_mooncake = columns[Field::Blocks].is_some()
         && is(columns[Field::Time], "timestamp")
         && is(columns[Field::Input], "input_length");

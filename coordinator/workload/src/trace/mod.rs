@@ -2,6 +2,7 @@
 
 mod columns;
 mod read;
+mod row;
 mod store;
 mod time;
 
@@ -10,25 +11,13 @@ use common::random::Key;
 use common::{BASELINE_REQUESTS, Micros, RequestTypeId, Span};
 use rand::RngExt;
 
-use self::store::{Rows, Store};
+pub use self::row::{BLOCK_TOKENS, Row};
+use self::store::{Rows, SortedRows};
 use crate::Error;
-use crate::files::Origin;
-
-/// The text that one of Mooncake's `hash_ids` stands for.
-pub const BLOCK_TOKENS: u32 = 512;
-
-/// One request. What it leaves open comes from the profile.
-#[derive(Clone, Default)]
-pub struct Row {
-    pub time_us: i64,
-    pub input_tokens: Option<u32>,
-    pub output_tokens: Option<u32>,
-    pub request_type: Option<RequestTypeId>,
-    pub blocks: Vec<u64>,
-}
+use crate::files::FileName;
 
 pub struct Trace {
-    store: Store,
+    store: SortedRows,
     earliest_us: i64,
     window: Span,
     /// Random rows for the baseline: those of each request type, then those that name none.
@@ -37,20 +26,20 @@ pub struct Trace {
 
 impl Trace {
     pub fn open(source: &plan::Trace, plan: &Plan, notes: &mut Vec<String>) -> Result<Self, Error> {
-        let origin = Origin(&source.path);
+        let file_name = FileName(&source.path);
         let (store, earliest_us) = read::read(source, plan, notes)?;
         let mut trace = Self { store, earliest_us, window: source.window, samples: Vec::new() };
         trace.samples = trace.draw_samples(plan)?;
         if trace.samples.iter().all(Vec::is_empty) {
             let cause = "no row is in the window, which counts from the trace's first row";
-            return Err(origin.error(cause));
+            return Err(file_name.error(cause));
         }
         if plan
             .requests
             .iter()
             .any(|request| request.turns.is_some_and(|turns| turns.largest() > 1))
         {
-            notes.push(origin.note("each row is one request, so turns has no effect"));
+            notes.push(file_name.note("each row is one request, so turns has no effect"));
         }
         Ok(trace)
     }
@@ -92,7 +81,7 @@ pub struct Replay {
 
 impl Replay {
     pub fn next_row(&mut self) -> Result<Option<Row>, Error> {
-        while let Some(row) = self.rows.next_row().map_err(Error::Spool)? {
+        while let Some(row) = self.rows.next_row().map_err(Error::TempFile)? {
             let time = Micros(row.time_us.abs_diff(self.earliest_us));
             if time >= self.window.from {
                 let time_us = (time - self.window.from).0 as i64;

@@ -5,14 +5,14 @@ use std::collections::BinaryHeap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
-use super::Row;
-use crate::files::{Spool, SpoolWriter};
+use super::row::Row;
+use crate::files::{TempFile, TempFileWriter};
 use common::RequestTypeId;
 
 const ROWS_SORTED_AT_ONCE: usize = 1 << 18;
 const ABSENT: u32 = u32::MAX;
 
-/// A row at a fixed size. Its blocks are in a spool of their own.
+/// A row at a fixed size. Its blocks are in a separate file.
 #[derive(Clone, Copy)]
 struct Record([[u8; 4]; 8]);
 
@@ -34,7 +34,7 @@ impl Record {
         Self(fields.map(u32::to_le_bytes))
     }
 
-    fn read(reader: &mut BufReader<Spool>) -> io::Result<Option<Self>> {
+    fn read(reader: &mut BufReader<TempFile>) -> io::Result<Option<Self>> {
         if reader.fill_buf()?.is_empty() {
             return Ok(None);
         }
@@ -52,7 +52,7 @@ impl Record {
         self.wide(0) as i64
     }
 
-    fn row(&self, blocks: &Spool) -> io::Result<Row> {
+    fn row(&self, blocks: &TempFile) -> io::Result<Row> {
         let [.., block_count, input_tokens, output_tokens, request_type] =
             self.0.map(u32::from_le_bytes);
         let present = |value| (value != ABSENT).then_some(value);
@@ -69,19 +69,19 @@ impl Record {
     }
 }
 
-/// Takes rows in any order. Those with equal times keep theirs.
+/// A stable external merge sort by time.
 pub struct Sorter {
     pending: Vec<Record>,
-    records: SpoolWriter,
-    /// The sorted stretches of `records`.
+    records: TempFileWriter,
+    /// The byte range of each sorted run in `records`.
     runs: Vec<Range<u64>>,
     latest_us: i64,
-    blocks: SpoolWriter,
+    blocks: TempFileWriter,
 }
 
 impl Sorter {
     pub fn new() -> io::Result<Self> {
-        let (records, blocks) = (SpoolWriter::new()?, SpoolWriter::new()?);
+        let (records, blocks) = (TempFileWriter::new()?, TempFileWriter::new()?);
         Ok(Self { pending: Vec::new(), records, runs: Vec::new(), latest_us: i64::MIN, blocks })
     }
 
@@ -105,22 +105,22 @@ impl Sorter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<Store> {
+    pub fn finish(mut self) -> io::Result<SortedRows> {
         self.spill()?;
         let mut records = self.records.finish()?;
         if self.runs.len() > 1 {
             records = merge(self.runs.into_iter().map(|run| records.reader(run)).collect())?;
         }
-        Ok(Store { records, blocks: self.blocks.finish()? })
+        Ok(SortedRows { records, blocks: self.blocks.finish()? })
     }
 }
 
-fn merge(mut runs: Vec<BufReader<Spool>>) -> io::Result<Spool> {
+fn merge(mut runs: Vec<BufReader<TempFile>>) -> io::Result<TempFile> {
     let run_count = runs.len();
     let mut head_of = |run: usize| -> io::Result<_> {
         Ok(Record::read(&mut runs[run])?.map(|record| Reverse((record.time_us(), run, record.0))))
     };
-    let (mut heads, mut merged) = (BinaryHeap::new(), SpoolWriter::new()?);
+    let (mut heads, mut merged) = (BinaryHeap::new(), TempFileWriter::new()?);
     for run in 0..run_count {
         heads.extend(head_of(run)?);
     }
@@ -131,20 +131,20 @@ fn merge(mut runs: Vec<BufReader<Spool>>) -> io::Result<Spool> {
     merged.finish()
 }
 
-pub struct Store {
-    records: Spool,
-    blocks: Spool,
+pub struct SortedRows {
+    records: TempFile,
+    blocks: TempFile,
 }
 
-impl Store {
+impl SortedRows {
     pub fn rows(&self) -> Rows {
         Rows { records: self.records.reader(0..self.records.length()), blocks: self.blocks.clone() }
     }
 }
 
 pub struct Rows {
-    records: BufReader<Spool>,
-    blocks: Spool,
+    records: BufReader<TempFile>,
+    blocks: TempFile,
 }
 
 impl Rows {

@@ -7,7 +7,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use crate::error::quoted;
-use crate::files::Notation;
+use crate::files::{NumberError, NumberFormat};
 
 const DATES: [&str; 19] = [
     "%Y-%m-%d",
@@ -30,16 +30,46 @@ const DATES: [&str; 19] = [
     "%d %B %Y",
     "%B %d, %Y",
 ];
-const JOINTS: [&str; 4] = [" ", ", ", "T", ":"];
+const SEPARATORS: [&str; 4] = [" ", ", ", "T", ":"];
 const TIMES: [&str; 2] = ["%H:%M:%S%.f", "%I:%M:%S%.f %p"];
 const ZONES: [&str; 6] = ["", "Z", " UTC", " GMT", " %z", " %:z"];
 
-pub struct Clock {
-    /// Microseconds in 1 of a numeric column.
+#[derive(Debug, thiserror::Error)]
+pub enum TimeError {
+    #[error("the row has no time")]
+    Missing,
+    #[error(transparent)]
+    Number(#[from] NumberError),
+    #[error("{} is not a number like the times above it", quoted(.0))]
+    NotNumeric(String),
+    #[error("a spreadsheet has rounded the time to {}", quoted(.0))]
+    Rounded(String),
+    #[error("the time {} has no unit; set load.columns.time_unit, such as \"s\" or \"ms\"", quoted(.0))]
+    NoUnit(String),
+    #[error("the time {} is too large; check load.columns.time_unit", quoted(.0))]
+    TooLarge(String),
+    #[error("{} is not a date and time like {pattern:?}; see load.columns.time_format", quoted(.text))]
+    WrongPattern { text: String, pattern: String },
+    #[error(
+        "{} is not a number, nor a date with a time to the second; set load.columns.time_format, \
+         such as \"%d/%m/%Y %H:%M\"",
+        quoted(.0)
+    )]
+    Unrecognised(String),
+    #[error(
+        "{} could have its day or its month first; set load.columns.time_format to {pattern:?} or \
+         {other:?}",
+        quoted(.text)
+    )]
+    AmbiguousDate { text: String, pattern: String, other: String },
+}
+
+pub struct TimeParser {
+    /// The unit of a numeric column, in microseconds.
     unit_us: Option<f64>,
-    /// The unit that the header suggests. A Unix time is believed before it.
+    /// The unit that the header suggests. A value that looks like a Unix time overrides it.
     likely_unit_us: Option<f64>,
-    notation: Notation,
+    number_format: NumberFormat,
     /// The `strftime` pattern that the user gave, or that the first date was found to have.
     pattern: Option<String>,
     is_pattern_given: bool,
@@ -47,17 +77,17 @@ pub struct Clock {
     is_numeric: Option<bool>,
 }
 
-impl Clock {
+impl TimeParser {
     pub fn new(
         unit_us: Option<f64>,
         likely_unit_us: Option<f64>,
         pattern: Option<String>,
-        notation: Notation,
+        number_format: NumberFormat,
     ) -> Self {
         Self {
             unit_us,
             likely_unit_us,
-            notation,
+            number_format,
             is_pattern_given: pattern.is_some(),
             pattern,
             is_numeric: None,
@@ -65,47 +95,38 @@ impl Clock {
     }
 
     /// Microseconds since some origin, the same for every row.
-    pub fn read(&mut self, text: &str) -> Result<i64, String> {
+    pub fn read(&mut self, text: &str) -> Result<i64, TimeError> {
         if text.is_empty() {
-            return Err("the row has no time".into());
+            return Err(TimeError::Missing);
         }
         let number = match self.is_pattern_given || self.is_numeric == Some(false) {
             true => None,
-            false => self.notation.number(text)?,
+            false => self.number_format.number(text)?,
         };
         match (*self.is_numeric.get_or_insert(number.is_some()), number) {
             (true, Some(number)) => self.of_number(number, text),
-            (true, None) => {
-                Err(format!("{} is not a number like the times above it", quoted(text)))
-            }
+            (true, None) => Err(TimeError::NotNumeric(text.into())),
             (false, _) => self.of_date(text),
         }
     }
 
-    fn of_number(&mut self, number: f64, text: &str) -> Result<i64, String> {
+    fn of_number(&mut self, number: f64, text: &str) -> Result<i64, TimeError> {
         if text.contains("E+") && text.len() < 14 && number >= 1e9 {
-            return Err(format!("a spreadsheet has rounded the time to {}", quoted(text)));
+            return Err(TimeError::Rounded(text.into()));
         }
         // Between 2001 and 2096, the size of a Unix time tells its unit.
         let unix_unit = || {
             [1e6, 1e3, 1.0, 1e-3].into_iter().find(|unit| (1e15..4e15).contains(&(number * unit)))
         };
         self.unit_us = self.unit_us.or_else(unix_unit).or(self.likely_unit_us);
-        let unit_us = self.unit_us.ok_or_else(|| {
-            format!(
-                "the time {} has no unit; set load.columns.time_unit, such as \"s\" or \"ms\"",
-                quoted(text)
-            )
-        })?;
+        let unit_us = self.unit_us.ok_or_else(|| TimeError::NoUnit(text.into()))?;
         match (number * unit_us).round() {
             micros if micros.abs() < 1e18 => Ok(micros as i64),
-            _ => {
-                Err(format!("the time {} is too large; check load.columns.time_unit", quoted(text)))
-            }
+            _ => Err(TimeError::TooLarge(text.into())),
         }
     }
 
-    fn of_date(&mut self, text: &str) -> Result<i64, String> {
+    fn of_date(&mut self, text: &str) -> Result<i64, TimeError> {
         if self.pattern.is_none()
             && let Some(micros) = by_standard(text)
         {
@@ -114,31 +135,22 @@ impl Clock {
         if let Some(pattern) = &self.pattern {
             let standard = || by_standard(text).filter(|_| !self.is_pattern_given);
             return by_pattern(pattern, text).or_else(standard).ok_or_else(|| {
-                format!(
-                    "{} is not a date and time like {pattern:?}; see load.columns.time_format",
-                    quoted(text)
-                )
+                TimeError::WrongPattern { text: text.into(), pattern: pattern.clone() }
             });
         }
         let mut readings = patterns().filter_map(|pattern| {
-            // `%Y` takes a year of two digits for one in the first century, which is no reading.
+            // `%Y` would read a two-digit year as the first century, so times before 1970 are
+            // refused.
             by_pattern(&pattern, text).filter(|&micros| micros >= 0).map(|micros| (pattern, micros))
         });
         let Some((pattern, micros)) = readings.next() else {
-            return Err(format!(
-                "{} is not a number, nor a date with a time to the second; set load.columns.time_format, such as \
-                 \"%d/%m/%Y %H:%M\"",
-                quoted(text)
-            ));
+            return Err(TimeError::Unrecognised(text.into()));
         };
         let day_first = |pattern: &str| pattern.starts_with("%d");
         if let Some((other, _)) =
             readings.find(|(other, _)| day_first(other) != day_first(&pattern))
         {
-            return Err(format!(
-                "{} could have its day or its month first; set load.columns.time_format to {pattern:?} or {other:?}",
-                quoted(text)
-            ));
+            return Err(TimeError::AmbiguousDate { text: text.into(), pattern, other });
         }
         self.pattern = Some(pattern);
         Ok(micros)
@@ -150,7 +162,7 @@ fn patterns() -> impl Iterator<Item = String> {
         move |start: String| endings.iter().map(move |ending| format!("{start}{ending}"))
     };
     let dates = DATES.into_iter().map(String::from);
-    dates.flat_map(then(&JOINTS)).flat_map(then(&TIMES)).flat_map(then(&ZONES))
+    dates.flat_map(then(&SEPARATORS)).flat_map(then(&TIMES)).flat_map(then(&ZONES))
 }
 
 /// ISO 8601 and RFC 3339.

@@ -1,4 +1,4 @@
-//! Temporary files that are written once and then read from any place by any thread.
+//! Temporary files that are written once and then read at any offset by any thread.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub struct SpoolWriter {
+pub struct TempFileWriter {
     file: BufWriter<File>,
     length: u64,
 }
 
-impl SpoolWriter {
+impl TempFileWriter {
     pub fn new() -> io::Result<Self> {
         Ok(Self { file: BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?), length: 0 })
     }
@@ -27,18 +27,18 @@ impl SpoolWriter {
         self.file.write_all(bytes)
     }
 
-    pub fn finish(self) -> io::Result<Spool> {
-        Ok(Spool { file: Arc::new(self.file.into_inner()?), unread: 0..self.length })
+    pub fn finish(self) -> io::Result<TempFile> {
+        Ok(TempFile { file: Arc::new(self.file.into_inner()?), unread: 0..self.length })
     }
 }
 
 #[derive(Clone)]
-pub struct Spool {
+pub struct TempFile {
     file: Arc<File>,
     unread: Range<u64>,
 }
 
-impl Spool {
+impl TempFile {
     pub fn length(&self) -> u64 {
         self.unread.end
     }
@@ -49,7 +49,7 @@ impl Spool {
         Ok(bytes)
     }
 
-    /// For a spool of little-endian 64-bit numbers: those at these places.
+    /// Reads the file as little-endian 64-bit numbers, and returns those at these indexes.
     pub fn numbers(&self, places: Range<u64>) -> io::Result<Vec<u64>> {
         let bytes = self.bytes(places.start * 8..places.end * 8)?;
         Ok(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
@@ -60,7 +60,7 @@ impl Spool {
     }
 }
 
-impl Read for Spool {
+impl Read for TempFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = (self.unread.end - self.unread.start).min(buffer.len() as u64) as usize;
         let read = self.file.read_at(&mut buffer[..room], self.unread.start)?;

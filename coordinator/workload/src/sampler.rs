@@ -5,31 +5,32 @@ use common::random::{Generator, Key};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-/// How dice fall. A run uses `Fair`; the estimate uses them all.
+/// Which value a draw gives. Load uses `Random`, a baseline `Mean`, and the estimate the others
+/// too.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Throw {
-    Fair,
-    /// The opposite of the fair throw, so that the pair's mean is the distribution's.
+pub enum Sampling {
+    Random,
+    /// The random draw reflected about the mean, so that the two average to the mean.
     Mirrored,
     Largest,
-    Middle,
+    Mean,
 }
 
-pub struct Dice {
+pub struct Sampler {
     generator: Generator,
-    throw: Throw,
+    sampling: Sampling,
 }
 
-impl Dice {
-    pub fn new(key: Key, throw: Throw) -> Self {
-        Self { generator: key.generator(), throw }
+impl Sampler {
+    pub fn new(key: Key, sampling: Sampling) -> Self {
+        Self { generator: key.generator(), sampling }
     }
 
     pub fn draw(&mut self, distribution: Distribution) -> u64 {
-        let mirrored = self.throw == Throw::Mirrored;
+        let mirrored = self.sampling == Sampling::Mirrored;
         match distribution {
-            _ if self.throw == Throw::Largest => distribution.largest(),
-            _ if self.throw == Throw::Middle => distribution.mean().round() as u64,
+            _ if self.sampling == Sampling::Largest => distribution.largest(),
+            _ if self.sampling == Sampling::Mean => distribution.mean().round() as u64,
             Distribution::Fixed(value) => value,
             Distribution::Uniform { min, max } => {
                 let rise = self.generator.random_range(0..=max - min);
