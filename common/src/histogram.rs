@@ -59,7 +59,8 @@ impl Histogram {
 
     pub fn merge(&mut self, other: &Self) {
         if other.count > 0 {
-            // Filling a small table in a larger one's order would cluster its entries.
+            // Reserve first: copying a large hash map into a small one in order causes many
+            // collisions.
             self.buckets.reserve(other.buckets.len().saturating_sub(self.buckets.len()));
             for (&bucket, &count) in &other.buckets {
                 *self.buckets.entry(bucket).or_default() += count;
@@ -75,8 +76,8 @@ impl Histogram {
         self.count += count;
     }
 
-    /// Pools buckets in eights above 1 ms, which moves a sample by up to 0.4% more. Rounding parts
-    /// first makes no difference to their rounded sum.
+    /// Merges each eight buckets above 1 ms into one, which adds up to 0.4% of error. Rounding
+    /// before a merge and after it gives the same result as rounding only after it.
     pub fn round(&mut self) {
         let (lowest, highest) = (bucket_of(self.exact.min.0), bucket_of(self.exact.max.0));
         for (bucket, count) in std::mem::take(&mut self.buckets) {
@@ -171,7 +172,7 @@ impl Histogram {
     }
 
     /// Reads V2 straight into sparse buckets. The `hdrhistogram` reader allocates whatever the
-    /// header claims, up to 4 GiB, and would re-bucket another layout without a word.
+    /// header claims, up to 4 GiB, and would re-bucket another layout silently.
     pub fn from_v2(bytes: &[u8], exact: Exact) -> Result<Self, MalformedHistogram> {
         let (header, mut payload) =
             bytes.split_at_checked(V2_HEADER_BYTES).ok_or(MalformedHistogram("no header"))?;

@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::lock;
+use crate::lock::lock;
 
 pub struct Batch {
     size: u32,
-    most_present: u32,
+    max_present: u32,
     present: AtomicU32,
     slots: Arc<Semaphore>,
     /// When each free slot was due to come free. The next request starts from that time, so that
@@ -23,7 +23,7 @@ impl Batch {
     pub fn new(size: u32, queue: Option<u32>) -> Self {
         Self {
             size,
-            most_present: size.saturating_add(queue.unwrap_or(u32::MAX)),
+            max_present: size.saturating_add(queue.unwrap_or(u32::MAX)),
             present: AtomicU32::new(0),
             slots: Arc::new(Semaphore::new(size as usize)),
             freed_at: Mutex::default(),
@@ -39,21 +39,21 @@ impl Batch {
     }
 
     /// A place in line, unless the queue is full.
-    pub fn join(self: &Arc<Self>) -> Option<Place> {
+    pub fn join(self: &Arc<Self>) -> Option<BatchEntry> {
         let ahead = self.present.fetch_add(1, Relaxed);
-        let place = Place { batch: self.clone(), slot: None, due_out: None };
-        (ahead < self.most_present).then_some(place)
+        let batch_entry = BatchEntry { batch: self.clone(), slot: None, due_out: None };
+        (ahead < self.max_present).then_some(batch_entry)
     }
 }
 
-pub struct Place {
+pub struct BatchEntry {
     batch: Arc<Batch>,
     slot: Option<OwnedSemaphorePermit>,
     due_out: Option<Instant>,
 }
 
-impl Place {
-    /// Waits for a slot, and returns the time from which it is this request's.
+impl BatchEntry {
+    /// Waits for a slot, and returns the time at which this request is taken to have got it.
     pub async fn enter(&mut self, arrived: Instant) -> Instant {
         let slot = self.batch.slots.clone().acquire_owned().await;
         self.slot = Some(slot.expect("the semaphore is never closed"));
@@ -65,7 +65,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for BatchEntry {
     fn drop(&mut self) {
         if self.slot.is_some() {
             lock(&self.batch.freed_at).push_back(self.due_out.unwrap_or_else(Instant::now));

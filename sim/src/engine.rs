@@ -5,16 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::batch::Batch;
-use crate::fault::Dealer;
+use crate::fault::FaultPicker;
 use crate::limits::RateLimits;
+use crate::lock::lock;
 use crate::prompts::Prompts;
-use crate::{Settings, Truth, lock};
+use crate::{Settings, Truth};
 
 pub struct Engine {
     pub settings: Settings,
     pub started: Instant,
     pub batch: Arc<Batch>,
-    pub faults: Mutex<Dealer>,
+    pub faults: Mutex<FaultPicker>,
     pub limits: Mutex<RateLimits>,
     pub prompts: Prompts,
     truth: Mutex<Truth>,
@@ -26,7 +27,7 @@ impl Engine {
         Self {
             started,
             batch: Arc::new(Batch::new(settings.batch.get(), settings.queue)),
-            faults: Mutex::new(Dealer::new(settings.faults.clone())),
+            faults: Mutex::new(FaultPicker::new(settings.faults.clone())),
             limits: Mutex::new(RateLimits::new(&settings, started)),
             prompts: Prompts::new(settings.prefix_cache),
             truth: Mutex::new(Truth {
@@ -66,14 +67,15 @@ pub enum Outcome {
     Aborted,
 }
 
-/// One request's entry in the truth. It counts as aborted unless it is closed otherwise.
-pub struct Entry {
+/// Counts one request in [`Truth`]. If it is dropped without `close`, the request counts as
+/// aborted.
+pub struct RequestGuard {
     engine: Arc<Engine>,
     outcome: Outcome,
     pub number: u64,
 }
 
-impl Entry {
+impl RequestGuard {
     pub fn open(engine: &Arc<Engine>) -> Self {
         let mut truth = engine.truth();
         truth.started += 1;
@@ -87,7 +89,7 @@ impl Entry {
     }
 }
 
-impl Drop for Entry {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         let mut truth = self.engine.truth();
         truth.in_flight -= 1;

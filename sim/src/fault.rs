@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use strum::VariantNames;
 
-use crate::settings::{share, time};
+use crate::parse::{ValueError, share, time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case")]
@@ -37,9 +37,21 @@ pub enum Fault {
     ContentFilter,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum RuleError {
+    #[error("no such fault; use one of {}", Fault::VARIANTS.join(", "))]
+    UnknownFault,
+    #[error("write the period as @10s..30s, @10s.. or @..30s")]
+    MalformedPeriod,
+    #[error("the period must end after it starts")]
+    EmptyPeriod,
+    #[error(transparent)]
+    Value(#[from] ValueError),
+}
+
 impl Fault {
-    pub(crate) fn named(name: &str) -> Result<Self, String> {
-        name.parse().map_err(|_| format!("no such fault; use one of {}", Self::VARIANTS.join(", ")))
+    pub(crate) fn named(name: &str) -> Result<Self, RuleError> {
+        name.parse().map_err(|_| RuleError::UnknownFault)
     }
 }
 
@@ -73,17 +85,16 @@ impl FaultRule {
 }
 
 impl FromStr for FaultRule {
-    type Err = String;
+    type Err = RuleError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, RuleError> {
         let (rule, period) = text.split_once('@').unwrap_or((text, ".."));
         let (name, share_text) = rule.split_once('=').unwrap_or((rule, "100%"));
-        let (from, until) =
-            period.split_once("..").ok_or("write the period as @10s..30s, @10s.. or @..30s")?;
+        let (from, until) = period.split_once("..").ok_or(RuleError::MalformedPeriod)?;
         let bound = |text: &str| (!text.is_empty()).then(|| time(text)).transpose();
         let (from, until) = (bound(from)?.unwrap_or_default(), bound(until)?);
         if until.is_some_and(|until| until <= from) {
-            return Err("the period must end after it starts".into());
+            return Err(RuleError::EmptyPeriod);
         }
         Ok(Self { fault: Fault::named(name)?, share: share(share_text)?, from, until })
     }
@@ -91,30 +102,30 @@ impl FromStr for FaultRule {
 
 const ALL_REQUESTS: i64 = 1_000_000;
 
-/// Deals out faults by smooth weighted round robin, so shares are exact and never overlap.
-pub(crate) struct Dealer {
+/// Picks faults by smooth weighted round robin, so shares are exact and never overlap.
+pub(crate) struct FaultPicker {
     rules: Vec<FaultRule>,
     /// How far behind its share each outcome is: first no fault, then each rule.
-    owed: Vec<i64>,
+    credits: Vec<i64>,
 }
 
-impl Dealer {
+impl FaultPicker {
     pub fn new(rules: Vec<FaultRule>) -> Self {
-        Self { owed: vec![0; rules.len() + 1], rules }
+        Self { credits: vec![0; rules.len() + 1], rules }
     }
 
     pub fn next(&mut self, uptime: Duration) -> Option<Fault> {
         let faulty = self.rules.iter().map(|rule| rule.weight_at(uptime));
         let faulty_total: i64 = faulty.clone().sum();
         let weights = [ALL_REQUESTS - faulty_total].into_iter().chain(faulty);
-        let (mut winner, mut most_owed) = (0, i64::MIN);
+        let (mut winner, mut max_credit) = (0, i64::MIN);
         for (outcome, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0) {
-            self.owed[outcome] += weight;
-            if self.owed[outcome] > most_owed {
-                (winner, most_owed) = (outcome, self.owed[outcome]);
+            self.credits[outcome] += weight;
+            if self.credits[outcome] > max_credit {
+                (winner, max_credit) = (outcome, self.credits[outcome]);
             }
         }
-        self.owed[winner] -= faulty_total.max(ALL_REQUESTS);
+        self.credits[winner] -= faulty_total.max(ALL_REQUESTS);
         winner.checked_sub(1).map(|rule| self.rules[rule].fault)
     }
 }
@@ -123,24 +134,24 @@ impl Dealer {
 mod tests {
     use super::*;
 
-    fn dealer(rules: &[&str]) -> Dealer {
-        Dealer::new(rules.iter().map(|rule| rule.parse().unwrap()).collect())
+    fn picker(rules: &[&str]) -> FaultPicker {
+        FaultPicker::new(rules.iter().map(|rule| rule.parse().unwrap()).collect())
     }
 
     #[test]
     fn shares_are_exact_and_do_not_overlap() {
-        let mut dealer = dealer(&["500=50%", "cut=0.3"]);
+        let mut picker = picker(&["500=50%", "cut=0.3"]);
         for _ in 0..100 {
-            let ten: Vec<_> = (0..10).map(|_| dealer.next(Duration::ZERO)).collect();
-            let count = |fault| ten.iter().filter(|dealt| **dealt == fault).count();
+            let ten: Vec<_> = (0..10).map(|_| picker.next(Duration::ZERO)).collect();
+            let count = |fault| ten.iter().filter(|picked| **picked == fault).count();
             assert_eq!([Some(Fault::ServerError), Some(Fault::Cut), None].map(count), [5, 3, 2]);
         }
     }
 
     #[test]
     fn a_rule_holds_only_in_its_period() {
-        let mut dealer = dealer(&["503@2s..4s"]);
-        let hit = [1, 2, 3, 4].map(|second| dealer.next(Duration::from_secs(second)).is_some());
+        let mut picker = picker(&["503@2s..4s"]);
+        let hit = [1, 2, 3, 4].map(|second| picker.next(Duration::from_secs(second)).is_some());
         assert_eq!(hit, [false, true, true, false]);
     }
 
@@ -153,7 +164,7 @@ mod tests {
             ("500@10..", "with its unit"),
             ("500@2s..1s", "end after"),
         ] {
-            assert!(rule.parse::<FaultRule>().unwrap_err().contains(fix), "{rule}");
+            assert!(rule.parse::<FaultRule>().unwrap_err().to_string().contains(fix), "{rule}");
         }
     }
 }

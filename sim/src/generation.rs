@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::admission::{Admitted, tokens_in};
-use crate::api::{Api, Framing, Wire};
-use crate::engine::{Engine, Entry, Outcome};
+use crate::api::{Api, EventWriter, Framing};
+use crate::api_error::ApiError;
+use crate::engine::{Engine, Outcome, RequestGuard};
 use crate::prompts::Prompt;
-use crate::refusal::Refusal;
 use crate::reply::{Delta, Reply};
 use crate::{Fault, Timings};
 
@@ -36,7 +36,7 @@ struct Generation {
     reply: Reply,
     streamed: bool,
     fault: Option<Fault>,
-    wire: Wire,
+    writer: EventWriter,
     client: mpsc::Sender<Chunk>,
     jitter: Option<Box<ChaCha8Rng>>,
     /// When the latest token was due. The next one is due a gap after this, not after now.
@@ -52,10 +52,10 @@ pub fn spawn(
     api: &'static dyn Api,
     admitted: Admitted,
     fault: Option<Fault>,
-    entry: Entry,
+    guard: RequestGuard,
     arrived: Instant,
 ) -> mpsc::Receiver<Chunk> {
-    let Admitted { reply, prompt, streamed, mut place } = admitted;
+    let Admitted { reply, prompt, streamed, mut batch_entry } = admitted;
     let (client, body) = mpsc::channel(WRITES_AHEAD);
     let jitter = (engine.settings.jitter > 0.0).then(|| {
         let mut random = ChaCha8Rng::seed_from_u64(engine.settings.seed);
@@ -63,7 +63,7 @@ pub fn spawn(
         Box::new(random)
     });
     let mut generation = Generation {
-        wire: Wire::new(api.framing()),
+        writer: EventWriter::new(api.framing()),
         client: client.clone(),
         due: arrived,
         made: 0,
@@ -77,14 +77,14 @@ pub fn spawn(
         jitter,
     };
     let play = async move {
-        let entered = place.enter(arrived).await;
-        generation.reply.spent.queue = entered - arrived;
+        let entered = batch_entry.enter(arrived).await;
+        generation.reply.times.queue = entered - arrived;
         generation.prefill(prompt, entered).await;
         let outcome = generation.decode().await;
         generation.bill();
-        // Settled before the last bytes leave, so a client that has its reply finds it counted.
-        place.leave(generation.due);
-        entry.close(outcome);
+        // Count it before the last bytes leave, so a client that has its reply finds it counted.
+        batch_entry.leave(generation.due);
+        guard.close(outcome);
         generation.end().await;
     };
     tokio::spawn(async move {
@@ -105,10 +105,10 @@ impl Generation {
         }
         let uncached = reply.prompt_tokens - reply.cached_tokens;
         let planned = settings.ttft + settings.prefill.mul_f64(uncached as f64);
-        self.reply.spent.prefill = self.jittered(planned);
-        self.due = entered + self.reply.spent.prefill;
+        self.reply.times.prefill = self.jittered(planned);
+        self.due = entered + self.reply.times.prefill;
         if self.streamed {
-            self.api.open(&mut self.wire, &self.reply);
+            self.api.open(&mut self.writer, &self.reply);
         }
         if self.reply.timings == Timings::Header {
             sleep_until(self.due).await;
@@ -137,17 +137,17 @@ impl Generation {
             Some(Fault::DripKeepalives) => self.repeat(self.keepalive(), DRIP_GAP).await,
             Some(Fault::DripTokens) if !self.streamed => self.repeat(" ".into(), DRIP_GAP).await,
             Some(Fault::EndlessLine) => {
-                self.wire.raw(if self.is_sse() { "data: {\"text\":\"" } else { "{\"text\":\"" });
+                self.writer.raw(if self.is_sse() { "data: {\"text\":\"" } else { "{\"text\":\"" });
                 self.repeat("x".repeat(WRITE_BYTES), ENDLESS_LINE_GAP).await;
             }
             _ => {}
         }
         self.make_tokens(self.reply.tokens).await;
-        self.reply.spent.decode = self.due - first_due;
+        self.reply.times.decode = self.due - first_due;
         if self.streamed {
-            self.api.close(&mut self.wire, &self.reply);
+            self.api.close(&mut self.writer, &self.reply);
         } else {
-            self.wire.raw(self.api.whole(&self.reply));
+            self.writer.raw(self.api.whole(&self.reply));
         }
         Outcome::Completed
     }
@@ -169,7 +169,7 @@ impl Generation {
             if self.streamed && self.reply.has_text {
                 self.write_delta(tokens);
             }
-            if self.wire.size() >= WRITE_BYTES {
+            if self.writer.size() >= WRITE_BYTES {
                 self.flush().await;
             }
         }
@@ -198,21 +198,21 @@ impl Generation {
         self.reply.write_text(&mut self.text, part, tokens);
         let quoted = &crate::api::quoted(&self.text);
         let delta = Delta { part, quoted, opens_part, closes_part };
-        self.api.delta(&mut self.wire, &self.reply, &delta);
+        self.api.delta(&mut self.writer, &self.reply, &delta);
     }
 
     fn write_error(&mut self) {
         if self.streamed {
-            self.api.fail(&mut self.wire, &Refusal::Internal);
+            self.api.fail(&mut self.writer, &ApiError::Internal);
         } else {
-            self.wire.raw(self.api.error(&Refusal::Internal));
+            self.writer.raw(self.api.error(&ApiError::Internal));
         }
     }
 
     fn write_unfinished(&mut self) {
         if !self.streamed {
             let whole = self.api.whole(&self.reply).to_string();
-            self.wire.raw(&whole[..whole.floor_char_boundary(whole.len() / 2)]);
+            self.writer.raw(&whole[..whole.floor_char_boundary(whole.len() / 2)]);
         }
     }
 
@@ -234,7 +234,7 @@ impl Generation {
     /// Never returns: it ends when the client leaves.
     async fn repeat(&mut self, text: String, gap: Duration) {
         loop {
-            self.wire.raw(&text);
+            self.writer.raw(&text);
             self.flush().await;
             sleep(gap).await;
         }
@@ -254,9 +254,9 @@ impl Generation {
 
     async fn flush(&mut self) {
         self.bill();
-        if self.wire.size() > 0 {
+        if self.writer.size() > 0 {
             // A client that has left is noticed by the task, which then drops this reply.
-            let _ = self.client.send(Ok(self.wire.take())).await;
+            let _ = self.client.send(Ok(self.writer.take())).await;
         }
     }
 

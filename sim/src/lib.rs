@@ -3,13 +3,16 @@
 
 mod admission;
 mod api;
+mod api_error;
 mod batch;
 mod engine;
+mod error;
 mod fault;
 mod generation;
 mod limits;
+mod lock;
+mod parse;
 mod prompts;
-mod refusal;
 mod reply;
 mod routes;
 mod server;
@@ -17,13 +20,8 @@ mod settings;
 mod tls;
 mod truth;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use fault::{Fault, FaultRule};
-pub use server::{Error, Server, serve, start};
+pub use error::Error;
+pub use fault::{Fault, FaultRule, RuleError};
+pub use server::{Server, serve, start};
 pub use settings::{LimitField, Settings, Timings};
 pub use truth::Truth;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use serde_json::Value;
 
-use crate::lock;
+use crate::lock::lock;
 
 const WORDS_PER_BLOCK: usize = 16;
 const PROMPTS_REMEMBERED: usize = 200_000;

@@ -57,7 +57,7 @@ pub enum Finish {
 }
 
 #[derive(Default)]
-pub struct Spent {
+pub struct PhaseTimes {
     pub queue: Duration,
     pub prefill: Duration,
     pub decode: Duration,
@@ -78,7 +78,7 @@ pub struct Reply {
     pub has_text: bool,
     pub has_usage: bool,
     pub timings: Timings,
-    pub spent: Spent,
+    pub times: PhaseTimes,
 }
 
 /// The tokens of one streamed event.

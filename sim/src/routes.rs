@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use crate::admission::{self, Admitted};
-use crate::api::{self, Api, Call, Headers};
-use crate::engine::{Engine, Entry, Outcome};
-use crate::refusal::Refusal;
+use crate::api::{self, Api, Headers, RawRequest};
+use crate::api_error::ApiError;
+use crate::engine::{Engine, Outcome, RequestGuard};
 use crate::{Fault, Timings, generation};
 
 const MAX_BODY_BYTES: usize = 64 << 20;
@@ -67,25 +67,25 @@ async fn infer(
     request: Request<Incoming>,
     arrived: Instant,
 ) -> Response {
-    let entry = Entry::open(&engine);
+    let guard = RequestGuard::open(&engine);
     let mut headers = Headers::new();
-    let checked = check(&engine, api, request, entry.number, &mut headers).await;
+    let checked = check(&engine, api, request, guard.number, &mut headers).await;
     cross_network(arrived).await;
     let (admitted, fault) = match checked {
         Ok(admitted) => admitted,
-        Err(refusal) => {
-            entry.close(Outcome::Failed);
-            return refuse(api, &refusal, headers);
+        Err(error) => {
+            guard.close(Outcome::Failed);
+            return refuse(api, &error, headers);
         }
     };
     let content_type = if admitted.streamed { api.framing().content_type() } else { JSON };
     if let Some(response) = fault.and_then(|fault| in_place_of_reply(fault, content_type)) {
-        entry.close(Outcome::Failed);
+        guard.close(Outcome::Failed);
         return response;
     }
     let timed_header = engine.settings.timings == Timings::Header;
     let headers_wait = timed_header || !admitted.streamed;
-    let mut chunks = generation::spawn(engine, api, admitted, fault, entry, arrived);
+    let mut chunks = generation::spawn(engine, api, admitted, fault, guard, arrived);
     let first = if headers_wait { chunks.recv().await } else { None };
     if timed_header {
         headers.push(api.time_header(arrived.elapsed()));
@@ -101,19 +101,20 @@ async fn check(
     request: Request<Incoming>,
     number: u64,
     response_headers: &mut Headers,
-) -> Result<(Admitted, Option<Fault>), Refusal> {
+) -> Result<(Admitted, Option<Fault>), ApiError> {
     let (head, body) = request.into_parts();
     engine.truth().traceparents += u64::from(head.headers.contains_key("traceparent"));
     let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|cause| {
         let most = MAX_BODY_BYTES >> 20;
-        Refusal::Invalid(format!("Cannot read the body, which may have {most} MiB: {cause}."))
+        ApiError::Invalid(format!("Cannot read the body, which may have {most} MiB: {cause}."))
     })?;
     admission::check_key(engine, api, &head.headers)?;
     let body: Value = serde_json::from_slice(&bytes.to_bytes())
-        .map_err(|cause| Refusal::Invalid(format!("The body is not JSON: {cause}.")))?;
-    let ask = api.read(&Call { head: &head, body: &body, settings: &engine.settings })?;
+        .map_err(|cause| ApiError::Invalid(format!("The body is not JSON: {cause}.")))?;
+    let inference =
+        api.read(&RawRequest { head: &head, body: &body, settings: &engine.settings })?;
     let fault = admission::choose_fault(engine, &head.headers)?;
-    Ok((admission::admit(engine, api, ask, number, fault, response_headers)?, fault))
+    Ok((admission::admit(engine, api, inference, number, fault, response_headers)?, fault))
 }
 
 fn in_place_of_reply(fault: Fault, content_type: &str) -> Option<Response> {
@@ -128,11 +129,11 @@ fn in_place_of_reply(fault: Fault, content_type: &str) -> Option<Response> {
     })
 }
 
-fn refuse(api: &dyn Api, refusal: &Refusal, mut headers: Headers) -> Response {
-    if let Refusal::RateLimited(wait) = refusal {
+fn refuse(api: &dyn Api, error: &ApiError, mut headers: Headers) -> Response {
+    if let ApiError::RateLimited(wait) = error {
         headers.extend(api.retry_headers(*wait));
     }
-    whole(api.status(refusal), JSON, api.error(refusal).to_string(), headers)
+    whole(api.status(error), JSON, api.error(error).to_string(), headers)
 }
 
 fn whole(status: StatusCode, content_type: &str, text: String, headers: Headers) -> Response {

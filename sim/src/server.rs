@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,28 +16,13 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::engine::Engine;
-use crate::fault::Dealer;
-use crate::{FaultRule, Settings, Truth, lock, routes, tls};
+use crate::fault::FaultPicker;
+use crate::lock::lock;
+use crate::{Error, FaultRule, Settings, Truth, routes, tls};
 
 /// Deep enough that a burst of connections is not dropped and retried a second later.
 const BACKLOG: u32 = 65_535;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
-    Listen(SocketAddr, io::Error),
-    #[error("cannot write the certificate to {0:?}: {1}; choose another file with --ca-out")]
-    WriteCertificate(PathBuf, io::Error),
-    #[error("--backend {0:?} cannot go in a header; leave out control characters")]
-    BackendName(String),
-    #[error("cannot make a certificate")]
-    Certificate(#[from] rcgen::Error),
-    #[error("cannot set up TLS")]
-    Tls(#[from] rustls::Error),
-    #[error("cannot print the server's URL: {0}")]
-    Print(io::Error),
-}
 
 /// A running server. Dropping it closes the listener and every connection.
 pub struct Server {
@@ -76,7 +60,7 @@ impl Server {
 
     /// Replaces the fault rules, from the next request on.
     pub fn set_faults(&self, rules: impl IntoIterator<Item = FaultRule>) {
-        *lock(&self.engine.faults) = Dealer::new(rules.into_iter().collect());
+        *lock(&self.engine.faults) = FaultPicker::new(rules.into_iter().collect());
     }
 }
 
@@ -90,7 +74,7 @@ pub async fn start(settings: Settings) -> Result<Server, Error> {
     let (listener, address) =
         bind(settings.listen).map_err(|cause| Error::Listen(settings.listen, cause))?;
     let (acceptor, ca_pem) =
-        settings.tls.then(|| tls::self_made(address.ip())).transpose()?.unzip();
+        settings.tls.then(|| tls::self_signed(address.ip())).transpose()?.unzip();
     if let (Some(path), Some(pem)) = (&settings.ca_out, &ca_pem) {
         let written = tokio::fs::write(path, pem).await;
         written.map_err(|cause| Error::WriteCertificate(path.clone(), cause))?;

@@ -8,14 +8,13 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 
 use crate::fault::{self, FaultRule};
+use crate::parse::{ratio, share, time};
 
 const SERVER: &str = "Server";
 const SPEED: &str = "Speed and capacity";
 const MODEL: &str = "Model";
 const LIMITS: &str = "Keys and limits";
 const FAULTS: &str = "Faults";
-
-const MAX_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Args, Clone, Debug)]
 pub struct Settings {
@@ -177,24 +176,4 @@ impl Settings {
         let none = Duration::ZERO;
         Self { ttft: none, prefill: none, itl: none, ..Self::on_free_port() }
     }
-}
-
-pub(crate) fn time(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text)
-        .ok()
-        .filter(|time| *time <= MAX_TIME)
-        .ok_or_else(|| "write a time of at most a year with its unit, such as 40ms or 2s".into())
-}
-
-pub(crate) fn share(text: &str) -> Result<f64, String> {
-    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
-    let share = number.trim().parse().ok().map(|number: f64| number / whole);
-    share
-        .filter(|share| (0.0..=1.0).contains(share))
-        .ok_or_else(|| "write a share from 0% to 100%, such as 5% or 0.05".into())
-}
-
-fn ratio(text: &str) -> Result<f64, String> {
-    let ratio = text.parse().ok().filter(|ratio| (0.01..=100.0).contains(ratio));
-    ratio.ok_or_else(|| "write a number from 0.01 to 100, such as 1.3".into())
 }

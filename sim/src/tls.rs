@@ -13,7 +13,7 @@ use crate::Error;
 pub const HTTP2: &[u8] = b"h2";
 
 /// Returns the acceptor, and the authority's certificate as PEM.
-pub fn self_made(address: IpAddr) -> Result<(TlsAcceptor, String), Error> {
+pub fn self_signed(address: IpAddr) -> Result<(TlsAcceptor, String), Error> {
     let mut authority = CertificateParams::default();
     authority.distinguished_name.push(DnType::CommonName, "tokenstorm sim authority");
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));

@@ -60,7 +60,7 @@ wait_for() {
     done
 }
 
-# Six seconds' worth, which is more than the workers can send without a coordinator.
+# Six seconds of requests, which is more than the workers can send without a coordinator.
 wait_for_more_load() { wait_for has_started "$(get_truth | jq '.started + 60')"; }
 
 # check TITLE A OPERATOR B, where A and B are jq expressions on the facts

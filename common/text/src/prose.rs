@@ -1,4 +1,5 @@
-//! Generated English of a given length. Every piece's cost is measured once, so writing only copies.
+//! Generated English of a given length. Each piece is tokenized once up front, so writing a prompt
+//! only copies text.
 
 use std::ops::Range;
 
@@ -8,9 +9,9 @@ use rand::seq::IndexedRandom;
 use super::tokenizer::Tokenizer;
 use super::words;
 
-const READY_SENTENCES: usize = 1024;
+const CACHED_SENTENCES: usize = 1024;
 
-/// Costs are in tokens where there is a tokenizer, and else in words.
+/// A *cost* is a length: in tokens if there is a tokenizer, and otherwise in words.
 #[derive(Clone, Copy)]
 struct Word {
     text: &'static str,
@@ -29,8 +30,8 @@ pub struct Prose {
     full_stop_cost: u32,
     /// Costs 1 however often it is repeated. It fills a gap too small for the next word.
     filler: &'static str,
-    ready_text: String,
-    ready: Vec<(Range<usize>, u32)>,
+    sentence_text: String,
+    sentences: Vec<(Range<usize>, u32)>,
 }
 
 /// A sentence that asks for a long answer, with the space before it.
@@ -71,23 +72,23 @@ impl Prose {
             closings: words::CLOSINGS.map(closing).into(),
             full_stop_cost: added(".").unwrap_or(0),
             filler: filler.unwrap_or(fillers[0]),
-            ready_text: String::new(),
-            ready: Vec::new(),
+            sentence_text: String::new(),
+            sentences: Vec::new(),
         };
-        prose.write_ready_sentences();
+        prose.cache_sentences();
         prose
     }
 
-    fn write_ready_sentences(&mut self) {
+    fn cache_sentences(&mut self) {
         let mut generator = Key(0).generator();
         // Not empty, so that the first sentence has a space before it like the rest.
         let mut text = String::from(".");
-        for _ in 0..READY_SENTENCES {
+        for _ in 0..CACHED_SENTENCES {
             let (start, mut left) = (text.len(), u32::MAX);
             self.random_sentence(&mut text, &mut left, &mut generator);
-            self.ready.push((start..text.len(), u32::MAX - left));
+            self.sentences.push((start..text.len(), u32::MAX - left));
         }
-        self.ready_text = text;
+        self.sentence_text = text;
     }
 
     /// The longest closing that leaves enough of `room` for text that tells prompts apart.
@@ -95,8 +96,8 @@ impl Prose {
         self.closings.iter().find(|(needed, _)| room >= *needed).map(|(_, closing)| closing)
     }
 
-    /// Appends text that costs exactly `cost`. Its first words spell out `number`, lowest digit
-    /// first, so that neighbouring numbers differ in the very first word.
+    /// Appends text that costs exactly `cost`. The choice of its first words encodes `number`,
+    /// lowest digit first, so that consecutive numbers differ in the very first word.
     pub fn passage(&self, text: &mut String, number: u64, cost: u32) {
         let mut left = cost;
         let (mut digits, mut scramble) = (number, Key(0));
@@ -110,9 +111,9 @@ impl Prose {
         let mut whole = self.sentence(text, &mut left, opening);
         let mut generator = Key(number).generator();
         while whole && left > 0 {
-            match self.ready.choose(&mut generator) {
+            match self.sentences.choose(&mut generator) {
                 Some((range, cost)) if *cost <= left => {
-                    text.push_str(&self.ready_text[range.clone()]);
+                    text.push_str(&self.sentence_text[range.clone()]);
                     left -= cost;
                 }
                 _ => whole = self.random_sentence(text, &mut left, &mut generator),
@@ -131,7 +132,7 @@ impl Prose {
         self.sentence(text, left, pattern.filter_map(|choices| choices.choose(generator).copied()))
     }
 
-    /// Appends as many of the words as `left` pays for, and says whether that was all of them.
+    /// Appends as many of the words as fit in `left`, and says whether that was all of them.
     fn sentence(
         &self,
         text: &mut String,
@@ -141,8 +142,8 @@ impl Prose {
         let start = text.len();
         let whole = words.all(|word| {
             let cost = if text.is_empty() { word.cost_at_start } else { word.cost };
-            let kept_back = if text.len() > start { self.full_stop_cost } else { 0 };
-            let fits = cost + kept_back <= *left;
+            let reserved = if text.len() > start { self.full_stop_cost } else { 0 };
+            let fits = cost + reserved <= *left;
             if fits {
                 if !text.is_empty() {
                     text.push(' ');

@@ -3,7 +3,8 @@
 //! In a pattern, `{name}` stands for any word of that list. Every pattern has twelve words, so
 //! that full stops are the same share of any prompt and one ratio converts tokens to words.
 
-/// Opens a passage. Its choices spell out a number, so it has as many as it can, and early.
+/// Opens a passage. Its words encode the prompt's number, so it has many choices, the most at the
+/// start.
 pub const OPENING: &str = "{Opener} {people} {manner} {did} {whose} {quality} {thing} {where} the {quality} {place} {when}";
 
 pub const PATTERNS: [&str; 8] = [

@@ -1,38 +1,36 @@
 //! A journal as a terminal report, JSON, CSV and HTML. Every output is a function of the journal.
 
+mod assessment;
+mod atomic_file;
+mod error;
 mod figures;
 mod findings;
 mod output;
 mod records;
+mod report;
 mod run;
+mod study;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod text;
 mod verdict;
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 
-use common::plan::Plan;
 use journal::{Contents, Reader};
 
+use self::atomic_file::AtomicFile;
+pub use self::error::Error;
 pub use self::figures::Group;
 use self::output::RequestRows;
 pub use self::output::{Table, escape_markdown};
-use self::records::{RecordScan, Records};
+use self::records::RecordScan;
+pub use self::report::Report;
 use self::run::Run;
 pub use self::summary::Summary;
 pub use self::verdict::Verdict;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Journal(#[from] journal::Error),
-    #[error("cannot write {}: {cause}", path.display())]
-    Write { path: PathBuf, cause: io::Error },
-}
 
 type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
 
@@ -52,18 +50,12 @@ pub fn file_names() -> impl Iterator<Item = &'static str> {
     SUMMARIES.into_iter().map(|(name, _)| name).chain([REQUESTS])
 }
 
-pub struct Report {
-    run: Run,
-    records: Records,
-    summary: Summary,
-}
-
 /// Reads the run in `dir`, which may still be going on, and writes nothing.
 pub fn read(dir: &Path) -> Result<Report, Error> {
     read_with(dir, |_| (), |(), _| {}).map(|(report, ())| report)
 }
 
-/// As [`read`], while the caller gathers something of its own from the same pass over the records.
+/// Like [`read`], but also shows each record to `visit`, which saves the caller a second pass.
 pub fn read_with<T>(
     dir: &Path,
     start: impl FnOnce(&Contents) -> T,
@@ -86,7 +78,7 @@ pub fn write_all(dir: &Path) -> Result<Report, Error> {
     let run = Run::new(reader.contents()?);
     let mut scan = RecordScan::default();
     // The summary is still worth writing when the disk has no room for the largest file.
-    let mut requests = Draft::create(dir, REQUESTS)?;
+    let mut requests = AtomicFile::create(dir, REQUESTS)?;
     let mut rows = RequestRows::new(&run);
     let mut written = Ok(());
     reader.for_each_record(|worker, record| {
@@ -103,29 +95,6 @@ pub fn write_all(dir: &Path) -> Result<Report, Error> {
 }
 
 impl Report {
-    fn new(run: Run, scan: RecordScan) -> Self {
-        let records = scan.finish();
-        let summary = Summary::new(&run, &records);
-        Self { run, records, summary }
-    }
-
-    pub fn plan(&self) -> &Plan {
-        self.run.plan()
-    }
-
-    pub fn summary(&self) -> &Summary {
-        &self.summary
-    }
-
-    /// `None` until the run has ended.
-    pub fn stop_reason(&self) -> Option<common::StopReason> {
-        self.run.stop_reason()
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        self.summary.verdict
-    }
-
     /// At most 100 columns wide.
     pub fn terminal(&self, color: bool) -> String {
         output::terminal(self, color)
@@ -146,41 +115,9 @@ impl Report {
 
     fn write_summaries(&self, dir: &Path) -> Result<(), Error> {
         SUMMARIES.into_iter().try_for_each(|(name, render)| {
-            let mut draft = Draft::create(dir, name)?;
-            let written = render(self, &mut draft.out);
-            draft.publish(written)
+            let mut file = AtomicFile::create(dir, name)?;
+            let written = render(self, &mut file.out);
+            file.publish(written)
         })
-    }
-}
-
-/// A file that takes its name only once it is whole, so that no reader sees a part of it.
-struct Draft {
-    out: BufWriter<File>,
-    temporary: PathBuf,
-    path: PathBuf,
-}
-
-impl Draft {
-    fn create(dir: &Path, name: &str) -> Result<Self, Error> {
-        let temporary = dir.join(format!(".{name}.{}.tmp", std::process::id()));
-        let path = dir.join(name);
-        match File::create(&temporary) {
-            Ok(file) => Ok(Self { out: BufWriter::with_capacity(1 << 16, file), temporary, path }),
-            Err(cause) => Err(Error::Write { path, cause }),
-        }
-    }
-
-    fn publish(mut self, written: io::Result<()>) -> Result<(), Error> {
-        written
-            .and_then(|()| self.out.flush())
-            .and_then(|()| fs::rename(&self.temporary, &self.path))
-            .map_err(|cause| Error::Write { path: self.path.clone(), cause })
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        // It is already gone if it was published.
-        let _ = fs::remove_file(&self.temporary);
     }
 }

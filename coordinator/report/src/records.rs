@@ -1,4 +1,4 @@
-//! What only the request records can tell, gathered in one pass.
+//! The figures that need the request records, gathered in one pass.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,10 @@ use crate::run::{Run, Scope};
 
 const MAX_POINTS: usize = 2000;
 /// Past this many requests the peak comes from the timeline, so that memory stays bounded.
-const MAX_FLIGHTS: usize = 100_000;
+const MAX_EXACT_PEAK_REQUESTS: usize = 100_000;
 
-/// Requests that no scope tells apart. Workers and backends are numbered by `Records::names`.
+/// Requests that always fall in the same scopes. Workers and backends are numbered by
+/// `Records::names`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Class {
     cell: Cell,
@@ -46,7 +47,7 @@ pub struct Records {
     pub kept: u64,
     /// Whether some record stands for more than one request.
     pub sampled: bool,
-    /// An even sample.
+    /// A uniform random sample.
     pub points: Vec<Point>,
     /// By endpoint: the longest gap inside a stream, and when its request was due.
     pub longest_stalls: BTreeMap<EndpointId, (Micros, Micros)>,
@@ -74,12 +75,12 @@ impl RecordScan {
         let records = &mut self.records;
         records.kept += 1;
         records.sampled |= record.weight > 1;
-        if records.sampled || records.kept > MAX_FLIGHTS as u64 {
+        if records.sampled || records.kept > MAX_EXACT_PEAK_REQUESTS as u64 {
             records.edges = None;
         }
         let cell = record.cell.unwrap_or_default().into();
         let Some(e2e) = record.e2e_us.filter(|_| run.is_measured(&cell)) else { return };
-        records.add_flight(cell, worker, record, e2e);
+        records.add_edges(cell, worker, record, e2e);
         if record.outcome() != Outcome::Succeeded {
             return;
         }
@@ -106,7 +107,7 @@ impl RecordScan {
 }
 
 impl Records {
-    fn add_flight(&mut self, cell: Cell, worker: &str, record: &Record, e2e_us: u64) {
+    fn add_edges(&mut self, cell: Cell, worker: &str, record: &Record, e2e_us: u64) {
         let Some(edges) = &mut self.edges else { return };
         let mut number = |name: &str| {
             let next = self.names.len() as u32;

@@ -13,7 +13,7 @@ pub struct Run {
     pub contents: Contents,
 }
 
-/// A set of measured requests. A part that is `None` does not narrow it.
+/// A set of measured requests. A field that is `None` matches any.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Scope<'a> {
     pub step: Option<StepId>,
@@ -21,7 +21,7 @@ pub struct Scope<'a> {
     pub endpoint: Option<EndpointId>,
     pub region: Option<RegionId>,
     pub request_type: Option<RequestTypeId>,
-    /// Slices know no stage or request type, so it goes with neither.
+    /// Cannot be combined with `stage` or `request_type`, since slices are not split by those.
     pub slice: Option<&'a Slice>,
 }
 
@@ -69,7 +69,8 @@ pub struct Part<'a> {
 impl Run {
     pub fn new(contents: Contents) -> Self {
         let mut run = Self { contents };
-        // A journal cannot show whether its coordinator still lives, so this holds for a live run too.
+        // Requests with no outcome count as unknown. That includes those of a live run, since a
+        // journal does not show whether its coordinator is alive.
         let members = run.contents.state.members.iter();
         let unknown: Vec<_> = members
             .flat_map(|member| member.open_requests().map(|open| (member.name.clone(), open)))
@@ -113,7 +114,7 @@ impl Run {
         step.ended.unwrap_or(self.log().now)
     }
 
-    /// Every time without the full load, for want of a worker or of the coordinator.
+    /// The times when the full load was not sent, because a worker or the coordinator was down.
     pub fn outages(&self) -> Vec<Span> {
         let pauses = self.load_steps().flat_map(|log| &log.clock.pauses);
         let so_far = |span: &Span| Span { until: span.until.min(self.log().now), ..*span };
@@ -133,7 +134,7 @@ impl Run {
         }
     }
 
-    /// The phase that the figures are of. A failed probe is all that its run has to show.
+    /// The phase that the figures describe. If the probe failed, it is all that the run sent.
     pub fn shown_phase(&self) -> Phase {
         match self.stop_reason() {
             Some(StopReason::Probe) => Phase::Probe,
@@ -144,7 +145,7 @@ impl Run {
     pub fn cells(&self, phase: Phase, scope: Scope) -> impl Iterator<Item = (&Cell, &Totals)> {
         let steps = StepId::of(&self.log().steps).filter(move |&step| scope.has_step(step));
         let first = |step| Cell { step, ..Cell::default() };
-        // A baseline is looked up for every type and lane, so it must not pass over the load.
+        // Skips whole steps, so that the many baseline lookups do not scan the load's cells.
         let may_hold = move |&step: &StepId| {
             let is_load = self.step(step).is_some_and(|log| log.step.is_load());
             is_load == matches!(phase, Phase::Warmup | Phase::Measured)
@@ -232,7 +233,7 @@ impl Run {
         self.plan().requests.get(request_type.index()).map_or("", |request| &request.name)
     }
 
-    /// Names a scope by the parts that tell it from others; empty if the run has no others.
+    /// The endpoint, region and request type of a scope, each only if the run has several.
     pub fn label(&self, scope: Scope) -> String {
         let plan = self.plan();
         let names = [
@@ -243,7 +244,7 @@ impl Run {
         names.into_iter().flatten().collect::<Vec<_>>().join(" / ")
     }
 
-    /// The workers that are lost and have not come back to report what they held.
+    /// The workers that are lost and have not come back to report their pending requests.
     pub fn lost_workers(&self) -> Vec<String> {
         let members = self.contents.state.members.iter();
         let lost = members.filter(|member| member.presence == Presence::Lost);

@@ -4,14 +4,16 @@ use common::{Count, Health, Micros, Presence, StageId, StepId, StopReason};
 use journal::Slice;
 use serde::Serialize;
 
+use crate::assessment::{Assessment, SloCheck};
 use crate::figures::{
-    Baseline, Breakdown, Capacity, Contract, Drift, Figures, Group, Named, Spend, Stall, Study,
-    StudyKind, baselines, breakdowns, drifts, per, stalls,
+    Baseline, Breakdown, Drift, Group, GroupBuilder, Named, RunConfig, Spend, Stall, baselines,
+    breakdowns, drifts, per, stalls,
 };
-use crate::findings::{self, Finding};
+use crate::findings::Finding;
 use crate::records::Records;
 use crate::run::{Run, Scope};
-use crate::verdict::{self, Assessment, Judged, Verdict};
+use crate::study::{Capacity, Study, StudyKind};
+use crate::verdict::{self, Verdict};
 
 const FORMAT: u32 = 1;
 
@@ -33,9 +35,10 @@ pub struct Summary {
     pub unmeasured_requests: u64,
     pub overrun_tokens: u64,
     pub findings: Vec<Finding>,
-    pub slo: Vec<Judged>,
+    pub slo: Vec<SloCheck>,
     pub capacity: Option<Capacity>,
-    pub contract: Contract,
+    #[serde(rename = "contract")]
+    pub config: RunConfig,
     pub overall: Group,
     pub by_request: Named<Group>,
     pub by_endpoint: Named<Group>,
@@ -47,7 +50,7 @@ pub struct Summary {
     pub by_endpoint_and_request: Named<Named<Group>>,
     pub by_endpoint_and_region: Named<Named<Group>>,
     pub study: Option<Study>,
-    /// The step of a study that the SLO checks, the slowdowns and the breakdown are of.
+    /// In a study, the step that `slo`, `baseline` and `time_breakdown` describe.
     pub examined_step: Option<String>,
     pub baseline: Vec<Baseline>,
     pub time_breakdown: Vec<Breakdown>,
@@ -56,12 +59,12 @@ pub struct Summary {
     pub workers: Vec<Worker>,
     pub events: Vec<Event>,
     pub records: RecordCount,
-    /// The one step that `overall` is of, after a search that found a capacity.
+    /// After a search that found a capacity, `overall` covers only this step.
     #[serde(skip)]
     pub overall_step: Option<StepId>,
 }
 
-/// How one life of a worker process fared.
+/// The health of one worker process. A worker that restarts has several.
 #[derive(Serialize)]
 pub struct Worker {
     pub name: String,
@@ -130,10 +133,11 @@ fn started(since_epoch: Micros) -> Option<String> {
 }
 
 impl Summary {
+    /// Leaves `findings` empty, since they are drawn from the finished summary.
     pub fn new(run: &Run, records: &Records) -> Self {
-        let figures = Figures::new(run, records);
+        let builder = GroupBuilder::new(run, records);
         let state = &run.contents.state;
-        let study = Study::new(&figures);
+        let study = Study::new(&builder);
         let found = study.as_ref().filter(|study| study.kind == StudyKind::Search);
         let overall_step = found.and_then(Study::best).map(|step| step.id);
         let scope = Scope { step: overall_step, ..Scope::default() };
@@ -144,17 +148,17 @@ impl Summary {
         let assessment = match run.stop_reason() {
             Some(StopReason::Baseline) => Assessment::of_baseline(run),
             _ if run.load_steps().next().is_none() => Assessment::default(),
-            _ => Assessment::of_load(&figures, examined_scope),
+            _ => Assessment::of_load(&builder, examined_scope),
         };
 
         let by_request = |scope| {
             let types = run.request_types();
-            figures.split(
+            builder.split(
                 types.map(|(id, name)| (name.into(), Scope { request_type: Some(id), ..scope })),
             )
         };
         let by_region = |scope| {
-            figures.split(
+            builder.split(
                 run.regions().map(|(id, name)| (name.into(), Scope { region: Some(id), ..scope })),
             )
         };
@@ -165,13 +169,13 @@ impl Summary {
         let slices = run.slices();
         let by_slice = |name: fn(&Slice) -> Option<String>| {
             let named = slices.iter().filter_map(|&slice| Some((name(slice)?, slice)));
-            figures.split(named.map(|(name, slice)| (name, Scope { slice: Some(slice), ..scope })))
+            builder.split(named.map(|(name, slice)| (name, Scope { slice: Some(slice), ..scope })))
         };
-        let (_, overall) = figures.split([(String::new(), scope)]).0.remove(0);
+        let (_, overall) = builder.split([(String::new(), scope)]).0.remove(0);
         let (verdict, reason) = verdict::decide(run, &overall, &assessment, study.as_ref());
         let lost_workers = run.lost_workers();
         let unshown = state.cells.iter().filter(|(cell, _)| run.phase(cell) != run.shown_phase());
-        let mut summary = Self {
+        Self {
             format: FORMAT,
             run: state.spec.name(),
             started: started(state.spec.started),
@@ -188,16 +192,16 @@ impl Summary {
             findings: Vec::new(),
             slo: assessment.checks,
             capacity: study.as_ref().and_then(Study::capacity),
-            contract: Contract::new(run),
+            config: RunConfig::new(run),
             overall,
             by_request: by_request(scope),
-            by_endpoint: figures.split(endpoints()),
+            by_endpoint: builder.split(endpoints()),
             by_region: by_region(scope),
             by_worker: by_slice(|slice| match slice {
                 Slice::Worker(name) => Some(name.clone()),
                 _ => None,
             }),
-            by_stage: figures.split(stages(run, study.as_ref())),
+            by_stage: builder.split(stages(run, study.as_ref())),
             by_backend: by_slice(|slice| match slice {
                 Slice::Backend(name) => Some(name.clone()),
                 _ => None,
@@ -211,8 +215,8 @@ impl Summary {
             examined_step: examined.map(|step| step.name.clone()),
             baseline: baselines(run, examined_scope),
             time_breakdown: breakdowns(run, examined_scope),
-            drift: if study.is_some() { Vec::new() } else { drifts(&figures, scope) },
-            stalls: stalls(&figures),
+            drift: if study.is_some() { Vec::new() } else { drifts(&builder, scope) },
+            stalls: stalls(&builder),
             study,
             workers: state.members.iter().map(Worker::from).collect(),
             events: (run.contents.events.iter())
@@ -220,9 +224,7 @@ impl Summary {
                 .collect(),
             records: RecordCount { kept: records.kept, sampled: records.sampled },
             overall_step,
-        };
-        summary.findings = findings::find(run, &summary);
-        summary
+        }
     }
 
     /// Whether `overall` mixes the steps of a study, so that no report should lead with it.

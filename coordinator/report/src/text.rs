@@ -73,7 +73,7 @@ pub fn millis(ms: f64) -> String {
     }
 }
 
-/// Never rounds a few to none, or nearly all to all.
+/// Shows 0% and 100% only when they are exact.
 pub fn percent(fraction: f64) -> String {
     let tenths = (fraction * 1e3).round();
     match tenths {

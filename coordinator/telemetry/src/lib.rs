@@ -3,7 +3,10 @@
 //! It all runs beside the coordinator and is fed by its commits, so workers need no collector.
 
 mod connect;
+mod error;
 mod metrics;
+mod resource;
+mod run_end;
 mod servers;
 mod settings;
 mod spans;
@@ -12,33 +15,16 @@ mod state;
 mod tests;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use common::{Cells, RunSpec, Secrets, plan};
-use opentelemetry::{Key, KeyValue};
-use opentelemetry_sdk::Resource;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+pub use self::error::Error;
+use self::run_end::RunEnd;
 pub use self::servers::scrape_servers;
 use self::settings::{Environment, Settings, Signal};
 use self::state::Shared;
-
-/// How long the end of a run waits for a collector.
-const LAST_EXPORT_WAIT: Duration = Duration::from_secs(3);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// It never holds the value, which may be a secret.
-    #[error("{setting} {problem}")]
-    Setting { setting: String, problem: String },
-    #[error(
-        "cannot serve Prometheus metrics on {address}: {cause}; give another host and port, such as 127.0.0.1:9464"
-    )]
-    Listen { address: String, cause: std::io::Error },
-    #[error("cannot prepare the connection to the collector: {0}")]
-    Connection(String),
-}
 
 /// Whether the profile or the `OTEL_*` variables name a collector for spans.
 pub fn wants_traces(settings: &plan::Telemetry) -> bool {
@@ -57,28 +43,6 @@ pub struct Telemetry {
     /// Dropped to tell the tasks that the run is over.
     running: watch::Sender<()>,
     tasks: JoinSet<()>,
-}
-
-/// The tasks' end of [`Telemetry::running`].
-#[derive(Clone)]
-struct RunEnd(watch::Receiver<()>);
-
-impl RunEnd {
-    async fn wait(mut self) {
-        while self.0.changed().await.is_ok() {}
-    }
-
-    /// Runs `exports`, but not for long past the end of the run. Says whether they got done.
-    async fn limit(self, exports: impl Future<Output = ()>) -> bool {
-        let deadline = async {
-            self.wait().await;
-            tokio::time::sleep(LAST_EXPORT_WAIT).await;
-        };
-        tokio::select! {
-            () = exports => true,
-            () = deadline => false,
-        }
-    }
 }
 
 impl Telemetry {
@@ -135,26 +99,6 @@ impl Telemetry {
     pub async fn finish(mut self) -> Option<String> {
         drop(self.running);
         while self.tasks.join_next().await.is_some() {}
-        self.shared?.deliveries().losses()
+        self.shared?.export_stats().losses()
     }
-}
-
-/// Who sends it. The SDK adds `OTEL_SERVICE_NAME` and `OTEL_RESOURCE_ATTRIBUTES`.
-fn resource(spec: &RunSpec) -> Resource {
-    let labels = spec.plan.labels.iter();
-    let ours =
-        Resource::builder_empty()
-            .with_service_name("tokenstorm")
-            .with_attribute(KeyValue::new("service.version", spec.version.clone()))
-            .with_attribute(KeyValue::new("service.instance.id", spec.name()))
-            .with_attributes(labels.map(|(name, value)| {
-                KeyValue::new(format!("tokenstorm.label.{name}"), value.clone())
-            }));
-    let detected = Resource::builder().build();
-    let service_name = Key::from_static_str("service.name");
-    let theirs = detected.iter().filter(|(key, value)| {
-        **key != service_name || !value.as_str().starts_with("unknown_service")
-    });
-    ours.with_attributes(theirs.map(|(key, value)| KeyValue::new(key.clone(), value.clone())))
-        .build()
 }

@@ -15,7 +15,7 @@ const SCRAPE_EVERY: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE_BYTES: usize = 8 << 20;
 
-// Some exporters write `_` for `:`. Where a server has two of a list, the first counts.
+// Some exporters write `_` for `:`. If a server has several names of a list, the first is used.
 const QUEUED: &[&str] = &[
     "vllm_num_requests_waiting",
     "sglang_num_queue_reqs",
@@ -68,6 +68,19 @@ fn client_for(endpoint: &Endpoint) -> reqwest::Result<reqwest::Client> {
     http_builder(uses_tls, ca_pem)?.timeout(TIMEOUT).build()
 }
 
+#[derive(Debug, thiserror::Error)]
+enum ScrapeError {
+    /// Holds only the root cause, since the others may repeat a URL with a credential in it.
+    #[error("{0}")]
+    Transport(String),
+    #[error("HTTP status {0}")]
+    Status(http::StatusCode),
+    #[error("it is over {} MiB", MAX_PAGE_BYTES >> 20)]
+    TooLarge,
+    #[error("it has no gauge of vLLM, SGLang, llama.cpp or TGI")]
+    NoKnownGauge,
+}
+
 struct Page {
     client: reqwest::Client,
     url: String,
@@ -94,21 +107,22 @@ impl Page {
         }
     }
 
-    async fn read(&self) -> Result<ServerSample, String> {
-        let cause = |error: reqwest::Error| root_cause(&error.without_url());
+    async fn read(&self) -> Result<ServerSample, ScrapeError> {
+        let cause =
+            |error: reqwest::Error| ScrapeError::Transport(root_cause(&error.without_url()));
         let mut reply = self.client.get(&self.url).send().await.map_err(cause)?;
         if !reply.status().is_success() {
-            return Err(format!("HTTP status {}", reply.status()));
+            return Err(ScrapeError::Status(reply.status()));
         }
         let mut bytes = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(cause)? {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_PAGE_BYTES {
-                return Err(format!("it is over {} MiB", MAX_PAGE_BYTES >> 20));
+                return Err(ScrapeError::TooLarge);
             }
         }
         sample_of(&String::from_utf8_lossy(&bytes), self.endpoint, self.replica)
-            .ok_or_else(|| "it has no gauge of vLLM, SGLang, llama.cpp or TGI".into())
+            .ok_or(ScrapeError::NoKnownGauge)
     }
 }
 

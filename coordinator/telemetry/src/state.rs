@@ -12,13 +12,13 @@ use journal::Commit;
 pub struct Shared {
     pub spec: RunSpec,
     run: Mutex<Run>,
-    deliveries: Mutex<Deliveries>,
+    export_stats: Mutex<ExportStats>,
 }
 
 impl Shared {
     pub fn new(spec: &RunSpec, cells: &Cells) -> Self {
         let run = Run { before_resume: cells.clone(), ..Run::default() };
-        Self { spec: spec.clone(), run: Mutex::new(run), deliveries: Mutex::default() }
+        Self { spec: spec.clone(), run: Mutex::new(run), export_stats: Mutex::default() }
     }
 
     /// The coordinator takes this lock too: copy what is needed, and let go.
@@ -26,8 +26,8 @@ impl Shared {
         self.run.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn deliveries(&self) -> MutexGuard<'_, Deliveries> {
-        self.deliveries.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn export_stats(&self) -> MutexGuard<'_, ExportStats> {
+        self.export_stats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -81,7 +81,7 @@ impl Series {
 #[derive(Clone)]
 pub struct Member {
     pub log: MemberLog,
-    /// When it joined or last came back, and when it went.
+    /// When it last joined, and when it left or was lost.
     pub since: Micros,
     pub until: Option<Micros>,
 }
@@ -94,8 +94,9 @@ pub struct Run {
     /// By worker name.
     pub in_flight: BTreeMap<String, u32>,
     /// Up to this time, earlier coordinators sent the spans. `None` before the first commit.
-    pub taken_over_at: Option<Micros>,
-    /// These wait for the first commit, whose log tells their phases.
+    pub resumed_at: Option<Micros>,
+    /// Results from before a resume. They are added at the first commit, whose log gives their
+    /// phases.
     before_resume: Cells,
 }
 
@@ -103,7 +104,7 @@ impl Run {
     pub fn apply(&mut self, commit: &Commit) {
         let log = &commit.log;
         self.log = Arc::new(log.clone());
-        self.taken_over_at.get_or_insert(log.outages.last().map_or(Micros::ZERO, |gap| gap.from));
+        self.resumed_at.get_or_insert(log.outages.last().map_or(Micros::ZERO, |gap| gap.from));
 
         let earlier = std::mem::take(&mut self.before_resume);
         let pieces = commit.frames.iter().flat_map(|frame| &frame.results.pieces);
@@ -127,9 +128,9 @@ impl Run {
     }
 }
 
-/// How the collector has been served.
+/// What has reached the collector, and what has not.
 #[derive(Clone, Default)]
-pub struct Deliveries {
+pub struct ExportStats {
     pub spans_offered: u64,
     pub spans_delivered: u64,
     /// Offered spans that are neither delivered nor dropped are still on their way.
@@ -139,7 +140,7 @@ pub struct Deliveries {
     pub metric_error: Option<String>,
 }
 
-impl Deliveries {
+impl ExportStats {
     /// For the end of the run, when nothing is on its way any more.
     pub fn losses(&self) -> Option<String> {
         let lost = self.spans_offered - self.spans_delivered;

@@ -5,23 +5,24 @@ use std::time::{Duration, SystemTime};
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::call::missing;
-use super::wire::members;
-use super::{Api, Ask, Call, Headers, Wire, retry_after};
-use crate::limits::Allowance;
-use crate::refusal::Refusal;
+use super::events::members;
+use super::interface::retry_after;
+use super::request::missing;
+use super::{Api, EventWriter, Headers, Inference, RawRequest};
+use crate::api_error::ApiError;
+use crate::limits::LimitState;
 use crate::reply::{Delta, Finish, Part, Reply};
 
 pub struct Anthropic;
 
 impl Api for Anthropic {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        if !call.head.headers.contains_key("anthropic-version") {
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        if !request.head.headers.contains_key("anthropic-version") {
             return Err(missing("anthropic-version"));
         }
-        let limit = call.count("/max_tokens")?.ok_or_else(|| missing("max_tokens"))?;
-        let ask = call.ask(call.model()?, Some("system"), "messages")?;
-        Ok(Ask { limit: Some(limit), tool: call.tool("/tools/0/name"), ..ask })
+        let limit = request.count("/max_tokens")?.ok_or_else(|| missing("max_tokens"))?;
+        let inference = request.inference(request.model()?, Some("system"), "messages")?;
+        Ok(Inference { limit: Some(limit), tool: request.tool("/tools/0/name"), ..inference })
     }
 
     fn whole(&self, reply: &Reply) -> Value {
@@ -32,42 +33,42 @@ impl Api for Anthropic {
         message
     }
 
-    fn open(&self, wire: &mut Wire, reply: &Reply) {
-        wire.typed("message_start", format_args!(r#""message":{}"#, message(reply, 1)));
-        wire.raw(self.keepalive());
+    fn open(&self, writer: &mut EventWriter, reply: &Reply) {
+        writer.typed("message_start", format_args!(r#""message":{}"#, message(reply, 1)));
+        writer.raw(self.keepalive());
     }
 
-    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+    fn delta(&self, writer: &mut EventWriter, reply: &Reply, delta: &Delta) {
         let (index, text) = (reply.index_of(delta.part), delta.quoted);
         if delta.opens_part {
             let start = json!({"index": index, "content_block": block(reply, delta.part, "")});
-            wire.typed("content_block_start", members(start));
+            writer.typed("content_block_start", members(start));
         }
         let (kind, field) = match delta.part {
             Part::Reasoning => ("thinking_delta", "thinking"),
             Part::Answer => ("text_delta", "text"),
             Part::ToolCall => ("input_json_delta", "partial_json"),
         };
-        wire.typed(
+        writer.typed(
             "content_block_delta",
             format_args!(r#""index":{index},"delta":{{"type":"{kind}","{field}":{text}}}"#),
         );
         if delta.closes_part {
-            wire.typed("content_block_stop", format_args!(r#""index":{index}"#));
+            writer.typed("content_block_stop", format_args!(r#""index":{index}"#));
         }
     }
 
-    fn close(&self, wire: &mut Wire, reply: &Reply) {
+    fn close(&self, writer: &mut EventWriter, reply: &Reply) {
         let mut end = json!({"delta": {"stop_reason": stop_reason(reply), "stop_sequence": null}});
         if reply.has_usage {
             end["usage"] = usage(reply, reply.tokens);
         }
-        wire.typed("message_delta", members(end));
-        wire.raw("event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n");
+        writer.typed("message_delta", members(end));
+        writer.raw("event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n");
     }
 
-    fn fail(&self, wire: &mut Wire, refusal: &Refusal) {
-        wire.typed("error", format_args!(r#""error":{}"#, self.error(refusal)["error"]));
+    fn fail(&self, writer: &mut EventWriter, error: &ApiError) {
+        writer.typed("error", format_args!(r#""error":{}"#, self.error(error)["error"]));
     }
 
     fn keepalive(&self) -> &'static str {
@@ -78,33 +79,33 @@ impl Api for Anthropic {
         Some("x-api-key")
     }
 
-    fn status(&self, refusal: &Refusal) -> StatusCode {
-        match refusal {
-            Refusal::Overloaded => StatusCode::from_u16(529).expect("529 is a valid status"),
-            Refusal::QuotaSpent => StatusCode::PAYMENT_REQUIRED,
-            _ => refusal.usual_status(),
+    fn status(&self, error: &ApiError) -> StatusCode {
+        match error {
+            ApiError::Overloaded => StatusCode::from_u16(529).expect("529 is a valid status"),
+            ApiError::QuotaSpent => StatusCode::PAYMENT_REQUIRED,
+            _ => error.usual_status(),
         }
     }
 
-    fn error(&self, refusal: &Refusal) -> Value {
-        let kind = match refusal {
-            Refusal::Invalid(_) | Refusal::ContextExceeded { .. } => "invalid_request_error",
-            Refusal::Unauthorized => "authentication_error",
-            Refusal::UnknownModel(_) => "not_found_error",
-            Refusal::RateLimited(_) => "rate_limit_error",
-            Refusal::QuotaSpent => "billing_error",
-            Refusal::Internal => "api_error",
-            Refusal::Overloaded => "overloaded_error",
+    fn error(&self, error: &ApiError) -> Value {
+        let kind = match error {
+            ApiError::Invalid(_) | ApiError::ContextExceeded { .. } => "invalid_request_error",
+            ApiError::Unauthorized => "authentication_error",
+            ApiError::UnknownModel(_) => "not_found_error",
+            ApiError::RateLimited(_) => "rate_limit_error",
+            ApiError::QuotaSpent => "billing_error",
+            ApiError::Internal => "api_error",
+            ApiError::Overloaded => "overloaded_error",
         };
-        json!({"type": "error", "error": {"type": kind, "message": refusal.to_string()}})
+        json!({"type": "error", "error": {"type": kind, "message": error.to_string()}})
     }
 
-    fn limit_headers(&self, allowance: Allowance, reset_in: Duration) -> Headers {
-        let name = |figure| format!("anthropic-ratelimit-{}-{figure}", allowance.unit);
+    fn limit_headers(&self, state: LimitState, reset_in: Duration) -> Headers {
+        let name = |figure| format!("anthropic-ratelimit-{}-{figure}", state.unit);
         let reset = humantime::format_rfc3339_seconds(SystemTime::now() + reset_in);
         vec![
-            (name("limit"), allowance.limit.to_string()),
-            (name("remaining"), allowance.remaining.to_string()),
+            (name("limit"), state.limit.to_string()),
+            (name("remaining"), state.remaining.to_string()),
             (name("reset"), reset.to_string()),
         ]
     }
@@ -113,8 +114,8 @@ impl Api for Anthropic {
         vec![retry_after(wait)]
     }
 
-    fn time_header(&self, spent: Duration) -> (String, String) {
-        ("server-timing".into(), format!("x-originResponse;dur={}", spent.as_millis()))
+    fn time_header(&self, elapsed: Duration) -> (String, String) {
+        ("server-timing".into(), format!("x-originResponse;dur={}", elapsed.as_millis()))
     }
 }
 

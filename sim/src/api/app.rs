@@ -2,36 +2,36 @@
 
 use serde_json::{Value, json};
 
-use super::wire::merged;
-use super::{Api, Ask, Call, Framing, Wire};
-use crate::refusal::Refusal;
+use super::events::merged;
+use super::{Api, EventWriter, Framing, Inference, RawRequest};
+use crate::api_error::ApiError;
 use crate::reply::{Delta, Part, Reply};
 
 /// How it streams, if it does.
 pub struct App(pub Option<Framing>);
 
 impl Api for App {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        let ask = call.ask("app", None, "question")?;
-        Ok(Ask { limit: call.count("/limit")?, streamed: self.0.is_some(), ..ask })
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        let inference = request.inference("app", None, "question")?;
+        Ok(Inference { limit: request.count("/limit")?, streamed: self.0.is_some(), ..inference })
     }
 
     fn whole(&self, reply: &Reply) -> Value {
         merged(json!({"answer": reply.answer()}), ending(reply))
     }
 
-    fn open(&self, wire: &mut Wire, _: &Reply) {
-        wire.event(json!({"status": "searching"}));
+    fn open(&self, writer: &mut EventWriter, _: &Reply) {
+        writer.event(json!({"status": "searching"}));
     }
 
-    fn delta(&self, wire: &mut Wire, _: &Reply, delta: &Delta) {
+    fn delta(&self, writer: &mut EventWriter, _: &Reply, delta: &Delta) {
         if delta.part == Part::Answer {
-            wire.event(format_args!(r#"{{"answer":{}}}"#, delta.quoted));
+            writer.event(format_args!(r#"{{"answer":{}}}"#, delta.quoted));
         }
     }
 
-    fn close(&self, wire: &mut Wire, reply: &Reply) {
-        wire.event(ending(reply));
+    fn close(&self, writer: &mut EventWriter, reply: &Reply) {
+        writer.event(ending(reply));
     }
 
     fn framing(&self) -> Framing {
@@ -42,8 +42,8 @@ impl Api for App {
         false
     }
 
-    fn error(&self, refusal: &Refusal) -> Value {
-        json!({"error": refusal.to_string()})
+    fn error(&self, error: &ApiError) -> Value {
+        json!({"error": error.to_string()})
     }
 }
 

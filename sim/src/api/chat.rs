@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::call::missing;
-use super::{Api, Ask, Call, Wire, openai};
+use super::request::missing;
+use super::{Api, EventWriter, Inference, RawRequest, openai};
 use crate::LimitField;
-use crate::refusal::Refusal;
+use crate::api_error::ApiError;
 use crate::reply::{Delta, Part, Reply};
 
 const FIELDS: &str = "audio frequency_penalty function_call functions logit_bias logprobs \
@@ -25,19 +25,20 @@ pub fn deployment(path: &str) -> Option<&str> {
 }
 
 impl Api for Chat {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        if call.settings.strict {
-            check_schema(call.body)?;
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        if request.settings.strict {
+            check_schema(request.body)?;
         }
-        let versioned = call.head.uri.query().is_some_and(|query| query.contains("api-version="));
-        let model = match deployment(call.head.uri.path()) {
+        let versioned =
+            request.head.uri.query().is_some_and(|query| query.contains("api-version="));
+        let model = match deployment(request.head.uri.path()) {
             Some(_) if !versioned => return Err(missing("api-version")),
             Some(name) => name,
-            None => call.model()?,
+            None => request.model()?,
         };
-        let ask = call.ask(model, None, "messages")?;
-        let (limit, tool) = (output_limit(call)?, call.tool("/tools/0/function/name"));
-        openai::with_options(call, Ask { limit, tool, ..ask })
+        let inference = request.inference(model, None, "messages")?;
+        let (limit, tool) = (output_limit(request)?, request.tool("/tools/0/function/name"));
+        openai::with_options(request, Inference { limit, tool, ..inference })
     }
 
     fn whole(&self, reply: &Reply) -> Value {
@@ -54,20 +55,24 @@ impl Api for Chat {
         openai::whole(reply, envelope, json!({"message": message}))
     }
 
-    fn open(&self, wire: &mut Wire, reply: &Reply) {
+    fn open(&self, writer: &mut EventWriter, reply: &Reply) {
         if self.azure {
-            wire.event(json!({
+            writer.event(json!({
                 "id": "", "object": "", "created": 0, "model": "", "choices": [],
                 "prompt_filter_results": [{"prompt_index": 0, "content_filter_results": {}}],
             }));
         }
-        wire.set_envelope(openai::envelope(reply, "chatcmpl", "chat.completion.chunk"));
-        openai::chunks(wire, reply, format_args!(r#""delta":{{"role":"assistant","content":""}}"#));
+        writer.set_envelope(openai::envelope(reply, "chatcmpl", "chat.completion.chunk"));
+        openai::chunks(
+            writer,
+            reply,
+            format_args!(r#""delta":{{"role":"assistant","content":""}}"#),
+        );
     }
 
-    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+    fn delta(&self, writer: &mut EventWriter, reply: &Reply, delta: &Delta) {
         let mut send = |field: &str, value: &str| {
-            openai::chunks(wire, reply, format_args!(r#""delta":{{"{field}":{value}}}"#));
+            openai::chunks(writer, reply, format_args!(r#""delta":{{"{field}":{value}}}"#));
         };
         match delta.part {
             Part::Reasoning => send("reasoning_content", delta.quoted),
@@ -85,12 +90,12 @@ impl Api for Chat {
         }
     }
 
-    fn close(&self, wire: &mut Wire, reply: &Reply) {
-        openai::close(wire, reply, json!({"delta": {}}));
+    fn close(&self, writer: &mut EventWriter, reply: &Reply) {
+        openai::close(writer, reply, json!({"delta": {}}));
     }
 
-    fn fail(&self, wire: &mut Wire, refusal: &Refusal) {
-        openai::fail(wire, refusal);
+    fn fail(&self, writer: &mut EventWriter, error: &ApiError) {
+        openai::fail(writer, error);
     }
 
     fn key_header(&self) -> Option<&'static str> {
@@ -107,16 +112,16 @@ fn tool_calls(reply: &Reply, arguments: &str) -> Value {
     }])
 }
 
-fn output_limit(call: &Call) -> Result<Option<u64>, Refusal> {
+fn output_limit(request: &RawRequest) -> Result<Option<u64>, ApiError> {
     let (old, new) = ("max_tokens", "max_completion_tokens");
-    let limit = |field: &str| call.count(&format!("/{field}"));
-    let (honoured, other) = match call.settings.limit_field {
+    let limit = |field: &str| request.count(&format!("/{field}"));
+    let (honoured, other) = match request.settings.limit_field {
         LimitField::Either => return Ok(limit(new)?.or(limit(old)?)),
         LimitField::MaxTokens => (old, new),
         LimitField::MaxCompletionTokens => (new, old),
     };
-    if call.settings.reject_other_limit && limit(other)?.is_some() {
-        return Err(Refusal::Invalid(format!(
+    if request.settings.reject_other_limit && limit(other)?.is_some() {
+        return Err(ApiError::Invalid(format!(
             "Unsupported parameter: '{other}' is not supported with this model. \
              Use '{honoured}' instead."
         )));
@@ -124,17 +129,17 @@ fn output_limit(call: &Call) -> Result<Option<u64>, Refusal> {
     limit(honoured)
 }
 
-fn check_schema(body: &Value) -> Result<(), Refusal> {
+fn check_schema(body: &Value) -> Result<(), ApiError> {
     for (object, known) in [(body, FIELDS), (&body["stream_options"], STREAM_OPTIONS)] {
         let mut fields = object.as_object().into_iter().flat_map(|object| object.keys());
         if let Some(field) = fields.find(|field| !known.split(' ').any(|name| name == *field)) {
-            return Err(Refusal::Invalid(format!(
+            return Err(ApiError::Invalid(format!(
                 "Unrecognized request argument supplied: {field}"
             )));
         }
     }
     if !body["stream_options"].is_null() && body["stream"] != true {
-        return Err(Refusal::Invalid("`stream_options` is only allowed with `stream`.".into()));
+        return Err(ApiError::Invalid("`stream_options` is only allowed with `stream`.".into()));
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Ask, Call};
-use crate::refusal::Refusal;
+use super::{Api, Inference, RawRequest};
+use crate::api_error::ApiError;
 use crate::reply::Reply;
 
 const UNIT_VECTOR: [f64; 4] = [0.5, -0.5, 0.5, -0.5];
@@ -11,12 +11,13 @@ const UNIT_VECTOR: [f64; 4] = [0.5, -0.5, 0.5, -0.5];
 pub struct Embeddings;
 
 impl Api for Embeddings {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        let ask = call.ask(call.model()?, None, "input")?;
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        let inference = request.inference(request.model()?, None, "input")?;
         // A list of numbers is one input, given as token ids.
-        let inputs = call.body["input"].as_array().filter(|_| !call.body["input"][0].is_number());
+        let inputs =
+            request.body["input"].as_array().filter(|_| !request.body["input"][0].is_number());
         let choices = inputs.map_or(1, |inputs| inputs.len() as u64);
-        Ok(Ask { limit: Some(0), choices, streamed: false, templated: false, ..ask })
+        Ok(Inference { limit: Some(0), choices, streamed: false, templated: false, ..inference })
     }
 
     fn whole(&self, reply: &Reply) -> Value {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::wire::{members, merged};
-use super::{Api, Ask, Call, Framing, Headers, Wire};
-use crate::limits::Allowance;
-use crate::refusal::Refusal;
+use super::events::{members, merged};
+use super::{Api, EventWriter, Framing, Headers, Inference, RawRequest};
+use crate::api_error::ApiError;
+use crate::limits::LimitState;
 use crate::reply::{Delta, Finish, Part, Reply};
 
 pub struct Gemini;
@@ -22,16 +22,16 @@ pub fn target(path: &str) -> Option<(&str, bool)> {
 }
 
 impl Api for Gemini {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        let (model, streamed) = target(call.head.uri.path()).unwrap_or_default();
-        if streamed && !call.head.uri.query().is_some_and(|query| query.contains("alt=sse")) {
-            return Err(Refusal::Invalid("Only SSE streams are served: add ?alt=sse.".into()));
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        let (model, streamed) = target(request.head.uri.path()).unwrap_or_default();
+        if streamed && !request.head.uri.query().is_some_and(|query| query.contains("alt=sse")) {
+            return Err(ApiError::Invalid("Only SSE streams are served: add ?alt=sse.".into()));
         }
-        Ok(Ask {
+        Ok(Inference {
             streamed,
-            limit: call.count("/generationConfig/maxOutputTokens")?,
-            tool: call.tool("/tools/0/functionDeclarations/0/name"),
-            ..call.ask(model, Some("systemInstruction"), "contents")?
+            limit: request.count("/generationConfig/maxOutputTokens")?,
+            tool: request.tool("/tools/0/functionDeclarations/0/name"),
+            ..request.inference(model, Some("systemInstruction"), "contents")?
         })
     }
 
@@ -39,13 +39,13 @@ impl Api for Gemini {
         merged(envelope(reply), ending(reply, reply.parts().map(|p| part(reply, p)).collect()))
     }
 
-    fn open(&self, wire: &mut Wire, reply: &Reply) {
-        wire.set_envelope(envelope(reply));
+    fn open(&self, writer: &mut EventWriter, reply: &Reply) {
+        writer.set_envelope(envelope(reply));
     }
 
-    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+    fn delta(&self, writer: &mut EventWriter, reply: &Reply, delta: &Delta) {
         let mut send = |part: std::fmt::Arguments| {
-            wire.enveloped(format_args!(
+            writer.enveloped(format_args!(
                 r#""candidates":[{{"content":{{"parts":[{part}],"role":"model"}},"index":0}}]"#
             ));
         };
@@ -59,8 +59,8 @@ impl Api for Gemini {
         }
     }
 
-    fn close(&self, wire: &mut Wire, reply: &Reply) {
-        wire.enveloped(members(ending(reply, json!([{"text": ""}]))));
+    fn close(&self, writer: &mut EventWriter, reply: &Reply) {
+        writer.enveloped(members(ending(reply, json!([{"text": ""}]))));
     }
 
     fn framing(&self) -> Framing {
@@ -71,33 +71,33 @@ impl Api for Gemini {
         Some("x-goog-api-key")
     }
 
-    fn error(&self, refusal: &Refusal) -> Value {
+    fn error(&self, error: &ApiError) -> Value {
         let quota = |id: &str| {
             let kind = "type.googleapis.com/google.rpc.QuotaFailure";
             json!({"@type": kind, "violations": [{"quotaId": id}]})
         };
-        let (status, details) = match refusal {
-            Refusal::Invalid(_) | Refusal::ContextExceeded { .. } => ("INVALID_ARGUMENT", vec![]),
-            Refusal::Unauthorized => ("UNAUTHENTICATED", vec![]),
-            Refusal::UnknownModel(_) => ("NOT_FOUND", vec![]),
-            Refusal::RateLimited(wait) => {
+        let (status, details) = match error {
+            ApiError::Invalid(_) | ApiError::ContextExceeded { .. } => ("INVALID_ARGUMENT", vec![]),
+            ApiError::Unauthorized => ("UNAUTHENTICATED", vec![]),
+            ApiError::UnknownModel(_) => ("NOT_FOUND", vec![]),
+            ApiError::RateLimited(wait) => {
                 let retry = json!({
                     "@type": "type.googleapis.com/google.rpc.RetryInfo",
                     "retryDelay": format!("{}s", wait.as_secs_f64()),
                 });
                 ("RESOURCE_EXHAUSTED", vec![quota("GenerateRequestsPerMinutePerProject"), retry])
             }
-            Refusal::QuotaSpent => {
+            ApiError::QuotaSpent => {
                 ("RESOURCE_EXHAUSTED", vec![quota("GenerateRequestsPerDayPerProject")])
             }
-            Refusal::Internal => ("INTERNAL", vec![]),
-            Refusal::Overloaded => ("UNAVAILABLE", vec![]),
+            ApiError::Internal => ("INTERNAL", vec![]),
+            ApiError::Overloaded => ("UNAVAILABLE", vec![]),
         };
-        let (code, message) = (self.status(refusal).as_u16(), refusal.to_string());
+        let (code, message) = (self.status(error).as_u16(), error.to_string());
         json!({"error": {"code": code, "message": message, "status": status, "details": details}})
     }
 
-    fn limit_headers(&self, _: Allowance, _: Duration) -> Headers {
+    fn limit_headers(&self, _: LimitState, _: Duration) -> Headers {
         Headers::new()
     }
 
@@ -105,8 +105,8 @@ impl Api for Gemini {
         Headers::new()
     }
 
-    fn time_header(&self, spent: Duration) -> (String, String) {
-        ("server-timing".into(), format!("gfet4t7; dur={}", spent.as_millis()))
+    fn time_header(&self, elapsed: Duration) -> (String, String) {
+        ("server-timing".into(), format!("gfet4t7; dur={}", elapsed.as_millis()))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::wire::{members, merged};
-use super::{Api, Ask, Call, Framing, Wire};
+use super::events::{members, merged};
+use super::{Api, EventWriter, Framing, Inference, RawRequest};
 use crate::Timings;
-use crate::refusal::Refusal;
-use crate::reply::{Delta, Finish, Part, Reply, Spent};
+use crate::api_error::ApiError;
+use crate::reply::{Delta, Finish, Part, PhaseTimes, Reply};
 
 pub enum Ollama {
     Chat,
@@ -38,26 +38,29 @@ impl Ollama {
 }
 
 impl Api for Ollama {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        let (ask, tool) = match self {
-            Self::Chat => {
-                (call.ask(call.model()?, None, "messages")?, call.tool("/tools/0/function/name"))
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        let (inference, tool) = match self {
+            Self::Chat => (
+                request.inference(request.model()?, None, "messages")?,
+                request.tool("/tools/0/function/name"),
+            ),
+            Self::Generate => {
+                (request.inference(request.model()?, Some("system"), "prompt")?, None)
             }
-            Self::Generate => (call.ask(call.model()?, Some("system"), "prompt")?, None),
         };
-        let limit = call.count("/options/num_predict")?;
-        Ok(Ask { limit, tool, streamed: call.body["stream"] != false, ..ask })
+        let limit = request.count("/options/num_predict")?;
+        Ok(Inference { limit, tool, streamed: request.body["stream"] != false, ..inference })
     }
 
     fn whole(&self, reply: &Reply) -> Value {
         merged(merged(envelope(reply), self.content(reply, reply.parts())), ending(reply))
     }
 
-    fn open(&self, wire: &mut Wire, reply: &Reply) {
-        wire.set_envelope(envelope(reply));
+    fn open(&self, writer: &mut EventWriter, reply: &Reply) {
+        writer.set_envelope(envelope(reply));
     }
 
-    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+    fn delta(&self, writer: &mut EventWriter, reply: &Reply, delta: &Delta) {
         let (before, after) = match (self, delta.part) {
             (Self::Chat, Part::Answer) => (r#""message":{"role":"assistant","content":"#, "}"),
             (Self::Chat, Part::Reasoning) => {
@@ -68,24 +71,24 @@ impl Api for Ollama {
             (_, Part::ToolCall) => {
                 if delta.closes_part {
                     let call = members(self.content(reply, [Part::ToolCall]));
-                    wire.enveloped(format_args!(r#"{call},"done":false"#));
+                    writer.enveloped(format_args!(r#"{call},"done":false"#));
                 }
                 return;
             }
         };
-        wire.enveloped(format_args!(r#"{before}{}{after},"done":false"#, delta.quoted));
+        writer.enveloped(format_args!(r#"{before}{}{after},"done":false"#, delta.quoted));
     }
 
-    fn close(&self, wire: &mut Wire, reply: &Reply) {
-        wire.enveloped(members(merged(self.content(reply, []), ending(reply))));
+    fn close(&self, writer: &mut EventWriter, reply: &Reply) {
+        writer.enveloped(members(merged(self.content(reply, []), ending(reply))));
     }
 
     fn framing(&self) -> Framing {
         Framing::Lines
     }
 
-    fn error(&self, refusal: &Refusal) -> Value {
-        json!({"error": refusal.to_string()})
+    fn error(&self, error: &ApiError) -> Value {
+        json!({"error": error.to_string()})
     }
 }
 
@@ -102,7 +105,7 @@ fn ending(reply: &Reply) -> Value {
         ending["eval_count"] = reply.tokens.into();
     }
     if reply.timings != Timings::None {
-        let Spent { queue, prefill, decode } = reply.spent;
+        let PhaseTimes { queue, prefill, decode } = reply.times;
         for (name, time) in [
             ("total_duration", queue + prefill + decode),
             ("load_duration", queue),

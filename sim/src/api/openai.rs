@@ -4,31 +4,32 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::wire::{members, merged};
-use super::{Ask, Call, Wire};
+use super::events::{members, merged};
+use super::{EventWriter, Inference, RawRequest};
 use crate::Timings;
-use crate::refusal::Refusal;
+use crate::api_error::ApiError;
 use crate::reply::{Finish, Reply};
 
-pub fn error(refusal: &Refusal) -> Value {
-    let (kind, code) = match refusal {
-        Refusal::Invalid(_) => ("invalid_request_error", None),
-        Refusal::ContextExceeded { .. } => {
+pub fn error(error: &ApiError) -> Value {
+    let (kind, code) = match error {
+        ApiError::Invalid(_) => ("invalid_request_error", None),
+        ApiError::ContextExceeded { .. } => {
             ("invalid_request_error", Some("context_length_exceeded"))
         }
-        Refusal::Unauthorized => ("invalid_request_error", Some("invalid_api_key")),
-        Refusal::UnknownModel(_) => ("invalid_request_error", Some("model_not_found")),
-        Refusal::RateLimited(_) => ("rate_limit_error", Some("rate_limit_exceeded")),
-        Refusal::QuotaSpent => ("insufficient_quota", Some("insufficient_quota")),
-        Refusal::Internal | Refusal::Overloaded => ("server_error", None),
+        ApiError::Unauthorized => ("invalid_request_error", Some("invalid_api_key")),
+        ApiError::UnknownModel(_) => ("invalid_request_error", Some("model_not_found")),
+        ApiError::RateLimited(_) => ("rate_limit_error", Some("rate_limit_exceeded")),
+        ApiError::QuotaSpent => ("insufficient_quota", Some("insufficient_quota")),
+        ApiError::Internal | ApiError::Overloaded => ("server_error", None),
     };
-    json!({"error": {"message": refusal.to_string(), "type": kind, "param": null, "code": code}})
+    json!({"error": {"message": error.to_string(), "type": kind, "param": null, "code": code}})
 }
 
 /// Reads `n` and `stream_options`.
-pub fn with_options(call: &Call, ask: Ask) -> Result<Ask, Refusal> {
-    let wants_usage = !ask.streamed || call.body["stream_options"]["include_usage"] == true;
-    Ok(Ask { choices: call.count("/n")?.unwrap_or(1), wants_usage, ..ask })
+pub fn with_options(request: &RawRequest, inference: Inference) -> Result<Inference, ApiError> {
+    let wants_usage =
+        !inference.streamed || request.body["stream_options"]["include_usage"] == true;
+    Ok(Inference { choices: request.count("/n")?.unwrap_or(1), wants_usage, ..inference })
 }
 
 pub fn envelope(reply: &Reply, id_prefix: &str, object: &str) -> Value {
@@ -53,38 +54,41 @@ fn finished_choice(reply: &Reply, index: u64, content: &Value) -> Value {
 /// A reply that is not streamed, with `content` in each choice.
 pub fn whole(reply: &Reply, envelope: Value, content: Value) -> Value {
     let choices = (0..reply.choices).map(|index| finished_choice(reply, index, &content));
-    merged(merged(envelope, json!({"choices": choices.collect::<Value>()})), accounts(reply))
+    merged(
+        merged(envelope, json!({"choices": choices.collect::<Value>()})),
+        usage_and_timings(reply),
+    )
 }
 
 /// Writes a chunk for each choice, with these JSON members in it.
-pub fn chunks(wire: &mut Wire, reply: &Reply, content: std::fmt::Arguments) {
+pub fn chunks(writer: &mut EventWriter, reply: &Reply, content: std::fmt::Arguments) {
     for index in 0..reply.choices {
-        wire.enveloped(format_args!(
+        writer.enveloped(format_args!(
             r#""choices":[{{"index":{index},{content},"finish_reason":null}}]"#
         ));
     }
 }
 
-pub fn close(wire: &mut Wire, reply: &Reply, no_content: Value) {
+pub fn close(writer: &mut EventWriter, reply: &Reply, no_content: Value) {
     for index in 0..reply.choices {
-        wire.enveloped(format_args!(
+        writer.enveloped(format_args!(
             r#""choices":[{}]"#,
             finished_choice(reply, index, &no_content)
         ));
     }
     if reply.has_usage {
-        wire.enveloped(format_args!(r#""choices":[],{}"#, members(accounts(reply))));
+        writer.enveloped(format_args!(r#""choices":[],{}"#, members(usage_and_timings(reply))));
     }
-    wire.event("[DONE]");
+    writer.event("[DONE]");
 }
 
-pub fn fail(wire: &mut Wire, refusal: &Refusal) {
-    wire.event(error(refusal));
-    wire.event("[DONE]");
+pub fn fail(writer: &mut EventWriter, cause: &ApiError) {
+    writer.event(error(cause));
+    writer.event("[DONE]");
 }
 
 /// The usage and the server's timings.
-fn accounts(reply: &Reply) -> Value {
+fn usage_and_timings(reply: &Reply) -> Value {
     if !reply.has_usage {
         return json!({});
     }
@@ -98,16 +102,16 @@ fn accounts(reply: &Reply) -> Value {
     let ms = |time: Duration| time.as_micros() as f64 / 1000.0;
     let timings = match reply.timings {
         Timings::Vllm => json!({"metrics": {
-            "queue_time_ms": ms(reply.spent.queue),
-            "time_to_first_token_ms": ms(reply.spent.prefill),
-            "generation_time_ms": ms(reply.spent.decode),
+            "queue_time_ms": ms(reply.times.queue),
+            "time_to_first_token_ms": ms(reply.times.prefill),
+            "generation_time_ms": ms(reply.times.decode),
         }}),
         Timings::Llamacpp => json!({"timings": {
             "cache_n": reply.cached_tokens,
             "prompt_n": reply.prompt_tokens - reply.cached_tokens,
-            "prompt_ms": ms(reply.spent.prefill),
+            "prompt_ms": ms(reply.times.prefill),
             "predicted_n": reply.output_tokens(),
-            "predicted_ms": ms(reply.spent.decode),
+            "predicted_ms": ms(reply.times.decode),
         }}),
         Timings::Header | Timings::None => return usage,
     };

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::wire::members;
-use super::{Api, Ask, Call, Wire};
-use crate::refusal::Refusal;
+use super::events::members;
+use super::{Api, EventWriter, Inference, RawRequest};
+use crate::api_error::ApiError;
 use crate::reply::{Delta, Finish, Part, Reply};
 
 const MIN_LIMIT: u64 = 16;
@@ -12,14 +12,14 @@ const MIN_LIMIT: u64 = 16;
 pub struct Responses;
 
 impl Api for Responses {
-    fn read(&self, call: &Call) -> Result<Ask, Refusal> {
-        let limit = call.count("/max_output_tokens")?;
+    fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        let limit = request.count("/max_output_tokens")?;
         if limit.is_some_and(|limit| limit < MIN_LIMIT) {
             let problem = format!("`max_output_tokens` must be {MIN_LIMIT} or more.");
-            return Err(Refusal::Invalid(problem));
+            return Err(ApiError::Invalid(problem));
         }
-        let ask = call.ask(call.model()?, Some("instructions"), "input")?;
-        Ok(Ask { limit, tool: call.tool("/tools/0/name"), ..ask })
+        let inference = request.inference(request.model()?, Some("instructions"), "input")?;
+        Ok(Inference { limit, tool: request.tool("/tools/0/name"), ..inference })
     }
 
     fn whole(&self, reply: &Reply) -> Value {
@@ -40,19 +40,19 @@ impl Api for Responses {
         response
     }
 
-    fn open(&self, wire: &mut Wire, reply: &Reply) {
+    fn open(&self, writer: &mut EventWriter, reply: &Reply) {
         for name in ["response.created", "response.in_progress"] {
-            wire.typed(name, format_args!(r#""response":{}"#, response(reply, "in_progress")));
+            writer.typed(name, format_args!(r#""response":{}"#, response(reply, "in_progress")));
         }
     }
 
-    fn delta(&self, wire: &mut Wire, reply: &Reply, delta: &Delta) {
+    fn delta(&self, writer: &mut EventWriter, reply: &Reply, delta: &Delta) {
         let (part, text) = (delta.part, delta.quoted);
         let (number, index) = (reply.number, reply.index_of(part));
         let item =
             |text: &str| members(json!({"output_index": index, "item": item(reply, part, text)}));
         if delta.opens_part {
-            wire.typed("response.output_item.added", item(""));
+            writer.typed("response.output_item.added", item(""));
         }
         let name = match part {
             Part::Reasoning => "response.reasoning_text.delta",
@@ -60,20 +60,20 @@ impl Api for Responses {
             Part::ToolCall => "response.function_call_arguments.delta",
         };
         let place = format_args!(r#""item_id":"item_{number}_{index}","output_index":{index}"#);
-        wire.typed(name, format_args!(r#"{place},"content_index":0,"delta":{text}"#));
+        writer.typed(name, format_args!(r#"{place},"content_index":0,"delta":{text}"#));
         if delta.closes_part {
-            wire.typed("response.output_item.done", item(&reply.text(part)));
+            writer.typed("response.output_item.done", item(&reply.text(part)));
         }
     }
 
-    fn close(&self, wire: &mut Wire, reply: &Reply) {
+    fn close(&self, writer: &mut EventWriter, reply: &Reply) {
         let name = shortfall(reply).map_or("response.completed", |_| "response.incomplete");
-        wire.typed(name, format_args!(r#""response":{}"#, self.whole(reply)));
+        writer.typed(name, format_args!(r#""response":{}"#, self.whole(reply)));
     }
 
-    fn fail(&self, wire: &mut Wire, refusal: &Refusal) {
-        let error = json!({"code": "server_error", "message": refusal.to_string(), "param": null});
-        wire.typed("error", members(error));
+    fn fail(&self, writer: &mut EventWriter, error: &ApiError) {
+        let error = json!({"code": "server_error", "message": error.to_string(), "param": null});
+        writer.typed("error", members(error));
     }
 }
 

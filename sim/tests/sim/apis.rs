@@ -67,13 +67,18 @@ async fn each_api_checks_its_key_and_gives_the_same_reply() {
 }
 
 #[tokio::test]
-async fn the_application_and_embeddings_answer() {
+async fn the_application_answers_in_each_framing() {
     let server = start(Settings::instant()).await.unwrap();
     for path in ["/app/sse", "/app/ndjson", "/app/json"] {
         let events = events(post(&server, path, &body(true)).send().await.unwrap()).await;
         assert_eq!(text_at(&events, "/answer"), SIXTEEN_WORDS, "{path}");
         assert_eq!(number_at(&events, "/usage/output"), Some(16.0), "{path}");
     }
+}
+
+#[tokio::test]
+async fn embeddings_count_each_input() {
+    let server = start(Settings::instant()).await.unwrap();
     let body = json!({"model": "m", "input": ["one two", "three"]});
     let reply = events(post(&server, "/v1/embeddings", &body).send().await.unwrap()).await;
     assert_eq!(reply[0]["usage"], json!({"prompt_tokens": 3, "total_tokens": 3}));

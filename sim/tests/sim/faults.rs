@@ -37,6 +37,11 @@ async fn each_finite_fault_shows_in_the_reply() {
         let text = response.text().await.unwrap();
         assert!(text.contains(present) && !text.contains(absent), "{fault}: {text}");
     }
+}
+
+#[tokio::test]
+async fn a_reset_breaks_the_connection() {
+    let server = start(Settings::instant()).await.unwrap();
     let reset = chat(&server, json!({})).header("x-sim-fault", "reset");
     assert!(async { reset.send().await?.text().await }.await.is_err());
 }

@@ -1,7 +1,7 @@
-//! How sure a figure is, by batch means.
+//! A figure's standard error, by the method of batch means.
 //!
-//! Requests that share a queue are slow together, so they are not independent samples. Long
-//! stretches of a run nearly are. A figure is worked out for each of a few batches, and their spread
+//! Requests that share a queue are slow together, so they are not independent samples. Long spans
+//! of a run nearly are. A figure is worked out for each of a few batches, and their spread
 //! about the whole run's value gives its standard error. The more each slice resembles the next,
 //! the fewer and longer the batches.
 
@@ -15,7 +15,7 @@ use crate::slices::{SLICES, Slice};
 /// Numbers of batches, each with the highest correlation of neighbouring slices that allows it.
 const BATCHES: [(usize, f64); 3] = [(10, 0.1), (5, 0.4), (4, f64::INFINITY)];
 /// An interval wider than this factor says nothing. A figure near zero gives one.
-const WIDEST_FACTOR: f64 = 1000.0;
+const MAX_INTERVAL_FACTOR: f64 = 1000.0;
 /// A histogram's own resolution.
 const MIN_RELATIVE_ERROR: f64 = 0.0005;
 
@@ -26,11 +26,11 @@ pub struct Estimate {
     pub error: Option<StandardError>,
 }
 
-/// Of a share itself, and otherwise of the figure's logarithm.
+/// For a share, the error of the share. For any other figure, the error of its logarithm.
 #[derive(Clone, Copy, Debug)]
 pub struct StandardError {
     pub size: f64,
-    freedom: f64,
+    degrees_of_freedom: f64,
 }
 
 /// One load, in each way that it may be batched.
@@ -48,54 +48,59 @@ impl Batches {
     }
 
     /// The correlation of each slice with the next.
-    fn persistence(&self, figure: Figure) -> f64 {
+    fn autocorrelation(&self, figure: Figure) -> f64 {
         // A slice's mean shows a queue's memory with less noise than its percentile does.
         let figure =
             if let Figure::Percentile(metric, _) = figure { Figure::Mean(metric) } else { figure };
         let values: Vec<_> =
             self.slices.iter().filter_map(|it| Some(figure.in_slice(it)?.0)).collect();
         let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let together: f64 = values.windows(2).map(|pair| (pair[0] - mean) * (pair[1] - mean)).sum();
-        let alone: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        if alone > 0.0 { together / alone } else { 0.0 }
+        let covariance: f64 =
+            values.windows(2).map(|pair| (pair[0] - mean) * (pair[1] - mean)).sum();
+        let variance: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        if variance > 0.0 { covariance / variance } else { 0.0 }
     }
 
     pub fn error(&self, figure: Figure) -> Option<StandardError> {
         let (whole, samples) = figure.in_slice(&self.whole)?;
         match figure {
             Figure::Percentile(_, share) if samples < share.samples_needed() as f64 => return None,
-            // The requests themselves cost nothing under an hourly price: it is spread over them.
+            // Under an hourly price, records carry no cost, and unit costs vary as the rate does.
             Figure::CostPerRequest if whole == 0.0 => return self.error(Figure::RequestsPerS),
             Figure::CostPerMillionOutputTokens if whole == 0.0 => {
                 return self.error(Figure::OutputTokensPerS);
             }
             _ => {}
         }
-        let persistence = self.persistence(figure);
-        let batches = &self.batchings[BATCHES.iter().position(|(_, most)| persistence <= *most)?];
+        let autocorrelation = self.autocorrelation(figure);
+        let batches =
+            &self.batchings[BATCHES.iter().position(|(_, most)| autocorrelation <= *most)?];
         let deviations: Vec<_> = (batches.iter().filter_map(|batch| figure.in_slice(batch)))
             .map(|(value, weight)| (value - whole) * weight / samples)
             .collect();
-        let freedom = deviations.len().checked_sub(1).filter(|&freedom| freedom > 0)? as f64;
+        let degrees_of_freedom =
+            deviations.len().checked_sub(1).filter(|&degrees_of_freedom| degrees_of_freedom > 0)?
+                as f64;
         let squares: f64 = deviations.iter().map(|deviation| deviation * deviation).sum();
-        let size =
-            (squares * (freedom + 1.0) / freedom).sqrt().max(jackknife(figure, batches, whole));
+        let size = (squares * (degrees_of_freedom + 1.0) / degrees_of_freedom)
+            .sqrt()
+            .max(jackknife(figure, batches, whole));
         Some(if figure.is_share() {
             // Batches with no failure at all do not show that there can be none.
             let share = (whole * samples + 1.0) / (samples + 2.0);
             match (share * (1.0 - share) / (samples + 2.0)).sqrt() {
                 independent if independent > size => {
-                    StandardError { size: independent, freedom: samples }
+                    StandardError { size: independent, degrees_of_freedom: samples }
                 }
-                _ => StandardError { size, freedom },
+                _ => StandardError { size, degrees_of_freedom },
             }
         } else {
-            StandardError { size: (size / whole).max(MIN_RELATIVE_ERROR), freedom }
+            StandardError { size: (size / whole).max(MIN_RELATIVE_ERROR), degrees_of_freedom }
         })
     }
 }
 
-/// A percentile may rest on one slow spell, which shows when its batch is left out.
+/// A percentile may depend on one slow period, which shows when its batch is left out.
 fn jackknife(figure: Figure, batches: &[Slice], whole: f64) -> f64 {
     let Figure::Percentile(metric, share) = figure else { return 0.0 };
     let without = |left_out: usize| {
@@ -116,16 +121,17 @@ pub struct Change {
 }
 
 impl Change {
-    /// Its interval misses the truth with chance `doubt`. `None` if there is no ratio.
-    pub fn new(figure: Figure, base: Estimate, other: Estimate, doubt: f64) -> Option<Self> {
+    /// The interval has confidence 1 - `alpha`. `None` if a ratio would divide by zero.
+    pub fn new(figure: Figure, base: Estimate, other: Estimate, alpha: f64) -> Option<Self> {
         let margin = base.error.zip(other.error).and_then(|(one, two)| {
             let variance = one.size.powi(2) + two.size.powi(2);
-            // The fewer of the two, as batches of a heavy load still lean on each other a little.
-            let freedom = one.freedom.min(two.freedom);
-            let spread = StudentsT::new(0.0, 1.0, freedom.min(1000.0)).ok()?;
-            Some(spread.inverse_cdf(1.0 - doubt / 2.0) * variance.sqrt())
+            // Take the smaller, since batches of a heavy load are still slightly correlated.
+            let degrees_of_freedom = one.degrees_of_freedom.min(two.degrees_of_freedom);
+            let spread = StudentsT::new(0.0, 1.0, degrees_of_freedom.min(1000.0)).ok()?;
+            Some(spread.inverse_cdf(1.0 - alpha / 2.0) * variance.sqrt())
         });
-        let margin = margin.filter(|margin| figure.is_share() || margin.exp() < WIDEST_FACTOR);
+        let margin =
+            margin.filter(|margin| figure.is_share() || margin.exp() < MAX_INTERVAL_FACTOR);
         let shifted = |by: f64| match figure.is_share() {
             true => (other.value - base.value + by).clamp(-1.0, 1.0),
             false if other.value == base.value => by.exp_m1(),
@@ -136,7 +142,7 @@ impl Change {
     }
 
     /// Whether its interval leaves out zero.
-    pub fn is_real(&self) -> bool {
+    pub fn is_significant(&self) -> bool {
         self.interval.is_some_and(|[low, high]| low > 0.0 || high < 0.0)
     }
 }

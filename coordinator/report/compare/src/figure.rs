@@ -45,7 +45,7 @@ impl Figure {
         CostPerMillionOutputTokens,
     ];
 
-    pub fn named(name: &str) -> Result<Self, String> {
+    pub fn named(name: &str) -> Option<Self> {
         let of_metric = |metric| {
             Share::REPORTED
                 .into_iter()
@@ -55,16 +55,17 @@ impl Figure {
         // As summary.json spells them, too.
         let wanted = name.replace("_ms.", ".").replace("p999", "p99.9").replace("steady_", "");
         let mut all = Metric::JUDGED.into_iter().flat_map(of_metric).chain(Self::USUAL);
-        all.find(|figure| figure.to_string() == wanted).ok_or_else(|| {
-            let others =
-                Self::USUAL.into_iter().filter(|it| !matches!(it, Percentile(..) | Mean(_)));
-            format!(
-                "{name:?} is not a figure. Give one of {} with .mean, .p50, .p90, .p95, .p99 or \
-                 .p99.9; or one of {}",
-                Metric::JUDGED.map(|metric| metric.to_string()).join(", "),
-                others.map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ")
-            )
-        })
+        all.find(|figure| figure.to_string() == wanted)
+    }
+
+    /// The names that [`Self::named`] takes, for an error message.
+    pub fn known_names() -> String {
+        let others = Self::USUAL.into_iter().filter(|it| !matches!(it, Percentile(..) | Mean(_)));
+        format!(
+            "one of {} with .mean, .p50, .p90, .p95, .p99 or .p99.9; or one of {}",
+            Metric::JUDGED.map(|metric| metric.to_string()).join(", "),
+            others.map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ")
+        )
     }
 
     /// A share changes by percentage points, and anything else by a factor.
@@ -73,7 +74,7 @@ impl Figure {
     }
 
     /// 1 if a rise is a regression, and -1 if a fall is.
-    pub fn worse(self) -> f64 {
+    pub fn worse_sign(self) -> f64 {
         match self {
             OutputTokensPerS | RequestsPerS | PerUserTokensPerS | Goodput => -1.0,
             _ => 1.0,
@@ -107,7 +108,7 @@ impl Figure {
         }
     }
 
-    /// A quantity that varies over a run as this figure does, and how much stands behind it.
+    /// A value that varies over a run as this figure does, and its weight in samples or seconds.
     pub fn in_slice(self, slice: &Slice) -> Option<(f64, f64)> {
         let (tally, counts) = (&slice.tally, slice.tally.counts);
         let per =

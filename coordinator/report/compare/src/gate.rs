@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use crate::describe::{describe_change, describe_interval};
 use crate::figure::Figure;
-use crate::output::{describe_change, describe_interval};
 use crate::run::{Pair, Run};
 
 /// In rising order of how bad it is.
@@ -27,17 +27,28 @@ pub struct Limit {
     allowed: f64,
 }
 
-impl FromStr for Limit {
-    type Err = String;
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum LimitError {
+    #[error("give a figure and a percentage with its sign, as in ttft.p95=10%")]
+    Malformed,
+    #[error("{0:?} is not a figure. Give {names}", names = Figure::known_names())]
+    UnknownFigure(String),
+    #[error("{0} cannot get worse by more than 100%: give less")]
+    TooLarge(Figure),
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let usage = "give a figure and a percentage with its sign, as in ttft.p95=10%";
-        let (name, amount) = text.split_once('=').ok_or(usage)?;
-        let figure = Figure::named(name.trim())?;
+impl FromStr for Limit {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        let (name, amount) = text.split_once('=').ok_or(LimitError::Malformed)?;
+        let name = name.trim();
+        let figure = Figure::named(name).ok_or_else(|| LimitError::UnknownFigure(name.into()))?;
         let percent = amount.trim().strip_suffix('%').and_then(|it| it.trim().parse::<f64>().ok());
-        let allowed = percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or(usage)? / 100.0;
-        if allowed >= 1.0 && (figure.is_share() || figure.worse() < 0.0) {
-            return Err(format!("{figure} cannot get worse by more than 100%: give less"));
+        let allowed =
+            percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or(LimitError::Malformed)? / 100.0;
+        if allowed >= 1.0 && (figure.is_share() || figure.worse_sign() < 0.0) {
+            return Err(LimitError::TooLarge(figure));
         }
         Ok(Self { figure, allowed })
     }
@@ -45,7 +56,7 @@ impl FromStr for Limit {
 
 /// One limit, on one load.
 #[derive(Debug, Serialize)]
-pub struct Ruling {
+pub struct GateResult {
     pub figure: Figure,
     pub limit: f64,
     pub load: Option<String>,
@@ -61,36 +72,36 @@ impl Limit {
         limits.iter().cloned().chain(is_needed.then_some(implied)).collect()
     }
 
-    /// `doubt` is the chance of taking noise for a change, in each ruling.
-    pub(crate) fn rule(&self, runs: [&Run; 2], pairs: &[Pair], doubt: f64) -> Vec<Ruling> {
-        let ruling = |load, (verdict, reason)| Ruling {
+    /// `alpha` is the significance level of each result.
+    pub(crate) fn evaluate(&self, runs: [&Run; 2], pairs: &[Pair], alpha: f64) -> Vec<GateResult> {
+        let result = |load, (verdict, reason)| GateResult {
             figure: self.figure,
             limit: self.allowed,
             load,
             verdict,
             reason,
         };
-        let undecided = |reason| ruling(None, (Verdict::Undecided, reason));
-        let unfinished = runs.iter().find_map(|Run { outline, .. }| {
-            Some(format!("{} {}", outline.dir, outline.unfinished.as_ref()?))
+        let undecided = |reason| result(None, (Verdict::Undecided, reason));
+        let unfinished = runs.iter().find_map(|Run { info, .. }| {
+            Some(format!("{} {}", info.dir, info.unfinished.as_ref()?))
         });
         if let Some(reason) = unfinished {
             return vec![undecided(reason)];
         }
-        let mut rulings: Vec<_> = pairs
+        let mut results: Vec<_> = pairs
             .iter()
-            .map(|pair| ruling(Some(pair.name.clone()), self.weigh(pair, doubt)))
+            .map(|pair| result(Some(pair.name.clone()), self.judge(pair, alpha)))
             .collect();
         if pairs.is_empty() || pairs.len() < runs[0].loads.len() {
-            rulings.push(undecided("it lacks an endpoint or a step that the base has".into()));
+            results.push(undecided("it lacks an endpoint or a step that the base has".into()));
         }
-        rulings
+        results
     }
 
     /// A regression is past the limit, and more than the two runs' own noise.
-    fn weigh(&self, pair: &Pair, doubt: f64) -> (Verdict, String) {
+    fn judge(&self, pair: &Pair, alpha: f64) -> (Verdict, String) {
         let figure = self.figure;
-        let Some(change) = pair.change(figure, doubt) else {
+        let Some(change) = pair.change(figure, alpha) else {
             let reason = match pair.estimates(figure) {
                 [Some(_), Some(_)] => "it is zero in the base",
                 [None, _] => "the base has no value for it",
@@ -104,11 +115,11 @@ impl Limit {
                 "too few samples, or too near zero: run for longer".into(),
             );
         };
-        let [found, limit] =
-            [change.estimate, self.allowed * figure.worse()].map(|it| describe_change(figure, it));
-        let is_past = |amount: f64| amount * figure.worse() > self.allowed + 1e-9;
+        let [found, limit] = [change.estimate, self.allowed * figure.worse_sign()]
+            .map(|it| describe_change(figure, it));
+        let is_past = |amount: f64| amount * figure.worse_sign() > self.allowed + 1e-9;
         let noise = describe_interval(figure, interval);
-        match (is_past(change.estimate), change.is_real()) {
+        match (is_past(change.estimate), change.is_significant()) {
             (true, true) => (Verdict::Regression, format!("{found} is past {limit}")),
             (true, false) => (
                 if is_past(change.estimate / 2.0) { Verdict::Undecided } else { Verdict::Pass },

@@ -4,27 +4,17 @@ use common::{Micros, Money, plain};
 use report::{Table, escape_markdown as escaped};
 use serde_json::Value;
 
+use crate::comparison::{Comparison, Row, RunComparison};
+use crate::describe::{describe_change, describe_interval};
 use crate::figure::Figure;
-use crate::{Comparison, Outline, Pairing, Row, Verdict};
+use crate::gate::Verdict;
+use crate::run::RunInfo;
 
 enum Block {
     Heading(String),
     Sentence(String),
     Items(Vec<String>),
     Table(Table),
-}
-
-pub fn describe_change(figure: Figure, change: f64) -> String {
-    let percent = change * 100.0;
-    match figure.is_share() {
-        true => format!("{percent:+.2} pt"),
-        false if percent > 1e6 => format!("{percent:+.0e}%"),
-        false => format!("{percent:+.1}%"),
-    }
-}
-
-pub fn describe_interval(figure: Figure, interval: [f64; 2]) -> String {
-    interval.map(|end| describe_change(figure, end)).join(" to ")
 }
 
 fn describe_value(figure: Figure, value: f64) -> String {
@@ -39,7 +29,7 @@ fn describe_value(figure: Figure, value: f64) -> String {
     }
 }
 
-fn describe_term(value: &Value) -> String {
+fn describe_setting(value: &Value) -> String {
     match value {
         Value::Null => "(none)".into(),
         Value::String(text) => text.clone(),
@@ -54,8 +44,8 @@ fn cells(&Row { figure, base, value, change, .. }: &Row) -> [String; 6] {
         None => "unknown".into(),
     });
     let direction = change
-        .filter(|change| change.is_real())
-        .map(|change| if change.estimate * figure.worse() > 0.0 { "worse" } else { "better" });
+        .filter(|change| change.is_significant())
+        .map(|change| if change.estimate * figure.worse_sign() > 0.0 { "worse" } else { "better" });
     [
         figure.to_string(),
         base.map_or_else(absent, |value| describe_value(figure, value)),
@@ -66,20 +56,20 @@ fn cells(&Row { figure, base, value, change, .. }: &Row) -> [String; 6] {
     ]
 }
 
-fn remarks(outline: &Outline) -> impl Iterator<Item = Block> {
-    let unfinished = outline.unfinished.iter().map(|why| format!("{} {why}.", outline.dir));
-    let capacity = outline.capacity.as_object().and_then(|capacity| capacity.iter().next());
-    let capacity = capacity
-        .map(|(axis, level)| format!("{} found a capacity of {axis}={level}.", outline.dir));
+fn remarks(info: &RunInfo) -> impl Iterator<Item = Block> {
+    let unfinished = info.unfinished.iter().map(|why| format!("{} {why}.", info.dir));
+    let capacity = info.capacity.as_object().and_then(|capacity| capacity.iter().next());
+    let capacity =
+        capacity.map(|(axis, level)| format!("{} found a capacity of {axis}={level}.", info.dir));
     unfinished.chain(capacity).map(Block::Sentence)
 }
 
-impl Pairing {
-    fn blocks(&self, base: &Outline) -> Vec<Block> {
-        let mut blocks = vec![Block::Heading(format!("{} against {}", self.outline.dir, base.dir))];
-        blocks.extend(remarks(base).chain(remarks(&self.outline)));
+impl RunComparison {
+    fn blocks(&self, base: &RunInfo) -> Vec<Block> {
+        let mut blocks = vec![Block::Heading(format!("{} against {}", self.info.dir, base.dir))];
+        blocks.extend(remarks(base).chain(remarks(&self.info)));
         let differences = self.contract_differences.iter().map(|it| {
-            format!("{}: {} → {}", it.key, describe_term(&it.base), describe_term(&it.value))
+            format!("{}: {} → {}", it.key, describe_setting(&it.base), describe_setting(&it.value))
         });
         blocks.extend(match self.contract_differences.len() {
             0 => vec![Block::Sentence("The contracts and labels are the same.".into())],
@@ -99,12 +89,12 @@ impl Pairing {
             blocks.push(Block::Items(self.unmatched.clone()));
         }
         if !self.gate.is_empty() {
-            let rulings = self.gate.iter().map(|it| {
+            let results = self.gate.iter().map(|it| {
                 let load = it.load.as_ref().filter(|_| self.loads.len() > 1);
                 let place = load.map(|load| format!(" of {load}")).unwrap_or_default();
                 format!("{} {}{place}: {}", it.verdict, it.figure, it.reason)
             });
-            blocks.extend([Block::Sentence("Gate:".into()), Block::Items(rulings.collect())]);
+            blocks.extend([Block::Sentence("Gate:".into()), Block::Items(results.collect())]);
         }
         blocks
     }

@@ -7,16 +7,26 @@ use common::judge::was_repeated;
 use common::{EndpointId, StepId, StopReason};
 use journal::Contents;
 use report::{Report, Verdict};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::config;
 use crate::estimate::{Batches, Change, Estimate};
 use crate::figure::Figure;
 use crate::slices::Slicer;
-use crate::{Outline, terms};
+
+#[derive(Clone, Serialize)]
+pub struct RunInfo {
+    pub dir: String,
+    pub run: String,
+    /// Why its figures are not those of a whole run.
+    pub unfinished: Option<String>,
+    pub capacity: Value,
+}
 
 pub struct Run {
-    pub outline: Outline,
-    pub terms: BTreeMap<String, Value>,
+    pub info: RunInfo,
+    pub config: BTreeMap<String, Value>,
     pub loads: Vec<MeasuredLoad>,
 }
 
@@ -28,7 +38,7 @@ pub struct MeasuredLoad {
     pub estimates: Vec<(Figure, Estimate)>,
 }
 
-/// A load of the base, and its like in another run.
+/// A load of the base, and the matching one in another run.
 pub struct Pair<'a> {
     pub name: String,
     loads: [&'a MeasuredLoad; 2],
@@ -39,9 +49,9 @@ impl Pair<'_> {
         self.loads.map(|load| load.estimates.iter().find(|it| it.0 == figure).map(|it| it.1))
     }
 
-    pub fn change(&self, figure: Figure, doubt: f64) -> Option<Change> {
+    pub fn change(&self, figure: Figure, alpha: f64) -> Option<Change> {
         let [base, other] = self.estimates(figure);
-        Change::new(figure, base?, other?, doubt)
+        Change::new(figure, base?, other?, alpha)
     }
 }
 
@@ -94,14 +104,14 @@ impl Run {
                 estimates: estimates.collect(),
             }
         });
-        let outline = Outline {
+        let info = RunInfo {
             dir: dir.display().to_string(),
             run: summary.run.clone(),
             unfinished: why_unfinished(&report),
             capacity: json!(summary.capacity),
         };
-        let terms = terms::of(&json!(summary.contract), report.plan());
-        Ok(Self { outline, terms, loads: loads.collect() })
+        let config = config::of(&json!(summary.config), report.plan());
+        Ok(Self { info, config, loads: loads.collect() })
     }
 
     fn has_one_endpoint(&self) -> bool {
@@ -112,7 +122,7 @@ impl Run {
     /// run has only one.
     pub fn matches<'a>(&'a self, other: &'a Self) -> (Vec<Pair<'a>>, Vec<String>) {
         let any_name = self.has_one_endpoint() && other.has_one_endpoint();
-        let like = |load: &MeasuredLoad, run: &'a Self| {
+        let counterpart = |load: &MeasuredLoad, run: &'a Self| {
             let mut loads = run.loads.iter();
             loads.find(|it| it.step == load.step && (any_name || it.endpoint == load.endpoint))
         };
@@ -121,10 +131,10 @@ impl Run {
             None => load.endpoint.clone(),
         };
         let pairs = self.loads.iter().filter_map(|base| {
-            like(base, other).map(|load| Pair { name: name(load), loads: [base, load] })
+            counterpart(base, other).map(|load| Pair { name: name(load), loads: [base, load] })
         });
         let unmatched = [(self, other), (other, self)].into_iter().flat_map(|(run, another)| {
-            run.loads.iter().filter(move |load| like(load, another).is_none()).map(name)
+            run.loads.iter().filter(move |load| counterpart(load, another).is_none()).map(name)
         });
         (pairs.collect(), unmatched.collect())
     }

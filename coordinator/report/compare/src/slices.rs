@@ -87,7 +87,7 @@ impl Slicer {
         let (due, outcome) = (Micros(record.due_us), record.outcome());
         if let (Outcome::Succeeded, Some(e2e_us)) = (outcome, record.e2e_us) {
             let sent = due + Micros(record.send_lag_us);
-            // Over its whole life, or users in lockstep would look like noise.
+            // Spread over its whole duration, or users that finish together would look like noise.
             let life = Span { from: sent, until: sent + Micros(e2e_us) };
             let tokens = record.output_tokens as f64;
             self.spread(life, weight as f64, |slice| &mut slice.requests_served);

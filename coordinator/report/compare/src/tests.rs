@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::*;
 use crate::estimate::{Batches, Estimate};
-use crate::run::MeasuredLoad;
+use crate::run::{MeasuredLoad, RunInfo};
 use crate::slices::{Slice, Slicer};
 
 const PAIRS: u64 = 100;
@@ -35,9 +35,9 @@ struct Queue {
 }
 
 fn named(dir: &str, loads: Vec<MeasuredLoad>) -> Run {
-    let outline =
-        Outline { dir: dir.into(), run: String::new(), unfinished: None, capacity: json!(null) };
-    Run { outline, terms: Default::default(), loads }
+    let info =
+        RunInfo { dir: dir.into(), run: String::new(), unfinished: None, capacity: json!(null) };
+    Run { info, config: Default::default(), loads }
 }
 
 impl Queue {
@@ -154,7 +154,7 @@ fn what_was_not_measured_is_never_a_pass() {
     assert_eq!(verdict(&base, BUSY.run(2), "ttft.p95=10%"), Verdict::Undecided);
     assert_eq!(verdict(&base, named("", Vec::new()), "e2e.p95=10%"), Verdict::Undecided);
     let mut unfinished = BUSY.run(2);
-    unfinished.outline.unfinished = Some("has not finished".into());
+    unfinished.info.unfinished = Some("has not finished".into());
     assert_eq!(verdict(&base, unfinished, "e2e.p95=10%"), Verdict::Undecided);
 }
 
@@ -186,7 +186,7 @@ fn limits_that_make_no_sense_are_refused() {
 #[test]
 fn differing_labels_come_first_and_stay_text() {
     let run = |dir, gpu: &str, seed: u64| Run {
-        terms: terms::of(
+        config: config::of(
             &json!({ "cache": seed, "labels": { "gpu": gpu, "quant": "fp8" } }),
             &Default::default(),
         ),

@@ -20,7 +20,7 @@ pub struct Baseline {
     pub e2e: Slowdown,
 }
 
-/// Of medians.
+/// One median latency, for one user alone and under load.
 #[derive(Serialize)]
 pub struct Slowdown {
     pub alone_ms: Option<f64>,

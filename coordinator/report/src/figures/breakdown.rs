@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{median_ms, per, percentile_ms, prompts_are_alike};
 use crate::run::{Phase, Run, Scope};
 
-/// A delay below this is nobody's trouble.
+/// A delay below this is never named as a cause.
 const NOTICEABLE_MS: f64 = 20.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
@@ -19,7 +19,8 @@ pub enum Cause {
     Unknown,
 }
 
-/// The mean success of one lane. Network, queueing and model add up to `first_text_ms`.
+/// The time of the mean successful request in one lane. Network, queueing and model add up to
+/// `first_text_ms`.
 #[derive(Serialize)]
 pub struct Breakdown {
     #[serde(skip)]
@@ -33,9 +34,9 @@ pub struct Breakdown {
     pub round_trip_ms: Option<f64>,
     /// The median of the requests that opened a connection.
     pub connect_ms: Option<f64>,
-    /// The way there and back with any gateway on it, and each request's share of connection set-up.
+    /// The round trip, including any gateway, plus each request's share of connection set-up.
     pub network_ms: Option<f64>,
-    /// How much longer the way is than from the nearest region.
+    /// How much longer the round trip is than from the nearest region.
     pub farther_ms: f64,
     pub queueing_ms: Option<f64>,
     pub model_ms: Option<f64>,
@@ -46,13 +47,13 @@ pub struct Breakdown {
     pub evidence: Vec<&'static str>,
 }
 
-/// What was seen of one lane, by type of request.
-struct Seen {
+/// One lane's results in each phase.
+struct LaneTallies {
     lane: Lane,
     loaded: Tally,
     probe: Tally,
     alone: Tally,
-    /// Under load, and alone.
+    /// For each request type: its results under load, and in the baseline.
     types: Vec<(Tally, Tally)>,
 }
 
@@ -68,7 +69,7 @@ fn fastest_ms(tally: &Tally, metric: Metric) -> Option<f64> {
     tally.latencies[metric].exact().map(|exact| exact.min.as_millis_f64())
 }
 
-impl Seen {
+impl LaneTallies {
     fn new(run: &Run, scope: Scope, lane: Lane) -> Self {
         let of = |phase, request_type| {
             let step = scope.step.filter(|_| phase == Phase::Measured);
@@ -97,8 +98,8 @@ impl Seen {
         per(sum, requests)
     }
 
-    /// Time that the server does not account for, when nothing waits. Under load it would take in
-    /// any queue that the server does not report.
+    /// The latency that the server does not report as its own, taken when the server is idle. Under
+    /// load it would include any queue that the server does not report.
     fn outside_server_ms(&self) -> Option<f64> {
         let fastest = |tally| fastest_ms(tally, Metric::OutsideServer);
         median_ms(&self.alone, Metric::OutsideServer).or_else(|| {
@@ -110,8 +111,8 @@ impl Seen {
         median_ms(&self.probe, Metric::RoundTrip)
     }
 
-    /// How much later than in `other` the same requests start when nothing waits. A delay behind a
-    /// proxy shows in no handshake, but it shows here.
+    /// How much later the first text comes than in `other`, when the server is idle. This finds a
+    /// delay behind a proxy, which the TCP handshake does not show.
     fn later_than(&self, other: &Self) -> Option<f64> {
         const ENOUGH_UNDER_LOAD: u64 = 10;
         self.mean_of_types(|index, loaded, alone| {
@@ -125,7 +126,8 @@ impl Seen {
                 return None;
             };
             let usual = percentile_ms(theirs, metric, share)?;
-            // A longer way delays every request, the fastest too, and does not slow the tokens.
+            // A longer network path delays every request, the fastest too, and does not slow the
+            // tokens.
             let later = (percentile_ms(ours, metric, share)? - usual)
                 .min(fastest_ms(ours, metric)? - fastest_ms(theirs, metric)?);
             let speeds = median_ms(ours, Metric::Tpot).zip(median_ms(theirs, Metric::Tpot));
@@ -134,8 +136,8 @@ impl Seen {
         })
     }
 
-    /// The way there and back, without connection set-up.
-    fn way_ms(&self, siblings: &[&Self]) -> Option<f64> {
+    /// The round trip to the model server, without connection set-up.
+    fn path_ms(&self, siblings: &[&Self]) -> Option<f64> {
         let compared = siblings.iter().filter_map(|other| {
             let later = self.later_than(other).filter(|&later| later > 0.0)?;
             Some(later + other.round_trip_ms().unwrap_or(0.0))
@@ -144,14 +146,14 @@ impl Seen {
         inferred.into_iter().chain(self.round_trip_ms()).reduce(f64::max)
     }
 
-    fn breakdown(&self, run: &Run, way: Option<f64>, nearest: f64) -> Option<Breakdown> {
+    fn breakdown(&self, run: &Run, path_ms: Option<f64>, nearest: f64) -> Option<Breakdown> {
         let loaded = &self.loaded;
         let metric = first_text(loaded);
         let first_text_ms = mean_ms(loaded, metric)?;
         let set_up = loaded.latencies[Metric::Connect].exact().map_or(0.0, |exact| {
             exact.sum.as_millis_f64() / loaded.latencies[Metric::E2e].count().max(1) as f64
         });
-        let network_ms = way.map(|way| (way + set_up).min(first_text_ms));
+        let network_ms = path_ms.map(|path_ms| (path_ms + set_up).min(first_text_ms));
         let after_network = first_text_ms - network_ms.unwrap_or(0.0);
 
         let reported = mean_ms(loaded, Metric::OutsideServer)
@@ -163,7 +165,7 @@ impl Seen {
             let alone = median_ms(alone, metric).filter(|_| prompts_are_alike(loaded, alone))?;
             Some(mean_ms(loaded, metric)? - alone - set_up)
         });
-        // A server's own account of its prefill is exact; one of its total time may hide a queue.
+        // A reported prefill time can be trusted. A reported total time may include a queue.
         let knows_prefill = loaded.latencies[Metric::ServerPrefill].count() > 0;
         let queueing_ms = match (reported, beyond_baseline) {
             (Some(reported), _) if knows_prefill => Some(reported),
@@ -195,7 +197,7 @@ impl Seen {
             round_trip_ms: self.round_trip_ms(),
             connect_ms: [loaded, &self.probe].iter().find_map(|of| median_ms(of, Metric::Connect)),
             network_ms,
-            farther_ms: way.map_or(0.0, |way| way - nearest),
+            farther_ms: path_ms.map_or(0.0, |path_ms| path_ms - nearest),
             queueing_ms,
             model_ms: queueing_ms.map(|queueing| after_network - queueing),
             generation_ms: self.mean_of_types(|_, loaded, _| generation(loaded)),
@@ -230,16 +232,18 @@ impl Breakdown {
 }
 
 pub fn breakdowns(run: &Run, scope: Scope) -> Vec<Breakdown> {
-    let seen: Vec<_> = run.lanes().map(|lane| Seen::new(run, scope, lane)).collect();
+    let lanes: Vec<_> = run.lanes().map(|lane| LaneTallies::new(run, scope, lane)).collect();
     let model = |lane: Lane| (lane.endpoint, &run.target(lane).model);
-    let same_model = |lane| seen.iter().filter(move |other| model(other.lane) == model(lane));
-    let ways: Vec<_> =
-        seen.iter().map(|one| one.way_ms(&same_model(one.lane).collect::<Vec<_>>())).collect();
-    let of_lane = |(one, &way): (&Seen, _)| {
-        let of_endpoint =
-            seen.iter().zip(&ways).filter(|(other, _)| other.lane.endpoint == one.lane.endpoint);
-        let nearest = of_endpoint.map(|(_, way)| way.unwrap_or(0.0)).reduce(f64::min)?;
-        one.breakdown(run, way, nearest)
+    let same_model = |lane| lanes.iter().filter(move |other| model(other.lane) == model(lane));
+    let paths_ms: Vec<_> =
+        lanes.iter().map(|one| one.path_ms(&same_model(one.lane).collect::<Vec<_>>())).collect();
+    let of_lane = |(one, &path_ms): (&LaneTallies, _)| {
+        let of_endpoint = lanes
+            .iter()
+            .zip(&paths_ms)
+            .filter(|(other, _)| other.lane.endpoint == one.lane.endpoint);
+        let nearest = of_endpoint.map(|(_, path_ms)| path_ms.unwrap_or(0.0)).reduce(f64::min)?;
+        one.breakdown(run, path_ms, nearest)
     };
-    seen.iter().zip(&ways).filter_map(of_lane).collect()
+    lanes.iter().zip(&paths_ms).filter_map(of_lane).collect()
 }

@@ -11,7 +11,7 @@ use crate::run::{Part, Run, Scope};
 #[derive(Serialize)]
 pub struct Spend {
     pub spend_usd: Option<f64>,
-    /// What workers that we no longer hear may have spent besides.
+    /// What workers may have spent and not yet reported.
     pub spend_unconfirmed_usd: Option<f64>,
     pub spend_at_most_usd: Option<f64>,
     pub spend_partly_priced: bool,
@@ -44,7 +44,7 @@ impl Spend {
     }
 }
 
-/// Whether each type of request has a price in this lane, or only `wanted` does.
+/// For each request type, or just for `wanted`, whether it has a price in this lane.
 pub fn priced_types(
     run: &Run,
     lane: Lane,
@@ -56,14 +56,14 @@ pub fn priced_types(
     })
 }
 
-/// In dollars: of the whole time, and of the steady time alone.
+/// What an hourly price came to, in dollars: over the whole time, and over the steady time alone.
 #[derive(Clone, Copy, Default)]
-pub struct Rent {
+pub struct HourlyCost {
     pub whole: f64,
     pub steady: f64,
 }
 
-impl Rent {
+impl HourlyCost {
     pub fn add(&mut self, other: Self, share: f64) {
         self.whole += other.whole * share;
         self.steady += other.steady * share;
@@ -72,9 +72,9 @@ impl Rent {
 
 /// Hourly prices, shared among a step's stages by their length, and within a stage by the time
 /// that requests were in flight.
-pub struct Rents {
-    /// Each cell's rent, and its weight.
-    cells: BTreeMap<Cell, (Rent, f64)>,
+pub struct HourlyCosts {
+    /// Each cell's cost, and its weight.
+    cells: BTreeMap<Cell, (HourlyCost, f64)>,
 }
 
 fn weight(totals: &Totals) -> f64 {
@@ -88,9 +88,9 @@ pub fn active_span<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>) -> Span {
     whole.active.unwrap_or_default()
 }
 
-impl Rents {
+impl HourlyCosts {
     pub fn new(run: &Run, steady: &Steady) -> Self {
-        let mut cells = BTreeMap::<Cell, (Rent, f64)>::new();
+        let mut cells = BTreeMap::<Cell, (HourlyCost, f64)>::new();
         for rental in run.rentals() {
             for log in &run.log().steps {
                 let scope = Scope { step: Some(log.step.id), ..Scope::default() };
@@ -103,15 +103,15 @@ impl Rents {
                 let scale = per(seconds(&parts[..]), stages().map(seconds).sum()).unwrap_or(0.0);
                 for stage in stages() {
                     let steady_time = steady.length(Scope { stage: stage_of(&stage[0]), ..scope });
-                    let rent = Rent {
+                    let hourly = HourlyCost {
                         whole: rental.usd_per_s() * seconds(stage) * scale,
                         steady: rental.usd_per_s() * steady_time.as_secs_f64(),
                     };
                     let total = stage.iter().map(|part| weight(part.totals)).sum();
                     for (cell, part) in stage.iter().filter_map(|part| Some((part.cell?, part))) {
                         let own = weight(part.totals);
-                        let (sum, _) = cells.entry(cell).or_insert((Rent::default(), own));
-                        sum.add(rent, per(own, total).unwrap_or(0.0));
+                        let (sum, _) = cells.entry(cell).or_insert((HourlyCost::default(), own));
+                        sum.add(hourly, per(own, total).unwrap_or(0.0));
                     }
                 }
             }
@@ -119,17 +119,17 @@ impl Rents {
         Self { cells }
     }
 
-    pub fn of(&self, part: &Part) -> Rent {
+    pub fn of(&self, part: &Part) -> HourlyCost {
         if let Some(cell) = part.cell {
-            return self.cells.get(&cell).map(|(rent, _)| *rent).unwrap_or_default();
+            return self.cells.get(&cell).map(|(hourly, _)| *hourly).unwrap_or_default();
         }
         let of_lane = || {
             let cells = self.cells.iter();
             cells.filter(|(cell, _)| (cell.step, cell.lane) == (part.step, part.lane))
         };
         let share = per(weight(part.totals), of_lane().map(|(_, (_, weight))| weight).sum());
-        let mut sum = Rent::default();
-        of_lane().for_each(|(_, (rent, _))| sum.add(*rent, share.unwrap_or(0.0)));
+        let mut sum = HourlyCost::default();
+        of_lane().for_each(|(_, (hourly, _))| sum.add(*hourly, share.unwrap_or(0.0)));
         sum
     }
 }

@@ -3,10 +3,10 @@
 use common::{Count, EndpointId, Metric, Micros, Share, Span};
 use serde::Serialize;
 
-use super::{Figures, Period, median_ms, overlaps, percentile_ms};
+use super::{GroupBuilder, Period, median_ms, overlaps, percentile_ms};
 use crate::run::{Phase, Scope};
 
-/// The first and last periods are each one part in this many of the steady time.
+/// The steady time is cut into this many periods, and the first is compared with the last.
 const PERIODS: u64 = 5;
 const MIN_PERIOD: Micros = Micros::from_secs(2);
 /// The worst interval is looked for among about this many.
@@ -21,8 +21,8 @@ pub struct Drift {
     pub endpoint: String,
     pub first: Sample,
     pub last: Sample,
-    /// The interval with the most errors if any has many, or else with the highest p95 of TTFT, or
-    /// of E2E where nothing is streamed.
+    /// The interval with the highest error rate above `MANY_ERRORS`. Failing that, the one with the
+    /// highest p95 TTFT, or p95 E2E if nothing is streamed.
     pub worst: Sample,
 }
 
@@ -80,9 +80,9 @@ impl Sample {
 }
 
 /// For each endpoint, over the longest stage with a level load.
-pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
-    let (run, outages) = (figures.run, figures.run.outages());
-    let Some(window) = figures.steady.windows_in(scope).max_by_key(|window| window.length) else {
+pub fn drifts(builder: &GroupBuilder, scope: Scope) -> Vec<Drift> {
+    let (run, outages) = (builder.run, builder.run.outages());
+    let Some(window) = builder.steady.windows_in(scope).max_by_key(|window| window.length) else {
         return Vec::new();
     };
     let of_endpoint = |(endpoint, name): (EndpointId, &str)| {
@@ -115,14 +115,14 @@ pub fn drifts(figures: &Figures, scope: Scope) -> Vec<Drift> {
 }
 
 /// Over every measured request, of all steps.
-pub fn stalls(figures: &Figures) -> Vec<Stall> {
-    let run = figures.run;
+pub fn stalls(builder: &GroupBuilder) -> Vec<Stall> {
+    let run = builder.run;
     let of_endpoint = |(endpoint, name): (EndpointId, &str)| {
         let scope = Scope { endpoint: Some(endpoint), ..Scope::default() };
         let cells = run.cells(Phase::Measured, scope);
         let gaps = cells.filter_map(|(_, totals)| totals.tally.latencies[Metric::Itl].exact());
         let stall = gaps.map(|exact| exact.max).max()?;
-        let recorded = figures.records.longest_stalls.get(&endpoint).filter(|it| it.0 == stall);
+        let recorded = builder.records.longest_stalls.get(&endpoint).filter(|it| it.0 == stall);
         Some(Stall {
             label: run.label(scope),
             endpoint: name.into(),

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use common::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, ratio};
 use serde::Serialize;
 
-use super::{Named, Offered, Rent, Rents, Steady, active_span, most_in_flight, per, priced_types};
+use super::{
+    HourlyCost, HourlyCosts, Named, Offered, Steady, active_span, max_in_flight, per, priced_types,
+};
 use crate::records::Records;
 use crate::run::{Part, Run, Scope};
 
@@ -35,7 +37,7 @@ pub struct Group {
     pub good_requests_per_s: Option<f64>,
     pub cost_usd: Option<f64>,
     pub cost_per_request_usd: Option<f64>,
-    /// Three views of one bill, not parts of it.
+    /// Each divides the whole cost, so they do not add up.
     pub cost_per_million_tokens_usd: CostPerMillion,
     pub tokens_per_event: Option<f64>,
     pub cache_hit_share: Option<f64>,
@@ -44,7 +46,7 @@ pub struct Group {
     pub resent: u64,
     #[serde(skip)]
     pub tally: Tally,
-    /// The cost with an hourly price taken at the steady rate, which unit costs divide.
+    /// The basis of unit costs. It charges an hourly price at the steady throughput.
     #[serde(skip)]
     pub steady_cost: Option<Money>,
 }
@@ -142,18 +144,18 @@ impl Group {
     }
 }
 
-/// Works out groups.
-pub struct Figures<'a> {
+/// Works out the [`Group`] of any scope.
+pub struct GroupBuilder<'a> {
     pub run: &'a Run,
     pub records: &'a Records,
     pub steady: Steady,
-    rents: Rents,
+    hourly_costs: HourlyCosts,
 }
 
-impl<'a> Figures<'a> {
+impl<'a> GroupBuilder<'a> {
     pub fn new(run: &'a Run, records: &'a Records) -> Self {
         let steady = Steady::new(run);
-        Self { run, records, rents: Rents::new(run, &steady), steady }
+        Self { run, records, hourly_costs: HourlyCosts::new(run, &steady), steady }
     }
 
     /// The scopes must not overlap.
@@ -164,8 +166,8 @@ impl<'a> Figures<'a> {
             let mut group = self.group(scope);
             let exact = peaks.as_ref().map(|peaks| peaks[index]).filter(|&peak| peak > 0);
             // A correction to a worker's clock can make one user's requests seem to overlap.
-            let most = most_in_flight(self.run, scope).unwrap_or(u32::MAX);
-            // Records are of measured requests, but those of a warm-up are in flight beside them.
+            let most = max_in_flight(self.run, scope).unwrap_or(u32::MAX);
+            // The exact peak counts only measured requests, but warm-up ones may be in flight too.
             let has_warmup = self.run.plan().load.shape.stages.iter().any(|stage| stage.warmup);
             let peak = exact.max(
                 (exact.is_none() || has_warmup).then(|| self.peak_on_timeline(scope)).flatten(),
@@ -176,7 +178,7 @@ impl<'a> Figures<'a> {
         names.into_iter().zip(groups).collect()
     }
 
-    /// The highest mean of an interval, which the true peak is at least.
+    /// The highest mean concurrency of any interval: a lower bound on the true peak.
     fn peak_on_timeline(&self, scope: Scope) -> Option<u32> {
         let active = active_span(&self.run.parts(Some(scope).filter(Scope::is_whole_lanes)?));
         let times = self.run.contents.timeline.chunk_by(|one, next| one.span == next.span);
@@ -188,15 +190,17 @@ impl<'a> Figures<'a> {
         means.max().map(|peak| peak.max(1))
     }
 
-    /// From the first send to the last reply of each step, less pauses. The parts of an endpoint's
-    /// load share its time, so that their rates add up and a rare type's is not flattered.
+    /// From the first send to the last reply of each step, less pauses. Every region, type and
+    /// slice of an endpoint gets the same duration, so that their rates add up and a rare type's
+    /// rate is not inflated.
     fn seconds(&self, scope: Scope) -> f64 {
         let parts =
             self.run.parts(Scope { region: None, request_type: None, slice: None, ..scope });
         let steps = parts.chunk_by(|one, next| one.step == next.step);
         let lengths = steps.filter_map(|parts| {
             let (active, clock) = (active_span(parts), &self.run.step(parts[0].step)?.clock);
-            // Where no load followed a pause, what lies in it is the last drain, and that counts.
+            // If no load followed a pause, the replies that ended in it are the final drain, so
+            // that time counts.
             let last_drain = clock.pauses.iter().filter(|pause| pause.until >= active.until);
             let last_drain =
                 last_drain.fold(Micros::ZERO, |sum, pause| sum + pause.overlap(active).length());
@@ -215,13 +219,13 @@ impl<'a> Figures<'a> {
         let priced = |part: &Part| {
             priced_types(self.run, part.lane, part.cell.map(|cell| cell.request_type)).any(|is| is)
         };
-        let mut rent = Rent::default();
-        parts.iter().for_each(|part| rent.add(self.rents.of(part), 1.0));
+        let mut hourly = HourlyCost::default();
+        parts.iter().for_each(|part| hourly.add(self.hourly_costs.of(part), 1.0));
         let output = tally.counts[Count::OutputTokens] as f64;
-        let steady_rent = steady_tokens.and_then(|tokens| per(rent.steady * output, tokens));
+        let steady_hourly = steady_tokens.and_then(|tokens| per(hourly.steady * output, tokens));
         let tokens = tally.token_cost().as_usd();
-        (parts.iter().any(priced) || rent.whole > 0.0)
-            .then(|| (tokens + rent.whole, tokens + steady_rent.unwrap_or(rent.whole)))
+        (parts.iter().any(priced) || hourly.whole > 0.0)
+            .then(|| (tokens + hourly.whole, tokens + steady_hourly.unwrap_or(hourly.whole)))
     }
 
     /// Leaves out the peak concurrency, which takes a pass over the records.
@@ -280,7 +284,7 @@ impl<'a> Figures<'a> {
             offered_requests_per_s: offered.rate,
             per_user_tokens_per_s: tally.per_user_tokens_per_s(),
             concurrency: Concurrency {
-                offered: offered.users.and_then(whole_if_it_is),
+                offered: offered.users.and_then(json_number),
                 mean: rate(Count::BusyMicros).map(|micros| micros / 1e6),
                 peak: None,
                 littles_law: rate(Count::Succeeded).zip(mean_e2e_s).map(|(rate, e2e)| rate * e2e),
@@ -321,8 +325,8 @@ const QUALITIES: [(&str, Count); 7] = [
     ("untimed", Count::Untimed),
 ];
 
-/// So that JSON says 8 users, not 8.0.
-pub fn whole_if_it_is(value: f64) -> Option<serde_json::Number> {
+/// An integer where possible, so that JSON says 8 users and not 8.0.
+pub fn json_number(value: f64) -> Option<serde_json::Number> {
     if value.fract() == 0.0 {
         Some((value as u64).into())
     } else {

@@ -15,7 +15,7 @@ pub struct Offered {
     pub rate: Option<f64>,
 }
 
-/// How many times over the lanes of `scope` get a stage's level.
+/// The load that the lanes of `scope` get together, as a multiple of a stage's level.
 fn multiple(run: &Run, log: &StepLog, scope: Scope) -> f64 {
     let load = &run.plan().load;
     let weight = |region| f64::from(load.region_weight(run.region_name(region)));
@@ -28,7 +28,7 @@ fn multiple(run: &Run, log: &StepLog, scope: Scope) -> f64 {
 }
 
 /// The most requests that the load lets be in flight at once, if it has a limit.
-pub fn most_in_flight(run: &Run, scope: Scope) -> Option<u32> {
+pub fn max_in_flight(run: &Run, scope: Scope) -> Option<u32> {
     let steps = run.load_steps().filter(|log| scope.has_step(log.step.id));
     let of_step = |log: &StepLog| {
         Some((f64::from(log.step.shape.slots()?) * multiple(run, log, scope)).ceil() as u32)

@@ -2,53 +2,17 @@
 
 mod baseline;
 mod breakdown;
-mod contract;
+mod config;
 mod cost;
 mod drift;
 mod group;
 mod load;
+mod named;
+mod ratio;
 mod steady;
-mod study;
 mod timeline;
 
-use std::collections::BTreeSet;
-
-use serde::{Serialize, Serializer};
-
 pub use self::{
-    baseline::*, breakdown::*, contract::*, cost::*, drift::*, group::*, load::*, steady::*,
-    study::*, timeline::*,
+    baseline::*, breakdown::*, config::*, cost::*, drift::*, group::*, load::*, named::*, ratio::*,
+    steady::*, timeline::*,
 };
-
-/// A JSON object that keeps its order.
-pub struct Named<T>(pub Vec<(String, T)>);
-
-impl<T> FromIterator<(String, T)> for Named<T> {
-    /// A name that is taken gets a number, so that no entry hides another.
-    fn from_iter<I: IntoIterator<Item = (String, T)>>(entries: I) -> Self {
-        let mut taken = BTreeSet::new();
-        let mut unique = |name: String| {
-            let numbered = (2..).map(|number| format!("{name} #{number}"));
-            let mut candidates = std::iter::once(name.clone()).chain(numbered);
-            candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
-        };
-        Self(entries.into_iter().map(|(name, value)| (unique(name), value)).collect())
-    }
-}
-
-impl<T> Named<T> {
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().map(|(_, value)| value)
-    }
-}
-
-impl<T: Serialize> Serialize for Named<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
-    }
-}
-
-/// `None` where there is nothing to divide by.
-pub fn per(amount: f64, of: f64) -> Option<f64> {
-    (of > 0.0).then(|| amount / of)
-}

@@ -37,7 +37,7 @@ pub fn time_within(step: &StepLog, span: Span, others: &[Span]) -> Micros {
 impl Steady {
     pub fn new(run: &Run) -> Self {
         let outages = &run.log().outages;
-        // Tokens are known only by interval, so one that an outage touches goes whole.
+        // Tokens are known only by interval, so any interval that an outage touches is left out.
         let touched: Vec<_> =
             run.contents.timeline.iter().filter(|each| overlaps(each.span, outages)).collect();
         let dropped =

@@ -6,7 +6,7 @@ use journal::Interval;
 use super::per;
 use crate::run::Run;
 
-/// Some lanes over some time.
+/// The sum of some lanes over a span of time.
 #[derive(Default)]
 pub struct Period {
     pub span: Span,
@@ -34,24 +34,24 @@ impl Period {
     }
 }
 
-/// A stretch of the timeline, with the intervals of every lane in it.
-pub struct Stretch<'a> {
+/// A span of the timeline, with the intervals of every lane in it.
+pub struct TimeBucket<'a> {
     pub span: Span,
     intervals: &'a [Interval],
 }
 
-impl Stretch<'_> {
+impl TimeBucket<'_> {
     pub fn period(&self, has_lane: impl Fn(Lane) -> bool) -> Period {
         Period::of(self.span, self.intervals.iter().filter(|interval| has_lane(interval.lane)))
     }
 }
 
-/// The whole timeline with no holes, in stretches of at least `shortest` where it can.
-pub fn stretches(run: &Run, shortest: Micros) -> Vec<Stretch<'_>> {
-    let mut stretches: Vec<Stretch> = Vec::new();
+/// The whole timeline with no gaps, in buckets at least `shortest` long where possible.
+pub fn time_buckets(run: &Run, shortest: Micros) -> Vec<TimeBucket<'_>> {
+    let mut time_buckets: Vec<TimeBucket> = Vec::new();
     let mut rest = &run.contents.timeline[..];
     while let Some(first) = rest.first() {
-        let from = stretches.last().map_or(first.span.from, |last| last.span.until);
+        let from = time_buckets.last().map_or(first.span.from, |last| last.span.until);
         let (taken, until) = if first.span.from > from && first.span.from - from >= shortest {
             (0, first.span.from)
         } else {
@@ -61,13 +61,13 @@ pub fn stretches(run: &Run, shortest: Micros) -> Vec<Stretch<'_>> {
         };
         let intervals;
         (intervals, rest) = rest.split_at(taken);
-        stretches.push(Stretch { span: Span { from, until }, intervals });
+        time_buckets.push(TimeBucket { span: Span { from, until }, intervals });
     }
-    stretches
+    time_buckets
 }
 
-/// The length that cuts the timeline into about `most` stretches, in whole seconds.
-pub fn stretch_length(run: &Run, most: u64) -> Micros {
+/// The length that cuts the timeline into about `most` buckets, in whole seconds.
+pub fn bucket_length(run: &Run, most: u64) -> Micros {
     let timeline = &run.contents.timeline;
     let ends = timeline.first().zip(timeline.last());
     let length = ends.map_or(Micros::ZERO, |(first, last)| last.span.until - first.span.from);

@@ -2,7 +2,7 @@
 
 use common::{EndpointId, Micros};
 
-use super::Findings;
+use super::finding::Findings;
 use crate::figures::{Breakdown, Cause, Drift, Sample};
 use crate::run::{Run, Scope};
 use crate::summary::Summary;

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use common::{Metric, Micros, Share};
 
-use super::Findings;
+use super::finding::Findings;
 use crate::summary::{Summary, Worker};
 use crate::text::{self, millis, percent};
 
 const SATURATED_TIME: f64 = 0.1;
 const LATE_SEND: Micros = Micros::from_millis(20);
 const LATE_LOOP_MS: f64 = 5.0;
-const NEARLY_ALL: f64 = 0.9;
-/// The use of its cores, files or ports at which a worker still keeps time.
-const COMFORTABLE: f64 = 0.6;
+const EXHAUSTED_SHARE: f64 = 0.9;
+/// The share of its cores, files or ports that a worker can use and still send on time.
+const TARGET_UTILIZATION: f64 = 0.6;
 
 /// The workers whose `measure` is at least `limit`, and the highest value.
 fn over(
@@ -34,7 +34,8 @@ fn lacked_ports(summary: &Summary) -> bool {
     summary.overall.errors.contains_key(&common::ErrorKind::Connect)
 }
 
-/// How many workers like these would carry the load in comfort, and how many there were.
+/// How many workers like these would carry the load at the target utilization, and how many there
+/// were.
 fn workers_needed(summary: &Summary) -> (u64, u64) {
     let workers = &summary.workers;
     let had = workers.iter().map(|worker| &worker.name).collect::<BTreeSet<_>>().len() as f64;
@@ -49,7 +50,8 @@ fn workers_needed(summary: &Summary) -> (u64, u64) {
     let tally = &summary.overall.tally;
     let wanted =
         common::ratio(tally.sent() + tally.counts[common::Count::SkippedInOutage], tally.sent());
-    let needed = (had * mean_use * wanted.unwrap_or(1.0) / COMFORTABLE).ceil().max(had + 1.0);
+    let needed =
+        (had * mean_use * wanted.unwrap_or(1.0) / TARGET_UTILIZATION).ceil().max(had + 1.0);
     (needed as u64, had as u64)
 }
 
@@ -60,10 +62,10 @@ impl Findings {
             over(workers, |worker| worker.saturated, SATURATED_TIME).map(|(names, share)| {
                 format!("{names} had a core over 90% busy for up to {} of the time", percent(share))
             }),
-            over(workers, |worker| worker.open_files_used, NEARLY_ALL).map(|(names, share)| {
-                format!("{names} used {} of the open-file limit", percent(share))
-            }),
-            over(workers, |worker| worker.local_ports_used, NEARLY_ALL)
+            over(workers, |worker| worker.open_files_used, EXHAUSTED_SHARE).map(
+                |(names, share)| format!("{names} used {} of the open-file limit", percent(share)),
+            ),
+            over(workers, |worker| worker.local_ports_used, EXHAUSTED_SHARE)
                 .filter(|_| lacked_ports(summary))
                 .map(|(names, share)| {
                     format!("{names} used {} of the local ports", percent(share))

@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use common::plan::Cache;
 use common::{Count, EndpointId, Micros, Money, RequestTypeId, StopReason, ratio};
 
-use super::{Findings, Severity};
+use super::finding::{Findings, Severity};
+use crate::assessment::users_never_reached;
 use crate::figures::Group;
 use crate::run::{Phase, Run, Scope};
 use crate::summary::Summary;
 use crate::text::{self, about, counted, part_of, percent, usd};
-use crate::verdict::{describe_errors, users_never_reached};
+use crate::verdict::describe_errors;
 
-/// A share of requests from which a trouble is a warning.
-const MATTERS: f64 = 0.01;
+/// A problem that affects this share of requests is a warning, not a note.
+const WARNING_SHARE: f64 = 0.01;
 
 fn severity(part: u64, whole: u64) -> Severity {
-    if part as f64 >= whole as f64 * MATTERS { Severity::Warning } else { Severity::Note }
+    if part as f64 >= whole as f64 * WARNING_SHARE { Severity::Warning } else { Severity::Note }
 }
 
 fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (String, &'a Group)> {
@@ -117,7 +118,7 @@ impl Findings {
                  `exact_output = true` asks servers that can to generate it all",
                 text::or_absent(came, percent)
             );
-            let troubles = [
+            let problems = [
                 ("short_replies", Count::Short, short.as_str()),
                 (
                     "checks_failed",
@@ -129,7 +130,7 @@ impl Findings {
                 ("no_text", Count::NoText, "had tokens but no text, and so no TTFT"),
                 ("near_rate_limit", Count::NearRateLimit, "had under a tenth of a rate limit left"),
             ];
-            for (kind, count, what) in troubles.into_iter().filter(|each| counts[each.1] > 0) {
+            for (kind, count, what) in problems.into_iter().filter(|each| counts[each.1] > 0) {
                 let whole = if count == Count::NearRateLimit {
                     group.tally.sent()
                 } else {
@@ -221,7 +222,7 @@ impl Findings {
                 self.add(severity, "counting_method", text);
             }
         }
-        // Each is judged by itself: a step, an endpoint or replicated lane, and a type.
+        // Count samples as the SLO is judged: by step, endpoint (or lane, if replicated) and type.
         let mut samples_of = BTreeMap::<(_, RequestTypeId, usize), u64>::new();
         for (cell, totals) in run.cells(Phase::Measured, Scope::default()) {
             let region = run.plan().load.replicate.then_some(cell.lane.region);

@@ -8,7 +8,7 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use crate::Report;
-use crate::figures::stretches;
+use crate::figures::time_buckets;
 
 pub fn interval_log(report: &Report, mut out: &mut dyn Write) -> io::Result<()> {
     let run = &report.run;
@@ -21,14 +21,14 @@ pub fn interval_log(report: &Report, mut out: &mut dyn Write) -> io::Result<()> 
         .with_max_value_divisor(1e3)
         .begin_log_with(&mut out, &mut serializer)?;
     let in_tag = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
-    for stretch in stretches(run, Micros::ZERO) {
+    for bucket in time_buckets(run, Micros::ZERO) {
         for (endpoint, name) in run.endpoints() {
-            let tally = stretch.period(|lane| lane.endpoint == endpoint).tally;
+            let tally = bucket.period(|lane| lane.endpoint == endpoint).tally;
             let name: String = name.chars().map(in_tag).collect();
             for metric in [Metric::Ttft, Metric::Itl, Metric::Tpot, Metric::E2e] {
                 let histogram = &tally.latencies[metric];
                 if histogram.count() > 0 {
-                    let (from, length) = (stretch.span.from.into(), stretch.span.length().into());
+                    let (from, length) = (bucket.span.from.into(), bucket.span.length().into());
                     let tag = format!("{name}.{metric}");
                     log.write_histogram(&histogram.to_dense(), from, length, Tag::new(&tag))
                         .map_err(io::Error::other)?;

@@ -2,8 +2,8 @@
 
 use maud::{PreEscaped, html};
 
+use crate::assessment::Outcome;
 use crate::text::{about, plain};
-use crate::verdict::Outcome;
 use crate::{Report, Verdict};
 
 pub fn junit(report: &Report) -> String {

@@ -18,7 +18,8 @@ pub fn escape(text: &str) -> String {
             escaped.push('\\');
         }
         escaped.push(c);
-        // Forges link these even when they are escaped, but not with an empty comment inside.
+        // GitHub and GitLab link these even when they are escaped, but not with an empty comment
+        // inside.
         let (before, after) = text.split_at(at + c.len_utf8());
         if "@#".contains(c) || before.ends_with("www") || (c == ':' && after.starts_with("//")) {
             escaped.push_str("<!---->");
@@ -34,7 +35,7 @@ impl Table {
         let columns = || self.columns.iter();
         let mut text = row(columns().map(|column| escape(column.heading)).collect());
         text += &row(columns()
-            .map(|column| if column.is_words { ":--" } else { "--:" }.into())
+            .map(|column| if column.is_text { ":--" } else { "--:" }.into())
             .collect());
         for each in &self.rows {
             text += &row(each.cells.iter().map(|cell| escape(cell)).collect());

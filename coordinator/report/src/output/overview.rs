@@ -3,21 +3,22 @@
 use common::Micros;
 
 use crate::Verdict;
-use crate::figures::{Group, StudyKind};
+use crate::figures::Group;
+use crate::study::StudyKind;
 use crate::summary::Summary;
 use crate::text::{self, count, counted, number, percent, usd};
 
 /// What ran, in one line.
 pub fn setting(summary: &Summary) -> String {
-    let contract = &summary.contract;
-    let models = contract.endpoints.0.iter().map(|(name, terms)| match &terms.target.model {
+    let config = &summary.config;
+    let models = config.endpoints.0.iter().map(|(name, endpoint)| match &endpoint.target.model {
         model if model == name || model.is_empty() => name.clone(),
         model => format!("{name} ({model})"),
     });
     let load = match &summary.study {
         Some(study) if study.kind == StudyKind::Sweep => format!("sweep of {}", study.axis),
         Some(study) => format!("search of {}", study.axis),
-        None => text::some_of(&contract.load_model.stages),
+        None => text::some_of(&config.load_model.stages),
     };
     let names: std::collections::BTreeSet<_> =
         summary.workers.iter().map(|one| &one.name).collect();
@@ -26,7 +27,7 @@ pub fn setting(summary: &Summary) -> String {
         workers += &format!(" in {} regions", summary.by_region.0.len());
     }
     let models = text::some_of(&models.collect::<Vec<_>>());
-    format!("{models} · {} · {load} · {workers}", contract.load_model.pacing)
+    format!("{models} · {} · {load} · {workers}", config.load_model.pacing)
 }
 
 pub fn spend(summary: &Summary) -> Option<String> {
@@ -45,7 +46,7 @@ pub fn verdict_word(summary: &Summary) -> String {
     if summary.partial { format!("{word} (partial)") } else { word }
 }
 
-/// The endpoints that can be shown each as a whole, with the name that tells them apart.
+/// Each endpoint's totals, unless they would mix a study's steps. A lone endpoint has no name.
 pub fn endpoints(summary: &Summary) -> Vec<(&str, &Group)> {
     let several = summary.by_endpoint.0.len() > 1;
     let shown = summary.by_endpoint.0.iter();

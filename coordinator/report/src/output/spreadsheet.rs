@@ -6,19 +6,19 @@ use common::{Count, Metric, Micros, Share, Span, StepId};
 use serde_json::Value;
 
 use crate::Report;
-use crate::figures::{Group, Named, overlaps, priced_types, stretches};
+use crate::figures::{Group, Named, overlaps, priced_types, time_buckets};
 use crate::run::Run;
 use crate::text::plain;
 
 /// Text that no spreadsheet runs as a formula.
-fn inert(text: &str) -> String {
+fn escape_formula(text: &str) -> String {
     let text = plain(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 /// A group's figures, each under its path in `summary.json`.
 fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
-    // These have keys of their own in each group, so they cannot be columns.
+    // Their keys differ from group to group, so they cannot be columns.
     const UNEVEN: [&str; 3] = ["errors", "error_messages", "too_few_samples"];
     let field = |value: &Value| value.as_number().map(ToString::to_string).unwrap_or_default();
     let mut columns = Vec::new();
@@ -47,7 +47,9 @@ pub fn summary_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     csv.write_record(["group".into(), "name".into()].into_iter().chain(names))?;
     let mut write = |kind: &str, name: &str, group| {
         let fields = columns(group)?.into_iter().map(|(_, field)| field);
-        io::Result::Ok(csv.write_record([kind.into(), inert(name)].into_iter().chain(fields))?)
+        io::Result::Ok(
+            csv.write_record([kind.into(), escape_formula(name)].into_iter().chain(fields))?,
+        )
     };
     write("overall", "overall", &summary.overall)?;
     let splits = [
@@ -106,25 +108,25 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let field = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
     let rentals = run.rentals();
     let outages = run.outages();
-    for stretch in stretches(run, Micros::ZERO) {
-        let (step, stage) = stage_in(run, stretch.span).unzip();
-        let seconds = stretch.span.length().as_secs_f64();
+    for bucket in time_buckets(run, Micros::ZERO) {
+        let (step, stage) = stage_in(run, bucket.span).unzip();
+        let seconds = bucket.span.length().as_secs_f64();
         for lane in run.lanes() {
-            let period = stretch.period(|other| other == lane);
+            let period = bucket.period(|other| other == lane);
             let (tally, flow) = (&period.tally, &period.flow);
-            let rent: f64 = (rentals.iter().filter(|rental| rental.lanes.contains(&lane)))
+            let hourly: f64 = (rentals.iter().filter(|rental| rental.lanes.contains(&lane)))
                 .map(|rental| rental.usd_per_s() * seconds / rental.lanes.len() as f64)
                 .sum();
             let priced = priced_types(run, lane, None).any(|priced| priced);
             let place = [
-                stretch.span.from.as_secs_f64().to_string(),
+                bucket.span.from.as_secs_f64().to_string(),
                 seconds.to_string(),
-                inert(run.endpoint_name(lane.endpoint)),
-                inert(run.region_name(lane.region)),
+                escape_formula(run.endpoint_name(lane.endpoint)),
+                escape_formula(run.region_name(lane.region)),
                 field(step.map(|step| step.0.into())),
-                inert(stage.map_or("", |stage| &stage.name)),
+                escape_formula(stage.map_or("", |stage| &stage.name)),
                 stage.is_some_and(|stage| stage.warmup).to_string(),
-                overlaps(stretch.span, &outages).to_string(),
+                overlaps(bucket.span, &outages).to_string(),
             ];
             let [succeeded, failed, cancelled] =
                 [Count::Succeeded, Count::Failed, Count::Cancelled]
@@ -134,7 +136,7 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 period.rate(succeeded),
                 period.rate(flow.output_tokens),
                 period.concurrency(),
-                priced.then(|| tally.token_cost().as_usd() + rent),
+                priced.then(|| tally.token_cost().as_usd() + hourly),
             ];
             let latencies = METRICS.iter().flat_map(|&metric| {
                 tally.latencies[metric]

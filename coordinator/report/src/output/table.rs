@@ -1,7 +1,7 @@
 //! A table of text, which the terminal, Markdown and HTML each lay out in their own way.
 
+use crate::assessment::Outcome;
 use crate::text::{ABSENT, plain};
-use crate::verdict::Outcome;
 
 pub struct Table {
     pub title: String,
@@ -12,22 +12,22 @@ pub struct Table {
 
 pub struct Column {
     pub heading: &'static str,
-    /// Words are set to the left, and may be shortened. Numbers are not.
-    pub is_words: bool,
+    /// Text is left-aligned and may be shortened. Numbers are right-aligned and never are.
+    pub is_text: bool,
 }
 
 pub struct Row {
     pub cells: Vec<String>,
-    /// Colours the cell that spells it.
+    /// The cell that holds its name is coloured.
     pub outcome: Option<Outcome>,
 }
 
 impl Table {
-    /// A heading that starts with `<` is of a column of words.
+    /// A heading that starts with `<` marks a column of text.
     pub fn new(title: &str, headings: &[&'static str]) -> Self {
         let column = |heading: &&'static str| Column {
             heading: heading.trim_start_matches('<'),
-            is_words: heading.starts_with('<'),
+            is_text: heading.starts_with('<'),
         };
         let columns = headings.iter().map(column).collect();
         Self { title: plain(title), columns, rows: Vec::new(), note: None }
@@ -51,7 +51,7 @@ impl Table {
         self.note = Some(earlier + &plain(note));
     }
 
-    /// Drops the columns that say nothing. `None` if there are no rows.
+    /// Drops the empty columns. `None` if there are no rows.
     pub fn finish(mut self) -> Option<Self> {
         for index in (0..self.columns.len()).rev() {
             if self.rows.iter().all(|row| ["", ABSENT].contains(&row.cells[index].as_str())) {
@@ -62,13 +62,13 @@ impl Table {
         (!self.columns.is_empty()).then_some(self)
     }
 
-    pub fn limited_to(mut self, most_rows: usize) -> Self {
-        if self.rows.len() > most_rows {
+    pub fn limited_to(mut self, max_rows: usize) -> Self {
+        if self.rows.len() > max_rows {
             self.add_note(&format!(
                 "{} more rows are in summary.json.",
-                self.rows.len() - most_rows
+                self.rows.len() - max_rows
             ));
-            self.rows.truncate(most_rows);
+            self.rows.truncate(max_rows);
         }
         self
     }

@@ -6,11 +6,12 @@ use common::{EndpointId, Metric, Share};
 
 use super::table::Table;
 use crate::Report;
-use crate::figures::{Group, Named, Slowdown, round_level};
+use crate::assessment::SloCheck;
+use crate::figures::{Group, Named, Slowdown};
 use crate::run::{Phase, Scope};
+use crate::study::round_level;
 use crate::summary::Summary;
 use crate::text::{self, count, millis, number, or_absent, percent, usd};
-use crate::verdict::Judged;
 
 fn at_examined_step(summary: &Summary, title: &str) -> String {
     summary.examined_step.as_ref().map_or(title.into(), |step| format!("{title}, at {step}"))
@@ -69,7 +70,7 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
     checks
         .sort_by_cached_key(|judged| (Reverse(judged.check.standing), first_of(judged.objective)));
     // Checks that came out the same share a row.
-    let mut rows: Vec<(Vec<&str>, &Judged)> = Vec::new();
+    let mut rows: Vec<(Vec<&str>, &SloCheck)> = Vec::new();
     for judged in checks {
         match rows
             .iter_mut()
@@ -119,7 +120,7 @@ fn comparison<'a>(title: &str, groups: impl Iterator<Item = (String, &'a Group)>
     table.finish()
 }
 
-/// Groups side by side, if there are several and they are of one step.
+/// Groups side by side. `None` if there is only one, or if they would mix a study's steps.
 pub fn split(summary: &Summary, title: &str, groups: &Named<Group>) -> Option<Table> {
     let rows = groups.0.iter().map(|(name, group)| (name.clone(), group));
     let mut table =
@@ -130,7 +131,7 @@ pub fn split(summary: &Summary, title: &str, groups: &Named<Group>) -> Option<Ta
     Some(table)
 }
 
-/// Each endpoint's groups side by side, if it has several and they are of one step.
+/// Like [`split`], with each endpoint's groups kept apart.
 fn crossed(summary: &Summary, title: &str, endpoints: &Named<Named<Group>>) -> Option<Table> {
     let shown =
         endpoints.0.iter().filter(|(_, groups)| groups.0.len() > 1 && !summary.pools_steps());

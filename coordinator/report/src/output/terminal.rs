@@ -4,9 +4,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::table::Table;
 use super::{overview, tables};
+use crate::assessment::Outcome;
 use crate::findings::Severity;
 use crate::text::{plain, shorten, wrap};
-use crate::verdict::Outcome;
 use crate::{Report, Verdict};
 
 const WIDTH: usize = 100;
@@ -14,8 +14,8 @@ const INDENT: &str = "  ";
 const GAP: &str = "  ";
 const MAX_ROWS: usize = 16;
 const MAX_LINES_OF_TEXT: usize = 8;
-const NARROWEST_WORDS: usize = 6;
-const NARROWEST_WRAPPED: usize = 40;
+const MIN_TEXT_WIDTH: usize = 6;
+const MIN_WRAPPED_WIDTH: usize = 40;
 
 /// The parameters of an SGR escape sequence.
 type Style = &'static str;
@@ -39,7 +39,7 @@ impl Screen {
         self.text.extend([line.trim_end(), "\n"]);
     }
 
-    /// Text that hangs beside its `lead`.
+    /// Wrapped text, with a hanging indent the width of `lead`.
     fn paragraph(&mut self, style: Style, lead: &str, text: &str) {
         let columns = WIDTH - lead.width();
         let text = shorten(&plain(text), columns * MAX_LINES_OF_TEXT);
@@ -73,7 +73,7 @@ impl Screen {
                     let cell = style
                         .filter(|_| !cell.is_empty())
                         .map_or(cell.clone(), |style| self.paint(style, &cell));
-                    if column.is_words { cell + &padding } else { padding + &cell }
+                    if column.is_text { cell + &padding } else { padding + &cell }
                 });
             format!("{INDENT}{}", cells.collect::<Vec<_>>().join(GAP))
         };
@@ -87,9 +87,9 @@ impl Screen {
                     Outcome::Missed => RED,
                 })
             };
-            // Sentences in a wide last column go on below, since a cut would lose their sense.
+            // A wide last column wraps, since shortening a sentence would lose its meaning.
             let last = widths.len() - 1;
-            let wrapped = match table.columns[last].is_words && widths[last] >= NARROWEST_WRAPPED {
+            let wrapped = match table.columns[last].is_text && widths[last] >= MIN_WRAPPED_WIDTH {
                 true => {
                     wrap(&shorten(&row.cells[last], widths[last] * MAX_LINES_OF_TEXT), widths[last])
                 }
@@ -117,7 +117,7 @@ impl Table {
     }
 }
 
-/// Each column's width. Words give way first; columns that still do not fit are left off.
+/// Each column's width. Text columns shrink first; columns that still do not fit are left off.
 fn fit(table: &Table) -> Vec<usize> {
     let widest = |(index, column): (usize, &super::table::Column)| {
         table
@@ -129,8 +129,8 @@ fn fit(table: &Table) -> Vec<usize> {
     let mut widths: Vec<_> =
         table.columns.iter().enumerate().map(|each| widest(each).min(WIDTH)).collect();
     while INDENT.len() + widths.iter().sum::<usize>() + GAP.len() * (widths.len() - 1) > WIDTH {
-        let words = widths.iter_mut().zip(&table.columns).filter(|(_, column)| column.is_words);
-        match words.map(|(width, _)| width).max().filter(|width| **width > NARROWEST_WORDS) {
+        let words = widths.iter_mut().zip(&table.columns).filter(|(_, column)| column.is_text);
+        match words.map(|(width, _)| width).max().filter(|width| **width > MIN_TEXT_WIDTH) {
             Some(width) => *width -= 1,
             None => drop(widths.pop()),
         }
@@ -166,7 +166,7 @@ pub fn terminal(report: &Report, color: bool) -> String {
         }
         tables::latencies(name, group).into_iter().for_each(|table| screen.table(table));
     }
-    // The findings already tell of one kind of error, and of one lane's time.
+    // A table with one row would only repeat a finding.
     let several = |table: &Table| table.rows.len() > 1;
     let details = [
         tables::errors(summary).filter(several),

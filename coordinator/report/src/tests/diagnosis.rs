@@ -24,7 +24,7 @@ fn causes(run: &Fixture) -> Vec<Cause> {
 }
 
 #[test]
-fn a_delayed_region_is_the_network_whichever_way_it_shows() {
+fn a_region_whose_first_token_is_later_is_the_network() {
     for prefill in [30, 500, 2000] {
         let loaded =
             || two_regions().with(from(LOAD, 0, prefill)).with(from(LOAD, 1, prefill + 80));
@@ -34,6 +34,10 @@ fn a_delayed_region_is_the_network_whichever_way_it_shows() {
         assert_says(&with_baseline.findings("diagnosis"), "us: The network adds 80");
         assert_eq!(causes(&loaded())[1], Network, "{prefill}");
     }
+}
+
+#[test]
+fn a_region_with_a_longer_round_trip_is_the_network() {
     for metric in [Metric::RoundTrip, Metric::OutsideServer] {
         let mut run = two_regions()
             .with(from(LOAD, 0, 300))
@@ -44,11 +48,18 @@ fn a_delayed_region_is_the_network_whichever_way_it_shows() {
     }
 }
 
+fn with_slow_baseline() -> Fixture {
+    Fixture::new(users(1.0)).with(from(BASELINE, 0, 2000))
+}
+
 #[test]
-fn a_slow_model_is_the_model_and_a_wait_under_load_is_queueing() {
-    let alone = || Fixture::new(users(1.0)).with(from(BASELINE, 0, 2000));
-    assert_eq!(causes(&alone().with(from(LOAD, 0, 2100))), [Model]);
-    let queued = alone().with(from(LOAD, 0, 6000));
+fn a_slow_model_is_the_model() {
+    assert_eq!(causes(&with_slow_baseline().with(from(LOAD, 0, 2100))), [Model]);
+}
+
+#[test]
+fn a_wait_under_load_is_queueing() {
+    let queued = with_slow_baseline().with(from(LOAD, 0, 6000));
     assert_eq!(causes(&queued), [Queueing]);
     let json = queued.json();
     assert_near(&json["time_breakdown"][0]["queueing_ms"], 4000.0);
@@ -104,7 +115,11 @@ fn drift_compares_the_first_period_with_the_last() {
     };
     assert_eq!(run(ms(105)).findings("drift"), "");
     assert_says(&run(ms(300)).findings("drift"), "median TTFT went from 100 ms to 300 ms");
-    let mut stalled = run(ms(100));
+}
+
+#[test]
+fn a_long_stall_is_a_finding() {
+    let mut stalled = Fixture::new(users(1.0)).with(requests());
     stalled.tally(cell(LOAD)).latencies[Metric::Itl].record(secs(7));
     assert_says(&stalled.findings("stall"), "7.00 s");
 }

@@ -84,16 +84,24 @@ fn junit_counts_the_verdict_and_each_objective() {
     assert_says(&junit, r#"name="ttft.p95"><failure message="ttft.p95 is 300.0 ms"#);
 }
 
-#[test]
-fn the_timeline_shows_a_gap_and_the_interval_log_reads_back() {
+fn with_outage() -> Report {
     let five = Requests { count: 5, ..requests() };
     let mut run =
         Fixture::new(users(1.0)).with(five.clone()).with(Requests { first: secs(15), ..five });
     run.log().outages = vec![span(5, 15)];
-    let report = run.report();
-    let timeline = rendered(&report, output::timeline_csv);
+    run.report()
+}
+
+#[test]
+fn the_timeline_shows_a_gap() {
+    let timeline = rendered(&with_outage(), output::timeline_csv);
     assert_says(&timeline, "\n4,1,prod,eu,2,load,false,false,1,1,1,0,0,0,1,101,1,,100,");
     assert_says(&timeline, "\n5,10,prod,eu,2,load,false,true,0,0,0,0,0,0,0,0,0,,,");
+}
+
+#[test]
+fn the_interval_log_reads_back() {
+    let report = with_outage();
     let log = rendered(&report, output::interval_log);
     let starts =
         IntervalLogIterator::new(log.as_bytes()).filter_map(|entry| match entry.unwrap() {

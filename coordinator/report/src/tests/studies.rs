@@ -60,8 +60,12 @@ fn a_step_whose_users_never_all_ran_is_no_pass() {
 }
 
 #[test]
-fn a_study_with_no_good_step_fails() {
+fn a_sweep_with_no_good_step_fails() {
     sweep(&[(1, 20, 300), (2, 40, 400)]).assert_verdict(Verdict::Fail, "At 1 user: ttft.p95");
+}
+
+#[test]
+fn a_search_with_no_good_step_fails() {
     let run = search(&[(2, 40, 100, Some(false)), (1, 20, 100, Some(false))]);
     run.assert_verdict(Verdict::Fail, "the queue grows");
     assert_eq!(run.json()["capacity"], Value::Null);
@@ -92,9 +96,9 @@ fn short_replies_leave_a_search_inconclusive() {
 }
 
 #[test]
-fn a_step_that_was_twice_spoiled_bounds_nothing() {
-    let spoiled = (2, 40, 100, Some(false));
-    let mut run = search(&[(1, 20, 100, Some(true)), spoiled, spoiled]);
+fn a_step_that_was_invalid_twice_does_not_bound_the_capacity() {
+    let invalid = (2, 40, 100, Some(false));
+    let mut run = search(&[(1, 20, 100, Some(true)), invalid, invalid]);
     run.log().outages = vec![span(30, 80)];
     run.assert_verdict(Verdict::Pass, "The capacity is at least 1 user.");
     assert_eq!(run.json()["capacity"]["bracket"], json!([1, null]));
@@ -102,12 +106,17 @@ fn a_step_that_was_twice_spoiled_bounds_nothing() {
 }
 
 #[test]
-fn a_study_tells_of_a_thin_step_and_of_a_stall() {
-    let mut run = sweep(&[(1, 10, 100), (2, 400, 100)]);
+fn a_study_names_the_step_with_too_few_samples() {
+    let run = sweep(&[(1, 10, 100), (2, 400, 100)]);
     assert_says(
         &run.findings("too_few_samples"),
         "concurrency=1: Too few samples: ttft.p95 was judged on 10",
     );
+}
+
+#[test]
+fn a_study_reports_a_stall_in_any_step() {
+    let mut run = sweep(&[(1, 10, 100), (2, 400, 100)]);
     run.tally(cell(LOAD)).latencies[Metric::Itl].record(secs(7));
     assert_says(&run.findings("stall"), "7.00 s");
 }

@@ -11,11 +11,19 @@ fn slow(cell: Cell, count: u64) -> Requests {
 }
 
 #[test]
-fn a_run_passes_fails_or_has_no_slo() {
+fn a_run_that_meets_its_slo_passes() {
     passing().assert_verdict(Pass, "met");
+}
+
+#[test]
+fn a_run_that_misses_its_slo_fails() {
     passing()
         .with(slow(cell(LOAD), 2))
         .assert_verdict(Fail, "ttft.p95 is 500.0 ms against 200.0 ms");
+}
+
+#[test]
+fn a_run_without_an_slo_says_so() {
     Fixture::new(users(1.0)).with(requests()).assert_verdict(NoSlo, "20 of 20");
 }
 
@@ -50,6 +58,10 @@ fn the_cap_is_the_proper_end_of_a_load_with_no_length() {
 fn stop_rules_fail_a_run_under_an_slo() {
     passing().stopped(StopReason::SloMissed).assert_verdict(Fail, "stayed missed");
     passing().stopped(StopReason::ErrorRate).assert_verdict(Fail, "error rate");
+}
+
+#[test]
+fn an_error_rate_stop_without_an_slo_is_inconclusive() {
     let unjudged = Fixture::new(users(1.0)).with(requests());
     unjudged.stopped(StopReason::ErrorRate).assert_verdict(Inconclusive, "error rate");
 }
@@ -138,10 +150,15 @@ fn long_outages_spoil_a_closed_loop_pass() {
 }
 
 #[test]
-fn floors_on_throughput_and_limits_on_cost_are_judged() {
+fn a_floor_on_throughput_is_judged() {
     let mut run = Fixture::new(users(1.0)).with(requests());
     run.plan().totals_slo.min_output_tokens_per_s = Some(100.0);
     run.assert_verdict(Pass, "met");
+}
+
+#[test]
+fn a_limit_on_cost_is_judged_once_there_is_a_price() {
+    let mut run = Fixture::new(users(1.0)).with(requests());
     run.plan().requests[0].slo.totals.max_cost_per_request = Some(Money::from_usd(0.0009));
     run.assert_verdict(Inconclusive, "cost_per_request has no result");
     run.plan().endpoints[0].default_target.price = Some(Price::PerHour(Money::from_usd(3.6)));
@@ -149,7 +166,7 @@ fn floors_on_throughput_and_limits_on_cost_are_judged() {
 }
 
 #[test]
-fn failures_and_skipped_arrivals_lead_the_findings() {
+fn failures_lead_the_findings() {
     let broken = failures(65, ErrorKind::ErrorInStream, "ignore_eos is not supported");
     let run =
         Fixture::new(users(1.0)).with_slo().with(Requests { count: 35, ..requests() }).with(broken);
@@ -160,7 +177,10 @@ fn failures_and_skipped_arrivals_lead_the_findings() {
         "(65%) failed, error_in_stream: ignore_eos is not supported",
     );
     assert_eq!(summary.overall.goodput, Some(0.35));
+}
 
+#[test]
+fn skipped_arrivals_lead_the_findings() {
     let mut run = Fixture::new(arrivals(10.0)).with(Requests { count: 2, ..requests() });
     run.tally(cell(LOAD)).add(Count::SkippedAtLimit, 6);
     let summary = run.report().summary;

@@ -1,14 +1,14 @@
 //! Which metrics there are.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use common::{
     Count, EndpointId, Histogram, Metric, Micros, Money, Presence, RunSpec, Share, Tally,
 };
 
-use super::{Buckets, Family, Labels, Points};
-use crate::state::{Deliveries, Member, Phase, Run, Series, Shared};
+use super::family::{Buckets, Family, Labels, Points};
+use crate::state::{ExportStats, Member, Phase, Run, Series, Shared};
 
 /// From 1 ms to 1,000 s in round numbers, each at most an eighth above the one before.
 pub static BOUNDS: LazyLock<Vec<Micros>> = LazyLock::new(|| {
@@ -28,14 +28,19 @@ const LATENCIES: [(Metric, &str, &str); 5] = [
     (Metric::SendLag, "send_lag", "Time from when a request was due to its send."),
 ];
 
-pub fn families(shared: &Shared) -> Vec<Family> {
+/// Sorting every histogram is slow, so it must not run on the threads that serve workers.
+pub async fn collect(shared: Arc<Shared>) -> Vec<Family> {
+    tokio::task::spawn_blocking(move || families(&shared)).await.unwrap_or_default()
+}
+
+fn families(shared: &Shared) -> Vec<Family> {
     let run = shared.run().clone();
-    let deliveries = shared.deliveries().clone();
+    let export_stats = shared.export_stats().clone();
     let view = View { spec: &shared.spec, run: &run };
     let mut families = view.requests();
     families.extend(view.latencies());
     families.extend(view.money());
-    families.extend(view.cluster(&deliveries));
+    families.extend(view.cluster(&export_stats));
     families.retain(|family| match &family.points {
         Points::Counter(points) | Points::Gauge(points) => !points.is_empty(),
         Points::Histogram(points) => !points.is_empty(),
@@ -133,9 +138,9 @@ impl View<'_> {
         let good = self.per_series(|tally| tally.counts[Count::Good] as f64);
         let mut unknown: BTreeMap<_, _> =
             self.run.tallies.keys().map(|&series| (series, 0.0)).collect();
-        let is_silent =
+        let will_not_report =
             |member: &&Member| self.run.log.ended || member.log.presence == Presence::Lost;
-        for member in self.run.members.values().filter(is_silent) {
+        for member in self.run.members.values().filter(will_not_report) {
             for (cell, count) in member.log.open_requests() {
                 if let Some(series) = Series::of(&self.run.log, cell) {
                     *unknown.entry(series).or_default() += count as f64;
@@ -210,7 +215,7 @@ impl View<'_> {
         ]
     }
 
-    fn cluster(&self, deliveries: &Deliveries) -> Vec<Family> {
+    fn cluster(&self, export_stats: &ExportStats) -> Vec<Family> {
         let mut workers = BTreeMap::<Labels, f64>::new();
         let mut in_flight = BTreeMap::<Labels, f64>::new();
         for member in self.run.members.values() {
@@ -223,9 +228,11 @@ impl View<'_> {
             *in_flight.entry(vec![region]).or_default() += f64::from(*held.unwrap_or(&0));
         }
         let identity = vec![("run", self.spec.name()), ("version", self.spec.version.clone())];
-        let dropped =
-            [("spans", deliveries.spans_dropped), ("metrics", deliveries.metric_exports_failed)]
-                .map(|(signal, count)| (vec![("signal", signal.into())], count as f64));
+        let dropped = [
+            ("spans", export_stats.spans_dropped),
+            ("metrics", export_stats.metric_exports_failed),
+        ]
+        .map(|(signal, count)| (vec![("signal", signal.into())], count as f64));
         vec![
             gauge("workers", "Workers, by state.", workers),
             gauge("in_flight_requests", "Requests that await their reply.", in_flight),

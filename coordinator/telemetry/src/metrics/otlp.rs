@@ -15,15 +15,30 @@ use prost::Message;
 use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 
-use super::catalog::BOUNDS;
-use super::{Buckets, Family, Labels, Points, collect};
+use super::catalog::{BOUNDS, collect};
+use super::family::{Buckets, Family, Labels, Points};
 use crate::connect::root_cause;
+use crate::error::Error;
+use crate::resource::resource;
+use crate::run_end::RunEnd;
 use crate::settings::{Collector, Protocol, Settings};
 use crate::state::Shared;
-use crate::{Error, RunEnd};
 
 /// The standard minute would give a short run a single point.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
+
+/// It leaves out the collector's own words, which may repeat a credential.
+#[derive(Debug, thiserror::Error)]
+enum ExportError {
+    #[error("{0}")]
+    Transport(String),
+    #[error("gRPC status {0:?}")]
+    Grpc(tonic::Code),
+    #[error("HTTP status {0}")]
+    Http(http::StatusCode),
+    #[error("it was too slow")]
+    TooSlow,
+}
 
 enum Client {
     Grpc(Channel),
@@ -49,8 +64,7 @@ impl Pusher {
             Protocol::Http => Client::Http(collector.http_client()?),
         };
         let interval = settings.millis("OTEL_METRIC_EXPORT_INTERVAL")?.unwrap_or(DEFAULT_INTERVAL);
-        let attributes =
-            ResourceAttributesWithSchema::from(&crate::resource(&shared.spec)).attributes;
+        let attributes = ResourceAttributesWithSchema::from(&resource(&shared.spec)).attributes;
         let resource = Resource { attributes: attributes.0, ..Resource::default() };
         Ok(Self { client, collector, interval, resource, shared })
     }
@@ -67,7 +81,7 @@ impl Pusher {
             () = end.clone().wait() => {}
         }
         if !end.limit(self.export()).await {
-            self.note_failure("it was too slow".into());
+            self.note_failure(ExportError::TooSlow);
         }
     }
 
@@ -78,29 +92,30 @@ impl Pusher {
         }
     }
 
-    fn note_failure(&self, cause: String) {
-        let mut deliveries = self.shared.deliveries();
-        deliveries.metric_exports_failed += 1;
-        deliveries.metric_error = Some(cause);
+    fn note_failure(&self, cause: ExportError) {
+        let mut export_stats = self.shared.export_stats();
+        export_stats.metric_exports_failed += 1;
+        export_stats.metric_error = Some(cause.to_string());
     }
 
-    /// The error leaves out the collector's own words, which may repeat a credential.
-    async fn send(&self, message: ExportMetricsServiceRequest) -> Result<(), String> {
+    async fn send(&self, message: ExportMetricsServiceRequest) -> Result<(), ExportError> {
         match &self.client {
             Client::Grpc(channel) => {
                 let mut request = tonic::Request::new(message);
                 *request.metadata_mut() = MetadataMap::from_headers(self.collector.headers.clone());
                 let reply = MetricsServiceClient::new(channel.clone()).export(request).await;
                 reply.map(drop).map_err(|status| match std::error::Error::source(&status) {
-                    Some(cause) => root_cause(cause),
-                    None => format!("gRPC status {:?}", status.code()),
+                    Some(cause) => ExportError::Transport(root_cause(cause)),
+                    None => ExportError::Grpc(status.code()),
                 })
             }
             Client::Http(client) => {
                 let request = client.post(self.collector.url.clone()).body(message.encode_to_vec());
                 let reply = request.header(CONTENT_TYPE, "application/x-protobuf").send().await;
-                let status = reply.map_err(|error| root_cause(&error.without_url()))?.status();
-                status.is_success().then_some(()).ok_or_else(|| format!("HTTP status {status}"))
+                let status = reply
+                    .map_err(|error| ExportError::Transport(root_cause(&error.without_url())))?
+                    .status();
+                status.is_success().then_some(()).ok_or(ExportError::Http(status))
             }
         }
     }

@@ -12,12 +12,12 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::catalog::BOUNDS;
-use super::{Buckets, Family, Labels, Points, collect};
-use crate::RunEnd;
+use super::catalog::{BOUNDS, collect};
+use super::family::{Buckets, Family, Labels, Points};
+use crate::run_end::RunEnd;
 use crate::state::Shared;
 
-/// Prometheus and its kin send this; a person with curl does not, and is not waited for.
+/// Scrapers send this header and curl does not. The end of a run waits only for a scraper.
 const SCRAPER_HEADER: &str = "x-prometheus-scrape-timeout-seconds";
 /// Assumed until a second scrape shows the true one.
 const USUAL_INTERVAL: Duration = Duration::from_secs(15);

@@ -19,9 +19,11 @@ use tonic::metadata::MetadataMap;
 use self::recorder::Recorder;
 use self::run_trace::RunTrace;
 use crate::connect::connection_error;
+use crate::error::Error;
+use crate::resource::resource;
+use crate::run_end::RunEnd;
 use crate::settings::{Collector, Protocol, Settings};
 use crate::state::Shared;
-use crate::{Error, RunEnd};
 
 const EXPORT_EVERY: Duration = Duration::from_secs(1);
 const MIN_DEFAULT_QUEUE: u32 = 2048;
@@ -48,10 +50,10 @@ impl Queue {
                 traced: Box::new(request::trimmed(traced, with_content)),
             })
         });
-        let mut deliveries = shared.deliveries();
+        let mut export_stats = shared.export_stats();
         for item in commit.events.iter().cloned().map(Item::Event).chain(requests) {
-            deliveries.spans_offered += 1;
-            deliveries.spans_dropped += u64::from(self.0.try_send(item).is_err());
+            export_stats.spans_offered += 1;
+            export_stats.spans_dropped += u64::from(self.0.try_send(item).is_err());
         }
     }
 }
@@ -88,7 +90,7 @@ impl Sender {
                 .build(),
         };
         let mut exporter = exporter.map_err(connection_error)?;
-        exporter.set_resource(&crate::resource(&shared.spec));
+        exporter.set_resource(&resource(&shared.spec));
 
         let usual = settings.profile.spans_per_s.saturating_mul(QUEUED_SECONDS);
         let capacity = settings.count("OTEL_BSP_MAX_QUEUE_SIZE")?;
@@ -117,7 +119,7 @@ impl Sender {
     /// The run's own spans bypass the queue, so that requests cannot crowd them out.
     async fn export_all_due(&mut self) {
         let mut spans = self.run_trace.due_spans(&self.recorder, &self.shared);
-        self.shared.deliveries().spans_offered += spans.len() as u64;
+        self.shared.export_stats().spans_offered += spans.len() as u64;
         while !spans.is_empty() {
             self.export(spans.split_off(spans.len().saturating_sub(BATCH))).await;
         }
@@ -144,12 +146,12 @@ impl Sender {
     async fn export(&self, spans: Vec<SpanData>) {
         let count = spans.len() as u64;
         let result = self.exporter.export(spans).await;
-        let mut deliveries = self.shared.deliveries();
+        let mut export_stats = self.shared.export_stats();
         match result {
-            Ok(()) => deliveries.spans_delivered += count,
+            Ok(()) => export_stats.spans_delivered += count,
             Err(error) => {
-                deliveries.spans_dropped += count;
-                deliveries.span_error = Some(match error {
+                export_stats.spans_dropped += count;
+                export_stats.span_error = Some(match error {
                     OTelSdkError::InternalFailure(cause) => cause,
                     other => other.to_string(),
                 });

@@ -11,8 +11,8 @@ use tracing::{Dispatch, Level};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
-/// What `tracing` would make up on the spot: the ids, and the run time.
-pub struct Placement {
+/// A span's real ids and times, which replace those that `tracing` generates.
+pub struct SpanHeader {
     pub context: SpanContext,
     pub parent: Option<SpanId>,
     pub time: Span,
@@ -39,7 +39,7 @@ impl Recorder {
         let (sender, closed) = mpsc::channel();
         let provider = SdkTracerProvider::builder()
             .with_sampler(Sampler::AlwaysOn)
-            .with_span_processor(HandBack(sender))
+            .with_span_processor(ChannelProcessor(sender))
             .build();
         let layer = tracing_opentelemetry::layer()
             .with_tracer(provider.tracer("tokenstorm"))
@@ -47,7 +47,8 @@ impl Recorder {
             .with_threads(false)
             .with_target(false)
             .with_tracked_inactivity(false);
-        // An unfiltered subscriber would wake every library's trace points, all over the process.
+        // An unfiltered subscriber would enable every library's call sites, across the whole
+        // process.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
         let subscriber = Dispatch::new(tracing_subscriber::registry().with(layer).with(ours));
         Self { subscriber, closed: Mutex::new(closed), run_started }
@@ -59,24 +60,24 @@ impl Recorder {
 
     pub fn record(
         &self,
-        placement: Placement,
+        header: SpanHeader,
         describe: impl FnOnce() -> tracing::Span,
     ) -> Option<SpanData> {
         tracing::dispatcher::with_default(&self.subscriber, || drop(describe()));
         Some(SpanData {
-            span_context: placement.context,
-            parent_span_id: placement.parent.unwrap_or(SpanId::INVALID),
-            start_time: self.wall_time(placement.time.from),
-            end_time: self.wall_time(placement.time.until),
+            span_context: header.context,
+            parent_span_id: header.parent.unwrap_or(SpanId::INVALID),
+            start_time: self.wall_time(header.time.from),
+            end_time: self.wall_time(header.time.until),
             ..self.closed.lock().ok()?.try_recv().ok()?
         })
     }
 }
 
 #[derive(Debug)]
-struct HandBack(mpsc::Sender<SpanData>);
+struct ChannelProcessor(mpsc::Sender<SpanData>);
 
-impl SpanProcessor for HandBack {
+impl SpanProcessor for ChannelProcessor {
     fn on_start(&self, _: &mut opentelemetry_sdk::trace::Span, _: &opentelemetry::Context) {}
 
     fn on_end(&self, span: SpanData) {

@@ -1,4 +1,4 @@
-//! A request's span, after the GenAI conventions. Each is the root of its own trace.
+//! A request's span, following the GenAI semantic conventions. Each is the root of its own trace.
 
 use common::plan::Capabilities;
 use common::{Cell, Micros, RunLog, RunSpec, Span};
@@ -11,7 +11,7 @@ use serde_json::json;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use url::Url;
 
-use super::recorder::{Placement, Recorder, number, sampled};
+use super::recorder::{Recorder, SpanHeader, number, sampled};
 use crate::state::Phase;
 
 const MAX_CONTENT_BYTES: usize = 8 << 10;
@@ -64,7 +64,7 @@ pub fn span(recorder: &Recorder, origin: Origin, traced: &Traced) -> Option<Span
     let sent = Micros(record.due_us) + Micros(record.send_lag_us);
     let time =
         Span { from: sent, until: sent + Micros(record.e2e_us.or(record.ttft_us).unwrap_or(0)) };
-    recorder.record(Placement { context: context_of(record)?, parent: None, time }, || {
+    recorder.record(SpanHeader { context: context_of(record)?, parent: None, time }, || {
         let span = tracing::info_span!(
             "request",
             otel.name = format!("{operation} {model}").trim_end(),

@@ -1,7 +1,8 @@
 //! The run's own trace: the run, its steps and their stages, its workers and its events.
 //!
-//! A span can only be sent once it has ended, so long ones go out in parts, cut at fixed run times.
-//! Their ids follow from the run's, so a resumed run carries the same trace on.
+//! A span can only be sent once it has ended, so long ones go out in parts, split at fixed run
+//! times.
+//! Their ids are derived from the run's, so a resumed run continues the same trace.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,16 +14,16 @@ use opentelemetry::trace::{SpanContext, SpanId, TraceId};
 use opentelemetry_sdk::trace::SpanData;
 use tracing::info_span;
 
-use super::recorder::{Placement, Recorder, sampled};
+use super::recorder::{Recorder, SpanHeader, sampled};
 use crate::state::{Member, Shared};
 
-const FIRST_CUTS: [Micros; 2] = [Micros::from_secs(600), Micros::from_secs(3600)];
-const THEN_CUT_EVERY: Micros = Micros::from_secs(4 * 3600);
+const FIRST_SPLITS: [Micros; 2] = [Micros::from_secs(600), Micros::from_secs(3600)];
+const THEN_SPLIT_EVERY: Micros = Micros::from_secs(4 * 3600);
 
-/// The first cut after `time`.
-fn next_cut(time: Micros) -> Micros {
-    let later = THEN_CUT_EVERY.times(time.0 / THEN_CUT_EVERY.0 + 1);
-    FIRST_CUTS.into_iter().find(|&cut| cut > time).unwrap_or(later)
+/// The first split after `time`.
+fn next_split(time: Micros) -> Micros {
+    let later = THEN_SPLIT_EVERY.times(time.0 / THEN_SPLIT_EVERY.0 + 1);
+    FIRST_SPLITS.into_iter().find(|&cut| cut > time).unwrap_or(later)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -61,9 +62,9 @@ impl RunTrace {
         self.context(hasher.finish())
     }
 
-    fn instant(&self, key: impl Hash, at: Micros) -> Placement {
+    fn instant(&self, key: impl Hash, at: Micros) -> SpanHeader {
         let (context, parent) = (self.context_of((key, at)), Some(self.root().span_id()));
-        Placement { context, parent, time: Span { from: at, until: at } }
+        SpanHeader { context, parent, time: Span { from: at, until: at } }
     }
 
     pub fn event_span(&self, recorder: &Recorder, Event { at, text }: &Event) -> Option<SpanData> {
@@ -72,12 +73,12 @@ impl RunTrace {
 
     /// The spans and parts that have ended since the last call.
     pub fn due_spans(&mut self, recorder: &Recorder, shared: &Shared) -> Vec<SpanData> {
-        let (log, members, taken_over_at) = {
+        let (log, members, resumed_at) = {
             let run = shared.run();
-            let Some(taken_over_at) = run.taken_over_at else { return Vec::new() };
-            (run.log.clone(), run.members.clone(), taken_over_at)
+            let Some(resumed_at) = run.resumed_at else { return Vec::new() };
+            (run.log.clone(), run.members.clone(), resumed_at)
         };
-        let mut due = Due { trace: self, recorder, log: &log, taken_over_at, spans: Vec::new() };
+        let mut due = DueSpans { trace: self, recorder, log: &log, resumed_at, spans: Vec::new() };
         due.add_run(&shared.spec.name());
         log.steps.iter().for_each(|step| due.add_step(step));
         members.values().for_each(|member| due.add_worker(member));
@@ -85,20 +86,20 @@ impl RunTrace {
     }
 }
 
-struct Due<'a> {
+struct DueSpans<'a> {
     trace: &'a mut RunTrace,
     recorder: &'a Recorder,
     log: &'a RunLog,
-    taken_over_at: Micros,
+    resumed_at: Micros,
     spans: Vec<SpanData>,
 }
 
-impl Due<'_> {
+impl DueSpans<'_> {
     fn add_run(&mut self, name: &str) {
         // So that the trace can be found from the first second on.
         if !std::mem::replace(&mut self.trace.start_is_sent, true) {
-            let is_resumed = self.taken_over_at > Micros::ZERO;
-            let gap = self.log.outages.iter().find(|gap| gap.from == self.taken_over_at);
+            let is_resumed = self.resumed_at > Micros::ZERO;
+            let gap = self.log.outages.iter().find(|gap| gap.from == self.resumed_at);
             let at = gap.map_or(Micros::ZERO, |gap| gap.until.min(self.log.now));
             let title = if is_resumed { "run resumed" } else { "run started" };
             let describe = || info_span!("start", otel.name = title, tokenstorm.run = name);
@@ -106,11 +107,11 @@ impl Due<'_> {
         }
         if self.log.ended && !std::mem::replace(&mut self.trace.root_is_sent, true) {
             let time = Span { from: Micros::ZERO, until: self.log.now };
-            let placement = Placement { context: self.trace.root(), parent: None, time };
+            let header = SpanHeader { context: self.trace.root(), parent: None, time };
             let reason = self.log.stop.as_ref().map(|stop| stop.reason.to_string());
             let describe =
                 || info_span!("run", tokenstorm.run = name, tokenstorm.stop_reason = reason);
-            self.spans.extend(self.recorder.record(placement, describe));
+            self.spans.extend(self.recorder.record(header, describe));
         }
     }
 
@@ -171,20 +172,20 @@ impl Due<'_> {
         let end = if self.log.ended { time.until.min(self.log.now) } else { time.until };
         let mut from = self.trace.sent_until.get(&activity).copied().unwrap_or(time.from);
         while from < end {
-            let cut = next_cut(from);
+            let cut = next_split(from);
             let until = cut.min(end);
             if until > self.log.now {
                 return;
             }
-            if until > self.taken_over_at {
+            if until > self.resumed_at {
                 let parent = match activity {
                     Activity::Stage(step, _) => self.trace.context_of((Activity::Step(step), cut)),
                     _ => self.trace.root(),
                 };
                 let context = self.trace.context_of((activity, cut));
                 let time = Span { from, until };
-                let placement = Placement { context, parent: Some(parent.span_id()), time };
-                self.spans.extend(self.recorder.record(placement, &describe));
+                let header = SpanHeader { context, parent: Some(parent.span_id()), time };
+                self.spans.extend(self.recorder.record(header, &describe));
             }
             self.trace.sent_until.insert(activity, until);
             from = until;

@@ -90,7 +90,7 @@ async fn a_collector_that_never_answers_costs_a_bounded_queue_and_a_sentence() {
         ];
         let telemetry = start(&spec(), &variables).await;
         telemetry.observe(&busy_commit(25));
-        assert_eq!(telemetry.shared.as_ref().unwrap().deliveries().spans_dropped, 15);
+        assert_eq!(telemetry.shared.as_ref().unwrap().export_stats().spans_dropped, 15);
         telemetry.finish().await.unwrap()
     };
     // The requests, the run's start and its warm-up.

@@ -40,9 +40,9 @@ pub struct Chart {
     y: Unit,
     categories: Vec<String>,
     series: Vec<Series>,
-    /// Upright lines.
+    /// Vertical lines.
     marks: Vec<(f64, String)>,
-    /// Level lines.
+    /// Horizontal lines.
     limits: Vec<(f64, String)>,
     shaded: Vec<(f64, f64, &'static str)>,
 }
@@ -51,7 +51,7 @@ pub struct Chart {
 struct Series {
     name: String,
     style: Style,
-    is_trouble: bool,
+    is_error: bool,
     /// Single precision halves the page's size, and is more than a chart can show.
     points: Vec<(f32, Option<f32>)>,
 }
@@ -76,15 +76,15 @@ impl Chart {
         let points: Vec<_> =
             points.into_iter().map(|(x, y)| (x as f32, y.map(|y| y as f32))).collect();
         if points.iter().any(|(_, y)| y.is_some()) {
-            self.series.push(Series { name: name(label), style, is_trouble: false, points });
+            self.series.push(Series { name: name(label), style, is_error: false, points });
         }
     }
 
     /// A series in a warning's colour, left out if it is zero throughout.
-    pub fn add_trouble(&mut self, label: &str, points: Vec<(f64, Option<f64>)>) {
+    pub fn add_errors(&mut self, label: &str, points: Vec<(f64, Option<f64>)>) {
         if points.iter().any(|(_, y)| y.is_some_and(|y| y > 0.0)) {
             self.add(label, Style::Line, points);
-            self.series.last_mut().into_iter().for_each(|series| series.is_trouble = true);
+            self.series.last_mut().into_iter().for_each(|series| series.is_error = true);
         }
     }
 

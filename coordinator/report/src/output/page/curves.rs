@@ -15,7 +15,7 @@ const MAX_CURVES: usize = 24;
 const POINTS_PER_NINE: u32 = 20;
 const MAX_NINES: u32 = 5;
 
-/// Ends where the samples do.
+/// Stops at the highest percentile that has enough samples.
 fn percentile_curve(histogram: &Histogram) -> Vec<(f64, Option<f64>)> {
     let buckets = histogram.sorted();
     let (mut buckets, mut seen, mut value) = (buckets.iter(), 0, None);

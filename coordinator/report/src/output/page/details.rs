@@ -152,10 +152,10 @@ fn describe(value: &Value) -> Option<String> {
     }
 }
 
-pub fn contract(summary: &Summary) -> Option<Table> {
+pub fn config(summary: &Summary) -> Option<Table> {
     let mut table = Table::new("What was measured, and how", &["<", "<"]);
-    let contract = serde_json::to_value(&summary.contract).ok()?;
-    for (part, value) in contract.as_object()? {
+    let config = serde_json::to_value(&summary.config).ok()?;
+    for (part, value) in config.as_object()? {
         let part = part.replace('_', " ");
         let rows = match value.as_object().filter(|named| named.values().all(Value::is_object)) {
             Some(named) => named.iter().map(|(name, each)| (about(&part, name), each)).collect(),

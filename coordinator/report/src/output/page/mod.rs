@@ -28,11 +28,11 @@ fn table(table: Table) -> Markup {
             h3 { (table.title) }
             .scrolls { table {
                 thead { tr { @for column in &table.columns {
-                    th.words[column.is_words] { (column.heading) }
+                    th.words[column.is_text] { (column.heading) }
                 } } }
                 tbody { @for row in &table.rows {
                     tr { @for (cell, column) in row.cells.iter().zip(&table.columns) {
-                        td.words[column.is_words] {
+                        td.words[column.is_text] {
                             @match row.outcome_of(cell) {
                                 Some(outcome) => span.badge.(outcome) { (cell) },
                                 None => (cell),
@@ -151,7 +151,7 @@ pub fn html(report: &Report) -> String {
             tables(details::slowest(report)),
         ]))
         (section("Load generator", &[tables(details::workers(summary))]))
-        (section("Measurement contract", &[tables(details::contract(summary))]))
+        (section("Measurement contract", &[tables(details::config(summary))]))
     };
     html! {
         (DOCTYPE)

@@ -63,11 +63,11 @@ function annotations(chart) {
 }
 
 function series(chart) {
-  const palettes = [theme("series"), theme("trouble")].map((colors) => colors.split(/\s+/));
+  const palettes = [theme("series"), theme("error-series")].map((colors) => colors.split(/\s+/));
   const used = [0, 0];
-  return chart.series.map(({ name, style, is_trouble, points }, index) => {
-    const palette = palettes[+is_trouble];
-    const color = palette[used[+is_trouble]++ % palette.length];
+  return chart.series.map(({ name, style, is_error, points }, index) => {
+    const palette = palettes[+is_error];
+    const color = palette[used[+is_error]++ % palette.length];
     if (style === "bar") {
       return { name, color, type: "bar", stack: "all", barMaxWidth: 26, data: points.map(([, y]) => y) };
     }
@@ -110,7 +110,7 @@ function options(chart) {
   });
   if (chart.x === "nines") x.axisLabel.showMaxLabel = false;
   const categories = { type: "category", inverse: true, data: chart.categories, axisLabel: { color: theme("text") } };
-  const showsLegend = chart.series.length > 1 || chart.series[0].is_trouble || isBar;
+  const showsLegend = chart.series.length > 1 || chart.series[0].is_error || isBar;
   return {
     animation: false,
     useUTC: true,

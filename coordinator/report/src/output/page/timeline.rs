@@ -6,7 +6,7 @@ use common::{Count, EndpointId, Metric, Micros, ServerSample, Share, Span};
 
 use super::chart::{Chart, Style, Unit};
 use crate::Report;
-use crate::figures::{Period, percentile_ms, stretch_length, stretches};
+use crate::figures::{Period, bucket_length, percentile_ms, time_buckets};
 use crate::run::{Run, Scope};
 use crate::text::about;
 
@@ -20,7 +20,7 @@ fn chart(title: &str, y: Unit) -> Chart {
 }
 
 /// One endpoint's label and periods.
-type Track = (String, Vec<Period>);
+type EndpointPeriods = (String, Vec<Period>);
 
 fn points(
     periods: &[Period],
@@ -30,9 +30,13 @@ fn points(
     periods.iter().map(|period| (middle(period.span), value(period))).collect()
 }
 
-fn one_line(title: &str, tracks: &[Track], value: fn(&Period) -> Option<f64>) -> Chart {
+fn one_line(
+    title: &str,
+    endpoints: &[EndpointPeriods],
+    value: fn(&Period) -> Option<f64>,
+) -> Chart {
     let mut chart = chart(title, Unit::Number);
-    for (label, periods) in tracks {
+    for (label, periods) in endpoints {
         chart.add(
             if label.is_empty() { title } else { label },
             Style::Line,
@@ -42,16 +46,16 @@ fn one_line(title: &str, tracks: &[Track], value: fn(&Period) -> Option<f64>) ->
     chart
 }
 
-fn load(report: &Report, tracks: &[Track]) -> Chart {
+fn load(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart("Requests a second", Unit::Number);
-    for (label, periods) in tracks {
+    for (label, periods) in endpoints {
         let rate = |count| points(periods, |period| period.rate(period.tally.counts[count]));
         let due = points(periods, |period| period.rate(period.flow.due));
         chart.add(&about(label, "succeeded"), Style::Line, rate(Count::Succeeded));
         chart.add(&about(label, "offered"), Style::Dashed, due);
-        chart.add_trouble(&about(label, "failed"), rate(Count::Failed));
+        chart.add_errors(&about(label, "failed"), rate(Count::Failed));
         let skipped = points(periods, |period| period.rate(period.tally.skipped()));
-        chart.add_trouble(&about(label, "skipped"), skipped);
+        chart.add_errors(&about(label, "skipped"), skipped);
     }
     let events = &report.summary.events;
     let load_began =
@@ -63,11 +67,11 @@ fn load(report: &Report, tracks: &[Track]) -> Chart {
     chart
 }
 
-fn latency(run: &Run, title: &str, metric: Metric, tracks: &[Track]) -> Chart {
+fn latency(run: &Run, title: &str, metric: Metric, endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart(title, Unit::Milliseconds);
     let shares = [Share::P50, Share::P95, Share::P99];
-    for (label, periods) in tracks {
-        for &share in &shares[..if tracks.len() > 1 { 2 } else { 3 }] {
+    for (label, periods) in endpoints {
+        for &share in &shares[..if endpoints.len() > 1 { 2 } else { 3 }] {
             let values = points(periods, |period| percentile_ms(&period.tally, metric, share));
             chart.add(&about(label, &format!("p{}", share.as_percent())), Style::Line, values);
         }
@@ -86,27 +90,27 @@ fn latency(run: &Run, title: &str, metric: Metric, tracks: &[Track]) -> Chart {
     chart
 }
 
-fn errors(tracks: &[Track]) -> Chart {
+fn errors(endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart("Errors a second", Unit::Number);
-    let periods = tracks.iter().flat_map(|(_, periods)| periods);
+    let periods = endpoints.iter().flat_map(|(_, periods)| periods);
     let kinds: BTreeSet<_> = periods.flat_map(|period| period.tally.errors.keys()).collect();
     for &kind in kinds {
-        let mut sums = points(&tracks[0].1, |_| Some(0.0));
-        for (_, periods) in tracks {
+        let mut sums = points(&endpoints[0].1, |_| Some(0.0));
+        for (_, periods) in endpoints {
             for ((_, sum), period) in sums.iter_mut().zip(periods) {
                 *sum = sum.zip(period.rate(period.tally.errors_of(kind))).map(|(a, b)| a + b);
             }
         }
-        chart.add_trouble(&kind.to_string(), sums);
+        chart.add_errors(&kind.to_string(), sums);
     }
     chart
 }
 
-fn spend(report: &Report, tracks: &[Track]) -> Chart {
+fn spend(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart("Spend on the load so far", Unit::Dollars);
     let rentals = report.run.rentals();
     let groups = report.summary.by_endpoint.values();
-    for (endpoint, ((label, periods), group)) in EndpointId::zip(tracks.iter().zip(groups)) {
+    for (endpoint, ((label, periods), group)) in EndpointId::zip(endpoints.iter().zip(groups)) {
         let own =
             rentals.iter().filter(|each| each.lanes.iter().any(|lane| lane.endpoint == endpoint));
         let usd_per_s: f64 = own.map(|rental| rental.usd_per_s()).sum();
@@ -153,27 +157,27 @@ fn shaded(run: &Run) -> Vec<(Span, &'static str)> {
 pub fn charts(report: &Report) -> Vec<Chart> {
     let run = &report.run;
     let most = (MAX_POINTS_IN_ALL / run.endpoints().count().max(1) as u64).clamp(2, MAX_POINTS);
-    let stretches = stretches(run, stretch_length(run, most));
-    if stretches.len() < 2 {
+    let time_buckets = time_buckets(run, bucket_length(run, most));
+    if time_buckets.len() < 2 {
         return Vec::new();
     }
-    let track = |(endpoint, _)| {
+    let periods_of = |(endpoint, _)| {
         let periods =
-            stretches.iter().map(|stretch| stretch.period(|lane| lane.endpoint == endpoint));
+            time_buckets.iter().map(|bucket| bucket.period(|lane| lane.endpoint == endpoint));
         (run.label(Scope { endpoint: Some(endpoint), ..Scope::default() }), periods.collect())
     };
-    let tracks: Vec<Track> = run.endpoints().map(track).collect();
+    let endpoints: Vec<EndpointPeriods> = run.endpoints().map(periods_of).collect();
     let mut charts = vec![
-        load(report, &tracks),
-        one_line("Output tokens a second", &tracks, |period| {
+        load(report, &endpoints),
+        one_line("Output tokens a second", &endpoints, |period| {
             period.rate(period.flow.output_tokens)
         }),
-        latency(run, "Time to first token", Metric::Ttft, &tracks),
-        latency(run, "Gap between tokens", Metric::Itl, &tracks),
-        latency(run, "Whole reply", Metric::E2e, &tracks),
-        one_line("Requests in flight", &tracks, Period::concurrency),
-        errors(&tracks),
-        spend(report, &tracks),
+        latency(run, "Time to first token", Metric::Ttft, &endpoints),
+        latency(run, "Gap between tokens", Metric::Itl, &endpoints),
+        latency(run, "Whole reply", Metric::E2e, &endpoints),
+        one_line("Requests in flight", &endpoints, Period::concurrency),
+        errors(&endpoints),
+        spend(report, &endpoints),
         server(run, "Queued, by the server's count", Unit::Number, |sample| sample.queued),
         server(run, "Running, by the server's count", Unit::Number, |sample| sample.running),
         server(run, "KV cache in use", Unit::Share, |sample| sample.kv_cache_use),

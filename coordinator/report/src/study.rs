@@ -5,9 +5,9 @@ use common::{Axis, Purpose, StepId, StepLog};
 use serde::Serialize;
 use serde::ser::SerializeMap;
 
-use super::{Figures, Group, Named, whole_if_it_is};
+use crate::assessment::{Assessment, Outcome};
+use crate::figures::{Group, GroupBuilder, Named, json_number};
 use crate::run::Scope;
-use crate::verdict::{Assessment, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,13 +36,13 @@ pub struct StudyStep {
     /// `None` without an SLO, or while the step runs.
     pub slo: Option<Outcome>,
     pub reason: Option<String>,
-    /// A search tried it twice and could not judge it, so it bounds nothing.
+    /// A search ran it twice and could not judge it, so it does not bound the capacity.
     #[serde(skip)]
-    pub is_void: bool,
+    pub is_invalid: bool,
     pub by_endpoint: Named<Group>,
 }
 
-/// What a search found: the truth is at or above `passed_at`, and below `failed_at`.
+/// What a search found: the true capacity is at or above `passed_at`, and below `failed_at`.
 pub struct Capacity {
     pub axis: Axis,
     pub passed_at: f64,
@@ -51,21 +51,21 @@ pub struct Capacity {
 
 impl Serialize for Capacity {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let passed_at = whole_if_it_is(self.passed_at);
+        let passed_at = json_number(self.passed_at);
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry(&self.axis, &passed_at)?;
-        map.serialize_entry("bracket", &[passed_at, self.failed_at.and_then(whole_if_it_is)])?;
+        map.serialize_entry("bracket", &[passed_at, self.failed_at.and_then(json_number)])?;
         map.end()
     }
 }
 
-fn judge_step(figures: &Figures, log: &StepLog) -> Option<(Outcome, Option<String>)> {
-    if log.ended.is_none() || !figures.run.plan().has_slo() {
+fn judge_step(builder: &GroupBuilder, log: &StepLog) -> Option<(Outcome, Option<String>)> {
+    if log.ended.is_none() || !builder.run.plan().has_slo() {
         return None;
     }
-    let ours = Assessment::of_load(figures, Scope { step: Some(log.step.id), ..Scope::default() });
+    let ours = Assessment::of_load(builder, Scope { step: Some(log.step.id), ..Scope::default() });
     let undecided =
-        ours.outcome() == Outcome::Undecided || long_outage(figures.run.log(), [log]).is_some();
+        ours.outcome() == Outcome::Undecided || long_outage(builder.run.log(), [log]).is_some();
     Some(match &log.trial {
         // A search also fails a step for what no SLO states, such as a queue that grows.
         Some(trial) if !trial.passed && !undecided => (Outcome::Missed, Some(trial.reason.clone())),
@@ -84,7 +84,7 @@ fn knee(mut curve: Vec<(f64, f64)>) -> Option<f64> {
     curve.iter().find_map(|&(level, throughput)| {
         let mut higher = curve.iter().filter(|(other, _)| *other > level).peekable();
         higher.peek()?;
-        // On a fine ladder, even perfect scaling gains little in one step.
+        // When levels are close together, even perfect scaling gains little in one step.
         let is_flat = |&(other, more): &(f64, f64)| {
             more < throughput * (1.0 + GROWTH.min((other / level - 1.0) / 2.0))
         };
@@ -93,8 +93,8 @@ fn knee(mut curve: Vec<(f64, f64)>) -> Option<f64> {
 }
 
 impl Study {
-    pub fn new(figures: &Figures) -> Option<Self> {
-        let run = figures.run;
+    pub fn new(builder: &GroupBuilder) -> Option<Self> {
+        let run = builder.run;
         let (kind, axis) = match *run.contents.state.spec.study.as_ref()? {
             common::Study::Sweep { axis, .. } => (StudyKind::Sweep, axis),
             common::Study::Search { axis, .. } => (StudyKind::Search, axis),
@@ -109,17 +109,17 @@ impl Study {
             })
             .collect();
         let step = |(name, (level, log)): (String, (f64, &StepLog))| {
-            let (slo, reason) = judge_step(figures, log).unzip();
+            let (slo, reason) = judge_step(builder, log).unzip();
             let scope = Scope { step: Some(log.step.id), ..Scope::default() };
             let endpoints = run.endpoints();
-            let by_endpoint = figures.split(
+            let by_endpoint = builder.split(
                 endpoints.map(|(id, name)| (name.into(), Scope { endpoint: Some(id), ..scope })),
             );
             let before = log.step.id.0.checked_sub(1).and_then(|id| run.step(StepId(id)));
-            let is_void = slo == Some(Outcome::Undecided)
+            let is_invalid = slo == Some(Outcome::Undecided)
                 && before.is_some_and(|before| was_repeated(run.log(), before));
             let (id, reason) = (log.step.id, reason.flatten());
-            StudyStep { id, name, level, slo, reason, is_void, by_endpoint }
+            StudyStep { id, name, level, slo, reason, is_invalid, by_endpoint }
         };
         let steps: Vec<_> = levels.0.into_iter().map(step).collect();
         let knee = run.endpoints().map(|(endpoint, name)| {
@@ -150,8 +150,10 @@ impl Study {
 
     pub fn capacity(&self) -> Option<Capacity> {
         let passed_at = self.best().filter(|_| self.kind == StudyKind::Search)?.level;
-        let failed_at =
-            self.first_unmet_above(passed_at).filter(|step| !step.is_void).map(|step| step.level);
+        let failed_at = self
+            .first_unmet_above(passed_at)
+            .filter(|step| !step.is_invalid)
+            .map(|step| step.level);
         Some(Capacity { axis: self.axis, passed_at, failed_at })
     }
 

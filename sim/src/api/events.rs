@@ -21,7 +21,7 @@ impl Framing {
     }
 }
 
-pub struct Wire {
+pub struct EventWriter {
     framing: Framing,
     unsent: String,
     /// JSON members that every event of this stream starts with, formatted once.
@@ -32,7 +32,7 @@ pub fn quoted(text: &str) -> String {
     serde_json::to_string(text).expect("any string can be written as JSON")
 }
 
-impl Wire {
+impl EventWriter {
     pub fn new(framing: Framing) -> Self {
         Self { framing, unsent: String::new(), envelope: String::new() }
     }

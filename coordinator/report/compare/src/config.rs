@@ -1,4 +1,4 @@
-//! Where two runs were not measured alike.
+//! The settings in which two runs differ.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,28 +13,28 @@ pub struct Difference {
     pub value: Value,
 }
 
-fn flatten(key: String, value: &Value, terms: &mut BTreeMap<String, Value>) {
+fn flatten(key: String, value: &Value, config: &mut BTreeMap<String, Value>) {
     match value.as_object() {
         Some(object) => {
             let dot = if key.is_empty() { "" } else { "." };
-            object.iter().for_each(|(name, it)| flatten(format!("{key}{dot}{name}"), it, terms));
+            object.iter().for_each(|(name, it)| flatten(format!("{key}{dot}{name}"), it, config));
         }
-        None => drop(terms.insert(key, value.clone())),
+        None => drop(config.insert(key, value.clone())),
     }
 }
 
-/// A contract by dotted keys, with the limits that goodput depends on.
+/// A report's `contract` flattened to dotted keys, with the limits that goodput depends on.
 pub fn of(contract: &Value, plan: &Plan) -> BTreeMap<String, Value> {
-    let mut terms = BTreeMap::new();
-    flatten(String::new(), contract, &mut terms);
+    let mut config = BTreeMap::new();
+    flatten(String::new(), contract, &mut config);
     for request in &plan.requests {
         for limit in request.slo.per_request() {
             let percentile = limit.percentile.as_percent();
             let key = format!("workload.{}.slo.{}.p{percentile}", request.name, limit.metric);
-            terms.insert(key, limit.limit.to_string().into());
+            config.insert(key, limit.limit.to_string().into());
         }
     }
-    terms
+    config
 }
 
 /// Labels first.
@@ -46,7 +46,7 @@ pub fn differences(
     let mut differences: Vec<_> = (keys.into_iter())
         .map(|key| {
             let [base, value] =
-                [base, other].map(|terms| terms.get(key).cloned().unwrap_or_default());
+                [base, other].map(|config| config.get(key).cloned().unwrap_or_default());
             Difference { key: key.clone(), base, value }
         })
         .filter(|difference| difference.base != difference.value)

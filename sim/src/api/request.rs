@@ -4,18 +4,18 @@ use hyper::http::request::Parts;
 use serde_json::Value;
 
 use crate::Settings;
+use crate::api_error::ApiError;
 use crate::prompts::Prompt;
-use crate::refusal::Refusal;
 
-/// A request as it came.
-pub struct Call<'a> {
+/// A request as it was received.
+pub struct RawRequest<'a> {
     pub head: &'a Parts,
     pub body: &'a Value,
     pub settings: &'a Settings,
 }
 
 /// What a request asks for, in any API.
-pub struct Ask {
+pub struct Inference {
     pub model: String,
     pub prompt: Prompt,
     /// Whether a chat template applies, which also lets the model reason.
@@ -28,16 +28,22 @@ pub struct Ask {
     pub tool: Option<String>,
 }
 
-pub fn missing(field: &str) -> Refusal {
-    Refusal::Invalid(format!("`{field}` is required."))
+pub fn missing(field: &str) -> ApiError {
+    ApiError::Invalid(format!("`{field}` is required."))
 }
 
-impl Call<'_> {
-    /// The usual reading of a request whose prompt is in `field`, after an optional `system` one.
-    pub fn ask(&self, model: &str, system: Option<&str>, field: &str) -> Result<Ask, Refusal> {
+impl RawRequest<'_> {
+    /// Reads the fields that most APIs share. `field` names the prompt, and `system` the system
+    /// prompt.
+    pub fn inference(
+        &self,
+        model: &str,
+        system: Option<&str>,
+        field: &str,
+    ) -> Result<Inference, ApiError> {
         let prompt = self.body.get(field).ok_or_else(|| missing(field))?;
         let system = system.map_or(&Value::Null, |system| &self.body[system]);
-        Ok(Ask {
+        Ok(Inference {
             model: model.into(),
             prompt: Prompt::of(&[system, prompt]),
             templated: true,
@@ -50,13 +56,13 @@ impl Call<'_> {
         })
     }
 
-    pub fn model(&self) -> Result<&str, Refusal> {
+    pub fn model(&self) -> Result<&str, ApiError> {
         self.body["model"].as_str().ok_or_else(|| missing("model"))
     }
 
     /// The positive whole number at a JSON pointer, if anything is there.
-    pub fn count(&self, pointer: &str) -> Result<Option<u64>, Refusal> {
-        let invalid = || Refusal::Invalid(format!("`{}` must be 1 or more.", &pointer[1..]));
+    pub fn count(&self, pointer: &str) -> Result<Option<u64>, ApiError> {
+        let invalid = || ApiError::Invalid(format!("`{}` must be 1 or more.", &pointer[1..]));
         let given = self.body.pointer(pointer).filter(|value| !value.is_null());
         given.map(|value| value.as_u64().filter(|count| *count > 0).ok_or_else(invalid)).transpose()
     }

@@ -1,4 +1,5 @@
-//! What was measured and how. Two runs can be compared only as far as their contracts agree.
+//! What was measured and how. This is `contract` in `summary.json`. Two runs are comparable only
+//! where it agrees.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -15,46 +16,46 @@ use super::{COUNTING_METHODS, Named, describe_pacing, describe_stage};
 use crate::run::{Phase, Run};
 
 #[derive(Serialize)]
-pub struct Contract {
+pub struct RunConfig {
     pub labels: BTreeMap<String, String>,
-    pub endpoints: Named<EndpointTerms>,
-    pub workload: Named<RequestTerms>,
+    pub endpoints: Named<EndpointConfig>,
+    pub workload: Named<RequestConfig>,
     pub load_model: LoadModel,
     pub boundaries: Boundaries,
     /// `usage`, `tokenizer` or `events`; several are joined by `+`.
     pub counting_method: Option<String>,
     pub tokenizer: Option<TokenizerSource>,
     pub cache_state: String,
-    pub calibration: Vec<CalibrationTerms>,
+    pub calibration: Vec<LaneCalibration>,
     pub seed: u64,
     pub versions: Value,
 }
 
 #[derive(Serialize)]
-pub struct EndpointTerms {
+pub struct EndpointConfig {
     api: Api,
     #[serde(flatten)]
-    pub target: TargetTerms,
-    regions: Named<TargetTerms>,
+    pub target: TargetConfig,
+    regions: Named<TargetConfig>,
     /// The body fields that the profile sets. Any other is the server's default.
     sampling: JsonObject,
     /// Names only, as a value may be private.
     headers: Vec<String>,
-    /// Of a custom API's template and the rules for its replies, which may be private.
+    /// A hash of a custom API's template and reply rules, since those may be private.
     custom_hash: Option<String>,
     http2: bool,
     connection_lifetime_s: Option<f64>,
 }
 
 #[derive(Serialize)]
-pub struct TargetTerms {
+pub struct TargetConfig {
     url: String,
     pub model: String,
     price: Option<String>,
 }
 
 #[derive(Serialize)]
-pub struct RequestTerms {
+pub struct RequestConfig {
     weight: f64,
     input: String,
     output_tokens: String,
@@ -78,7 +79,7 @@ pub struct LoadModel {
     pub pacing: String,
     pub stages: Vec<String>,
     think_time_us: Option<String>,
-    trace: Option<TraceTerms>,
+    trace: Option<TraceConfig>,
     requests: Option<u64>,
     regions: Vec<String>,
     region_mode: &'static str,
@@ -86,7 +87,7 @@ pub struct LoadModel {
 }
 
 #[derive(Serialize)]
-pub struct TraceTerms {
+pub struct TraceConfig {
     from_s: f64,
     until_s: Option<f64>,
     columns: TraceColumns,
@@ -103,7 +104,7 @@ pub struct Boundaries {
 }
 
 #[derive(Serialize)]
-pub struct CalibrationTerms {
+pub struct LaneCalibration {
     endpoint: String,
     region: String,
     overhead_tokens: u32,
@@ -137,14 +138,14 @@ fn describe_price(price: &Price) -> String {
     }
 }
 
-impl From<&Target> for TargetTerms {
+impl From<&Target> for TargetConfig {
     fn from(target: &Target) -> Self {
         let price = target.price.as_ref().map(describe_price);
         Self { url: target.url.clone(), model: target.model.clone(), price }
     }
 }
 
-impl From<&Endpoint> for EndpointTerms {
+impl From<&Endpoint> for EndpointConfig {
     fn from(endpoint: &Endpoint) -> Self {
         let regional = endpoint.regional_targets.iter();
         Self {
@@ -160,7 +161,7 @@ impl From<&Endpoint> for EndpointTerms {
     }
 }
 
-impl From<&RequestType> for RequestTerms {
+impl From<&RequestType> for RequestConfig {
     fn from(request: &RequestType) -> Self {
         Self {
             weight: request.weight,
@@ -193,7 +194,7 @@ fn counting_method(tally: &Tally) -> Option<String> {
     used.map(|(name, _)| name.to_string()).reduce(|first, next| format!("{first}+{next}"))
 }
 
-impl Contract {
+impl RunConfig {
     pub fn new(run: &Run) -> Self {
         let (plan, spec) = (run.plan(), &run.contents.state.spec);
         let (load, shape) = (&plan.load, &plan.load.shape);
@@ -204,7 +205,7 @@ impl Contract {
         let stages = shapes
             .iter()
             .flat_map(|shape| shape.stages.iter().map(|stage| describe_stage(shape, stage)));
-        let calibration = run.log().calibrations.iter().map(|found| CalibrationTerms {
+        let calibration = run.log().calibrations.iter().map(|found| LaneCalibration {
             endpoint: run.endpoint_name(found.lane.endpoint).into(),
             region: run.region_name(found.lane.region).into(),
             overhead_tokens: found.overhead_tokens,
@@ -223,7 +224,7 @@ impl Contract {
                     _ => None,
                 },
                 trace: match &shape.pacing {
-                    Pacing::Trace { trace, .. } => Some(TraceTerms {
+                    Pacing::Trace { trace, .. } => Some(TraceConfig {
                         from_s: trace.window.from.as_secs_f64(),
                         until_s: Some(trace.window.until)
                             .filter(|&until| until != Micros::NEVER)

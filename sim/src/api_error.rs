@@ -5,7 +5,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum ApiError {
     #[error("{0}")]
     Invalid(String),
     #[error("This model's maximum context length is {limit} tokens, but the prompt has {prompt}.")]
@@ -24,7 +24,7 @@ pub enum Refusal {
     Overloaded,
 }
 
-impl Refusal {
+impl ApiError {
     pub fn usual_status(&self) -> StatusCode {
         match self {
             Self::Invalid(_) | Self::ContextExceeded { .. } => StatusCode::BAD_REQUEST,
