@@ -5,8 +5,9 @@ use report::Verdict;
 pub const HELP: &str = "Exit status:
   0  the run finished and no SLO was missed
   1  an SLO was missed, in the run or its baseline; or `compare` found a regression
-  2  bad flags or profile; nothing was sent
-  3  no verdict is possible: nothing succeeded, the run ended early, or it is inconclusive";
+  2  bad flags or profile, or they differ from those of the run to resume; nothing was sent
+  3  no verdict is possible: nothing succeeded, the run ended early or is inconclusive, or the
+     run to resume was already over";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

@@ -20,6 +20,9 @@ pub struct ProfileFlags {
     pub overrides: Vec<String>,
     #[command(flatten)]
     pub quick: Quick,
+    /// The seed of a profile that states none.
+    #[arg(skip = draw_seed())]
+    pub drawn_seed: u64,
 }
 
 impl ProfileFlags {
@@ -28,9 +31,9 @@ impl ProfileFlags {
             Some(path) => profile::load(
                 path,
                 &[self.quick.overrides(), self.overrides.clone()].concat(),
-                draw_seed(),
+                self.drawn_seed,
             )?,
-            None => profile::quick(&self.quick, &self.overrides, draw_seed())?,
+            None => profile::quick(&self.quick, &self.overrides, self.drawn_seed)?,
         })
     }
 }

@@ -1,9 +1,14 @@
 //! The command line: flags in, one call into a crate below, exit status out.
 
 mod commands;
+mod credentials;
+mod differences;
 mod exit;
+mod fingerprint;
 mod flags;
+mod ladder;
 mod launch;
+mod runtime;
 mod terminal;
 
 use std::process::ExitCode;

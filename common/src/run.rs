@@ -1,6 +1,7 @@
 //! What a run is, and what has happened in it. Journals store these as JSON, so a new field
 //! needs a serde default. Every instant is in run time.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,12 @@ pub struct RunSpec {
     /// The workers to wait for, each with its region if one was named.
     pub expected_workers: Vec<(Option<String>, u32)>,
     pub profile_path: Option<PathBuf>,
+    /// The SHA-256 of each dataset, trace and tokenizer file, in hex.
+    pub file_digests: BTreeMap<PathBuf, String>,
+    /// For each secret's id, a salted checksum that shows whether its value has changed.
+    pub secret_checksums: BTreeMap<String, u16>,
+    /// The origin that each OpenTelemetry signal was sent to.
+    pub collectors: BTreeMap<String, String>,
 }
 
 impl RunSpec {

@@ -9,8 +9,8 @@ use common::{Axis, Study};
 use profile::Loaded;
 use workload::Workload;
 
-use super::study::LadderFlags;
 use crate::flags::{self, Expected, ProfileFlags};
+use crate::ladder::LadderFlags;
 use crate::terminal::{print, say};
 
 #[derive(Args)]

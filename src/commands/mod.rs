@@ -6,6 +6,7 @@ mod estimate;
 mod files;
 mod remote;
 mod report;
+mod resume;
 mod run;
 mod study;
 mod worker;
@@ -14,6 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::{self, Exit};
+use crate::runtime::{block_on, cores};
 use crate::terminal;
 
 /// A distributed load tester for LLM endpoints
@@ -42,7 +44,8 @@ pub enum Command {
     #[command(after_help = exit::HELP)]
     Search(study::Search),
     /// Carry on a run whose coordinator died, or that was stopped early
-    Resume(run::Resume),
+    #[command(after_help = exit::HELP)]
+    Resume(resume::Resume),
     /// Rebuild a run's outputs from its journal, also while it goes on
     Report(report::Report),
     /// Set runs side by side, with confidence intervals and a regression gate
@@ -62,22 +65,6 @@ pub enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-}
-
-/// Runs `future` on this thread, with `threads` more for whatever it spawns.
-fn block_on<T>(threads: usize, future: impl Future<Output = Result<T>>) -> Result<T> {
-    let mut builder = match threads {
-        0 => tokio::runtime::Builder::new_current_thread(),
-        _ => tokio::runtime::Builder::new_multi_thread(),
-    };
-    let runtime = builder.worker_threads(threads.max(1)).enable_all().build()?;
-    let result = runtime.block_on(future);
-    runtime.shutdown_background();
-    result
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 impl Command {

@@ -27,6 +27,12 @@ enum Format {
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
+        if !journal::Reader::open(&self.dir)?.is_complete() {
+            terminal::say(format_args!(
+                "warning: {}",
+                journal::Error::Incomplete(self.dir.clone())
+            ));
+        }
         let Some(format) = self.print else { return launch::publish(&self.dir) };
         let report = report::read(&self.dir)?;
         terminal::print(match format {

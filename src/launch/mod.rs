@@ -10,11 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use common::Secrets;
 use common::plan::Plan;
 use coordinator::machine::Machine;
 use coordinator::{Command, Coordinator, Remote, RunClock};
-use journal::Journal;
+use journal::{Directory, Journal};
 use proto::ClusterKey;
 use telemetry::Telemetry;
 use tokio::net::TcpListener;
@@ -23,6 +22,7 @@ use tokio::task::JoinSet;
 use self::display::Screen;
 use self::local_workers::LocalWorkers;
 use self::signals::{Signal, Signals};
+use crate::credentials::Credentials;
 use crate::exit::Exit;
 use crate::flags::read_key;
 use crate::terminal::{self, say};
@@ -30,15 +30,15 @@ use crate::terminal::{self, say};
 const KEYS_REREAD_EVERY: Duration = Duration::from_secs(2);
 
 /// Where workers join, and the key that they need.
-pub struct Venue {
+pub struct WorkerPort {
     listener: TcpListener,
     address: SocketAddr,
     key: ClusterKey,
     is_local: bool,
 }
 
-impl Venue {
-    /// With no address it is for local workers: loopback, and a key that is only ever in memory.
+impl WorkerPort {
+    /// With no address, it is a loopback port for local workers, whose key stays in memory.
     pub async fn open(address: Option<&str>, key: Option<&Path>) -> Result<Self> {
         let key = match (address, key) {
             (None, None) => ClusterKey::generate()?,
@@ -65,41 +65,41 @@ pub struct Launch {
     pub machine: Machine,
     pub journal: Journal,
     pub clock: RunClock,
-    pub venue: Venue,
-    pub secrets: Secrets,
-    pub inline_secrets: Secrets,
+    pub port: WorkerPort,
+    pub credentials: Credentials,
     pub telemetry: Telemetry,
 }
 
 impl Launch {
     pub async fn run(self) -> Result<Exit> {
-        let Self { dir, machine, journal, clock, venue, secrets, inline_secrets, telemetry } = self;
+        let Self { dir, machine, journal, clock, port, credentials, telemetry } = self;
+        let dir = Directory::open(&dir)?;
         let signals = Signals::listen()?;
         let plan = Arc::new(machine.spec().plan.clone());
-        let mut helpers = JoinSet::new();
-        if venue.is_local {
+        let mut tasks = JoinSet::new();
+        if port.is_local {
             let wanted = &machine.spec().expected_workers;
-            helpers.spawn(LocalWorkers::start(wanted, venue.address, &venue.key)?.supervise());
+            tasks.spawn(LocalWorkers::start(wanted, port.address, &port.key)?.supervise());
         } else {
-            say(format_args!("Listening for workers on {}", venue.address));
+            say(format_args!("Listening for workers on {}", port.address));
         }
-        let coordinator = Coordinator::new(machine, journal, clock, &secrets);
+        let coordinator = Coordinator::new(machine, journal, clock, credentials.values());
         let remote = coordinator.remote();
-        helpers.spawn(obey_signals(signals, remote.clone()));
-        helpers.spawn(reread_keys(plan.clone(), inline_secrets, remote.clone()));
-        helpers.spawn(show_progress(remote.clone()));
-        helpers.spawn(telemetry::scrape_servers(plan, move |sample| {
+        tasks.spawn(obey_signals(signals, remote.clone()));
+        tasks.spawn(reread_keys(plan.clone(), credentials, remote.clone()));
+        tasks.spawn(show_progress(remote.clone()));
+        tasks.spawn(telemetry::scrape_servers(plan, move |sample| {
             let remote = remote.clone();
             tokio::spawn(async move { remote.send(Command::ServerSample(sample)).await });
         }));
 
         let outcome =
-            coordinator.run(venue.listener, &venue.key, |commit| telemetry.observe(commit)).await;
-        helpers.shutdown().await;
+            coordinator.run(port.listener, &port.key, |commit| telemetry.observe(commit)).await;
+        tasks.shutdown().await;
         // Requests have been sent, so from here on an error is no longer bad input.
         let exit = outcome
             .map_err(anyhow::Error::from)
-            .and_then(|()| publish(&dir))
+            .and_then(|()| publish(&dir.path()?))
             .unwrap_or_else(|error| {
                 terminal::complain(&error);
                 Exit::NoVerdict
@@ -133,13 +133,11 @@ async fn obey_signals(mut signals: Signals, remote: Remote) {
     remote.send(Command::Stop { detail, at_once: true }).await;
 }
 
-async fn reread_keys(plan: Arc<Plan>, inline_secrets: Secrets, remote: Remote) {
+async fn reread_keys(plan: Arc<Plan>, mut credentials: Credentials, remote: Remote) {
     loop {
         tokio::time::sleep(KEYS_REREAD_EVERY).await;
-        // A key file is missing or empty for a moment while it is replaced; the old key stays.
-        if let Ok(secrets) = profile::read_secrets(&plan, &inline_secrets) {
-            remote.send(Command::Secrets(secrets)).await;
-        }
+        credentials.refresh(&plan);
+        remote.send(Command::Secrets(credentials.values().clone())).await;
     }
 }
 

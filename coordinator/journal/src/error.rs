@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
 
-use crate::file::FORMAT;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -20,9 +18,17 @@ pub enum Error {
     #[error("{0} is not a tokenstorm journal")]
     NotAJournal(PathBuf),
     #[error(
-        "{path} has journal format {found}, and this tokenstorm reads up to {FORMAT}; use a newer tokenstorm"
+        "{path} has journal format {found}, and this tokenstorm reads up to {newest}; use a newer tokenstorm"
     )]
-    Newer { path: PathBuf, found: i32 },
+    Newer { path: PathBuf, found: i32, newest: i32 },
+    #[error(
+        "the journal in {0} lacks its latest commits, so what the run has sent and spent is unknown; they are in journal.sqlite-wal, so copy the run's whole directory"
+    )]
+    Incomplete(PathBuf),
+    #[error(
+        "{0} was moved or deleted during the run; if it was moved, give its new name to `report`"
+    )]
+    Gone(PathBuf),
     #[error("the journal's disk is full; free some space, then carry the run on with `resume`")]
     DiskFull,
     #[error("the journal is damaged: {0}")]

@@ -1,19 +1,22 @@
-//! The journal as a file: making it, locking it and recognising it.
+//! The journal as a file: making it and recognising it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use common::RunSpec;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use crate::Error;
+use crate::directory::Directory;
+use crate::error::Error;
 use crate::store::to_json;
 
-pub const FORMAT: i32 = 1;
+const FORMAT: i32 = 1;
 pub const NAME: &str = "journal.sqlite";
+/// Of the side file that holds the time of the latest commit.
+pub const LATEST_SUFFIX: &str = "-latest";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"tkst");
 /// A reader of a closed journal holds up a `resume` until its report is written.
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(30);
@@ -23,34 +26,30 @@ pub fn exists(dir: &Path) -> bool {
     dir.join(NAME).exists()
 }
 
-/// Locks the directory, since closing a second handle on the database would drop SQLite's own locks.
-pub fn lock(dir: &Path) -> Result<File, Error> {
-    let directory = File::open(dir).map_err(Error::at(dir))?;
-    match directory.try_lock() {
-        Ok(()) => Ok(directory),
-        Err(TryLockError::WouldBlock) => Err(Error::InUse(dir.into())),
-        Err(TryLockError::Error(cause)) => Err(Error::at(dir)(cause)),
+pub fn side_file(dir: &Path, suffix: &str) -> PathBuf {
+    dir.join(format!("{NAME}{suffix}"))
+}
+
+pub fn remove_side_file(dir: &Path, suffix: &str) -> Result<(), Error> {
+    let path = side_file(dir, suffix);
+    match fs::remove_file(&path) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::at(&path)(cause)),
+        _ => Ok(()),
     }
 }
 
 /// Builds the journal under another name first, so that it appears whole. Returns the lock.
-pub fn create(dir: &Path, spec: &RunSpec) -> Result<File, Error> {
+pub fn create(dir: &Path, spec: &RunSpec) -> Result<Directory, Error> {
     fs::create_dir_all(dir).map_err(Error::at(dir))?;
-    let directory = lock(dir)?;
+    let directory = Directory::lock(dir)?;
     if exists(dir) {
         return Err(Error::Exists(dir.into()));
     }
     // SQLite would apply the log of a deleted journal to the new one.
-    for suffix in ["-new", "-wal", "-shm", "-journal"] {
-        let leftover = dir.join(format!("{NAME}{suffix}"));
-        match fs::remove_file(&leftover) {
-            Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                return Err(Error::at(&leftover)(cause));
-            }
-            _ => {}
-        }
+    for suffix in ["-new", "-wal", "-shm", "-journal", LATEST_SUFFIX] {
+        remove_side_file(dir, suffix)?;
     }
-    let draft = dir.join(format!("{NAME}-new"));
+    let draft = side_file(dir, "-new");
     File::create(&draft).map_err(Error::at(dir))?;
     let mut db = connect(&draft)?;
     db.pragma_update(None, "journal_mode", "MEMORY")?;
@@ -61,9 +60,8 @@ pub fn create(dir: &Path, spec: &RunSpec) -> Result<File, Error> {
     transaction.execute("INSERT INTO spec VALUES (?)", [to_json(spec)?])?;
     transaction.commit()?;
     drop(db);
-    fs::rename(&draft, dir.join(NAME))
-        .and_then(|()| directory.sync_all())
-        .map_err(Error::at(dir))?;
+    fs::rename(&draft, dir.join(NAME)).map_err(Error::at(dir))?;
+    directory.sync()?;
     Ok(directory)
 }
 
@@ -84,7 +82,7 @@ pub fn open(dir: &Path) -> Result<Connection, Error> {
     }
     match header("user_version")? {
         ..=FORMAT => Ok(db),
-        found => Err(Error::Newer { path, found }),
+        found => Err(Error::Newer { path, found, newest: FORMAT }),
     }
 }
 

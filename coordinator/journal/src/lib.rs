@@ -6,9 +6,11 @@
 
 mod commit;
 mod contents;
+mod directory;
 mod error;
 mod file;
 mod history;
+mod latest;
 mod reader;
 mod store;
 mod sums;
@@ -18,5 +20,6 @@ mod timeline;
 mod writer;
 
 pub use self::{
-    commit::*, contents::*, error::Error, file::exists, reader::Reader, writer::Journal,
+    commit::*, contents::*, directory::Directory, error::Error, file::exists, reader::Reader,
+    writer::Journal,
 };

@@ -7,6 +7,7 @@ use common::Cells;
 use prost::Message;
 use rusqlite::Connection;
 
+use crate::latest::SideFiles;
 use crate::store::{self, RunRow};
 use crate::sums::{self, Delta};
 use crate::{Contents, Error, RunState, file, history, timeline};
@@ -15,15 +16,22 @@ use crate::{Contents, Error, RunState, file, history, timeline};
 #[derive(Debug)]
 pub struct Reader {
     db: Connection,
+    is_complete: bool,
 }
 
 impl Reader {
     pub fn open(dir: &Path) -> Result<Self, Error> {
         let db = file::open(dir)?;
+        let side_files = SideFiles::read(dir)?;
         db.execute_batch("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; BEGIN")?;
         // The snapshot starts at the first read.
-        RunRow::load(&db)?;
-        Ok(Self { db })
+        let is_complete = side_files.confirm(&db, &RunRow::load(&db)?.log)?;
+        Ok(Self { db, is_complete })
+    }
+
+    /// False for a journal that lacks its latest commits, which can be read but not carried on.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     pub fn contents(&self) -> Result<Contents, Error> {

@@ -1,6 +1,5 @@
 //! Writing a journal.
 
-use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,6 +7,8 @@ use common::{Results, RunLog, RunSpec};
 use prost::Message;
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
+use crate::directory::Directory;
+use crate::latest::{LatestCommit, SideFiles};
 use crate::store::{self, RunRow, execute, to_json};
 use crate::sums::{self, Delta, Slices};
 use crate::{AcceptedFrame, Commit, Error, RunState, file, history, reader};
@@ -25,7 +26,10 @@ pub struct Journal {
     pub(crate) db: Connection,
     /// `None` after a failed commit, until it is read back from what was stored.
     unfolded: Option<Unfolded>,
-    _lock: File,
+    latest_commit: LatestCommit,
+    has_committed: bool,
+    /// Locked.
+    directory: Directory,
 }
 
 struct Unfolded {
@@ -42,25 +46,30 @@ impl Unfolded {
 
 impl Journal {
     pub fn create(dir: &Path, spec: &RunSpec) -> Result<Self, Error> {
-        let lock = file::create(dir, spec)?;
-        Self::new(file::open(dir)?, lock)
+        let directory = file::create(dir, spec)?;
+        Self::new(file::open(dir)?, directory)
     }
 
     pub fn reopen(dir: &Path) -> Result<(Self, RunState), Error> {
-        let mut journal = Self::new(file::open(dir)?, file::lock(dir)?)?;
-        let run = RunRow::load(&journal.db)?;
+        let (db, directory) = (file::open(dir)?, Directory::lock(dir)?);
+        let (side_files, run) = (SideFiles::read(dir)?, RunRow::load(&db)?);
+        if !side_files.confirm(&db, &run.log)? {
+            return Err(Error::Incomplete(dir.into()));
+        }
+        let mut journal = Self::new(db, directory)?;
         let unfolded = journal.unfolded.insert(Unfolded::load(&journal.db, &run)?);
         let state = reader::state(&journal.db, run, unfolded.delta.cells.clone())?;
         Ok((journal, state))
     }
 
-    fn new(db: Connection, lock: File) -> Result<Self, Error> {
+    fn new(db: Connection, directory: Directory) -> Result<Self, Error> {
+        let latest_commit = LatestCommit::open(&directory.path()?)?;
         db.pragma_update(None, "journal_mode", "WAL")?;
         db.pragma_update(None, "synchronous", "FULL")?;
         db.pragma_update(None, "journal_size_limit", MAX_IDLE_LOG_BYTES)?;
         // A container may have nowhere to put a temporary file.
         db.pragma_update(None, "temp_store", "MEMORY")?;
-        Ok(Self { db, unfolded: None, _lock: lock })
+        Ok(Self { db, unfolded: None, latest_commit, has_committed: false, directory })
     }
 
     fn take_unfolded(&mut self) -> Result<Unfolded, Error> {
@@ -94,6 +103,12 @@ impl Journal {
         }
         db.commit()?;
         self.unfolded = Some(unfolded);
+        self.latest_commit.record(commit.log.now);
+        if !std::mem::replace(&mut self.has_committed, true) {
+            // The main file of a resumed run must stop saying that the run has ended, or a copy of
+            // that file alone would look whole. The commit stands even if this fails.
+            let _ = self.db.pragma_update(None, "wal_checkpoint", "PASSIVE");
+        }
         Ok(())
     }
 
@@ -105,10 +120,17 @@ impl Journal {
         unfolded.delta.fold(&db, run.latest_second)?;
         fold_workers(&db, &run.log, run.latest_second, usize::MAX)?;
         db.commit()?;
+        let dir = self.directory.path()?;
+        if self.directory.has_moved() {
+            // SQLite deletes its side files by name, and the old names may now be another run's.
+            self.db.close().map_err(|(_, error)| error)?;
+            self.db = file::open(&dir)?;
+        }
         self.db.busy_timeout(Duration::ZERO)?;
         match self.db.pragma_update(None, "journal_mode", "DELETE") {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(()),
-            result => Ok(result?),
+            Err(error) => Err(error.into()),
+            Ok(()) => file::remove_side_file(&dir, file::LATEST_SUFFIX),
         }
     }
 }

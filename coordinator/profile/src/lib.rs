@@ -13,6 +13,7 @@ mod keys;
 mod kind;
 mod loader;
 mod node;
+mod origins;
 mod overrides;
 mod path;
 mod quantity;
@@ -27,6 +28,7 @@ pub use crate::{
     cap::missing_cap,
     error::Error,
     loader::{Loaded, load, parse},
+    origins::{Origins, origins},
     quick::{Quick, quick},
     schema::json_schema,
     secrets::read_secrets,

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::file::read_text;
 use crate::keys::Profile;
 use crate::table::Declared;
-use crate::{overrides, resolve};
+use crate::{origins, overrides, resolve};
 
 const MAX_PROFILE_MB: u64 = 16;
 
@@ -40,9 +40,14 @@ pub fn parse(
     drawn_seed: u64,
 ) -> Result<Loaded, Error> {
     let mut document = Document::parse(text, name)?;
+    let written = document.root.clone();
     for assignment in overrides {
         overrides::set(&mut document, assignment, None)?;
     }
+    let (written, overridden) = (Profile::of(&written), Profile::of(&document.root));
+    check(&overridden, Profile::KIND)
+        .and_then(|()| origins::check_overrides(&written, &overridden, &document.overridden))
+        .map_err(|error| document.explain(&error))?;
     resolve(document, base_dir, drawn_seed)
 }
 

@@ -31,7 +31,7 @@ fn read(source: &SecretSource, inline: &Secrets) -> Result<SecretString, Error> 
         SecretSource::Profile(_) => {
             return inline.get(&id).cloned().ok_or(Error::new(format!(
                 "the secret at {id} was written in the profile and is not stored with the run: \
-                 run the same profile again with --resume-if-exists"
+                 repeat the command that started the run, with --resume"
             )));
         }
     };

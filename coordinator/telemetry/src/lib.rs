@@ -14,6 +14,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use common::{Cells, RunSpec, Secrets, plan};
@@ -29,6 +30,11 @@ use self::state::Shared;
 /// Whether the profile or the `OTEL_*` variables name a collector for spans.
 pub fn wants_traces(settings: &plan::Telemetry) -> bool {
     Settings { profile: settings, environment: &process_environment }.wants(Signal::Traces)
+}
+
+/// The origin of the collector of each signal that has one, under `traces` or `metrics`.
+pub fn collectors(settings: &plan::Telemetry) -> Result<BTreeMap<String, String>, Error> {
+    Settings { profile: settings, environment: &process_environment }.origins()
 }
 
 fn process_environment(name: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Where telemetry goes, from the profile and the standard `OTEL_*` variables.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use common::{ExposeSecret, SecretPlace, Secrets, plan};
@@ -132,6 +133,22 @@ impl Settings<'_> {
             .or_else(|| self.otlp_variable(signal, "ENDPOINT"))
     }
 
+    pub fn origins(&self) -> Result<BTreeMap<String, String>, Error> {
+        let wanted = [Signal::Traces, Signal::Metrics].into_iter().filter(|it| self.wants(*it));
+        wanted.map(|signal| Ok((signal.name().to_lowercase(), self.origin(signal)?))).collect()
+    }
+
+    fn origin(&self, signal: Signal) -> Result<String, Error> {
+        Ok(self.url(signal, self.protocol(signal)?)?.origin().ascii_serialization())
+    }
+
+    /// Whether the variables name another collector than the profile, whose choice wins.
+    fn variables_are_for_another_collector(&self, signal: Signal) -> bool {
+        let variables = Settings { profile: &Default::default(), environment: self.environment };
+        variables.endpoint(signal).is_some()
+            && variables.origin(signal).ok() != self.origin(signal).ok()
+    }
+
     pub fn collector(&self, signal: Signal, secrets: &Secrets) -> Result<Option<Collector>, Error> {
         if !self.wants(signal) {
             return Ok(None);
@@ -150,6 +167,12 @@ impl Settings<'_> {
         };
         self.add_credentials(&mut collector.headers, secrets)?;
         if let Some(list) = variable("HEADERS") {
+            if self.variables_are_for_another_collector(signal) {
+                return Err(list.refuse(
+                    "is for the collector that the variables name, and `telemetry.otlp_endpoint` \
+                     names another; unset the headers, or name one collector",
+                ));
+            }
             for pair in list.value.split_terminator(',') {
                 let (name, value) = pair
                     .split_once('=')

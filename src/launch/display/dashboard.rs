@@ -11,7 +11,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{LineGauge, Sparkline, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::words::{self, Crew, fit};
+use super::words::{self, WorkerGroup, fit};
 
 const LABEL_COLUMNS: usize = 12;
 /// Where gauges and sparklines start.
@@ -140,11 +140,11 @@ impl Dashboard {
         }
         rows.extend(gap());
         let label = |place, label| if place == 0 { label } else { "" };
-        for (place, crew) in Crew::by_region(status, detail.regions).iter().enumerate() {
-            let text = Span::from(format!("{}: {}", fit(&crew.name, 20), crew.describe()));
+        for (place, group) in WorkerGroup::by_region(status, detail.regions).iter().enumerate() {
+            let text = Span::from(format!("{}: {}", fit(&group.name, 20), group.describe()));
             rows.push(row(
                 label(place, "workers"),
-                if crew.has_lost_one() { text.red() } else { text },
+                if group.has_lost_one() { text.red() } else { text },
             ));
         }
         let latest = &status.events[status.events.len().saturating_sub(detail.events)..];

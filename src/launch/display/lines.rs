@@ -2,7 +2,7 @@
 
 use common::{EndpointStatus, Status};
 
-use super::words::{self, Crew, fit};
+use super::words::{self, WorkerGroup, fit};
 
 const COLUMNS: usize = 100;
 const NAME_COLUMNS: usize = 16;
@@ -42,12 +42,12 @@ fn all_figures(status: &Status) -> impl Iterator<Item = String> {
 pub fn describe(status: &Status) -> String {
     let title =
         format!("run {}, {}: {}", status.run, words::clock(status.elapsed_s), headline(status));
-    let crews = Crew::by_region(status, MAX_REGIONS).into_iter();
+    let groups = WorkerGroup::by_region(status, MAX_REGIONS).into_iter();
     let lines = [title]
         .into_iter()
         .chain(all_figures(status))
-        .chain(crews.map(|crew| {
-            format!("workers in {}: {}", fit(&crew.name, NAME_COLUMNS), crew.describe())
+        .chain(groups.map(|group| {
+            format!("workers in {}: {}", fit(&group.name, NAME_COLUMNS), group.describe())
         }))
         .chain(status.events.iter().map(|event| format!("event: {event}")));
     lines.map(|line| fit(&line, COLUMNS)).collect::<Vec<_>>().join("\n")

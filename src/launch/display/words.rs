@@ -62,29 +62,29 @@ pub fn hint(status: &Status) -> Option<&'static str> {
 }
 
 /// Some of a run's workers.
-pub struct Crew<'a> {
+pub struct WorkerGroup<'a> {
     pub name: String,
     pub workers: Vec<&'a WorkerStatus>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> WorkerGroup<'a> {
     /// One for each region, but no more than `most`: the last then holds all the rest.
     pub fn by_region(status: &'a Status, most: usize) -> Vec<Self> {
         let mut regions = BTreeMap::<_, Vec<_>>::new();
         for worker in &status.workers {
             regions.entry(&worker.region).or_default().push(worker);
         }
-        let mut crews: Vec<_> = regions
+        let mut groups: Vec<_> = regions
             .into_iter()
             .map(|(name, workers)| Self { name: name.clone(), workers })
             .collect();
-        if crews.len() > most {
-            let rest = crews.split_off(most - 1);
+        if groups.len() > most {
+            let rest = groups.split_off(most - 1);
             let name = format!("{} regions", rest.len());
-            crews
+            groups
                 .push(Self { name, workers: rest.into_iter().flat_map(|it| it.workers).collect() });
         }
-        crews
+        groups
     }
 
     pub fn has_lost_one(&self) -> bool {

@@ -59,6 +59,11 @@ fn is_secret(name: &str, value: &str) -> bool {
     is_secret_name(name) || find_key(value).is_some() || value == PLACEHOLDER
 }
 
+/// Whether a header or query parameter is treated as a secret.
+pub fn holds_secret(field: &Node) -> bool {
+    field.value.is_object() || is_secret(field.key(), &field.to_text())
+}
+
 /// A URL that is stored as it is written, so it must hold no secret.
 pub fn public_url(node: &Node) -> Result<String> {
     let url = http_url(node)?;
@@ -131,7 +136,7 @@ impl Context {
         let mut fields = Fields::default();
         for field in entries {
             let (name, value) = (field.key().to_owned(), field.to_text());
-            if field.value.is_object() || is_secret(&name, &value) {
+            if holds_secret(field) {
                 fields.credentials.push(self.credential(field, place(name))?);
             } else {
                 field.ensure(!value.contains(char::is_control), "must be on one line")?;

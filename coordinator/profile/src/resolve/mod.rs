@@ -19,6 +19,7 @@ use common::Money;
 use common::plan::Plan;
 
 use self::context::Context;
+pub use self::credentials::holds_secret;
 use crate::cap::{costs_money, unpriced};
 use crate::keys;
 use crate::node::Result;

@@ -180,3 +180,59 @@ fn a_placeholder_under_a_secret_name_is_not_a_secret() {
     try_load(&with(&format!("api = 'custom'\ncustom.text_pointer = '/t'\n{template}")), &[])
         .unwrap();
 }
+
+#[test]
+fn an_override_cannot_send_the_profiles_secret_to_another_origin() {
+    let [url, region, proxy, collector] =
+        ["endpoint.url", "endpoint.region.eu.url", "endpoint.proxy", "telemetry.otlp_endpoint"];
+    for (lines, moved, secret) in [
+        ("api_key = 'hunter2'", url, "endpoint.api_key"),
+        ("api_key_env = 'KEY'", region, "endpoint.api_key_env"),
+        ("region.eu.api_key = 'hunter2'", url, "endpoint.region.eu.api_key"),
+        ("headers.Cookie = 'hunter2'", url, "endpoint.headers.Cookie"),
+        ("query.sig = 'hunter2'", url, "endpoint.query.sig"),
+        ("basic_auth = 'me:hunter2'", url, "endpoint.basic_auth"),
+        ("[request]\napi_key = 'hunter2'", url, "request.api_key"),
+        (
+            "proxy = 'http://127.0.0.1:8000'\nproxy_auth = 'me:hunter2'",
+            proxy,
+            "endpoint.proxy_auth",
+        ),
+        (
+            "[telemetry]\notlp_endpoint = 'http://127.0.0.1:8000'\nheaders.auth = 'hunter2'",
+            collector,
+            "telemetry.headers.auth",
+        ),
+    ] {
+        let (text, away) = (with(lines), format!("{moved}=http://127.0.0.1:9000"));
+        let message = error(&text, &[&away]);
+        assert_says(&message, "is for http://127.0.0.1:8000, and the flags would send it to");
+        assert_says(&message, &format!("--set {secret}=unset"));
+        assert!(!message.contains(SECRET), "{message}");
+
+        let same_origin = plan(&text, &[&format!("{moved}=http://127.0.0.1:8000/v2")]);
+        let origins = tokenstorm_profile::origins(&same_origin).into_values().flatten();
+        assert_eq!(Vec::from_iter(origins), ["http://127.0.0.1:8000"]);
+        assert_eq!(plan(&text, &[&away, &format!("{secret}=unset")]).credentials().count(), 0);
+        assert_ne!(plan(&text, &[&away, &format!("{secret}=KEY")]).credentials().count(), 0);
+    }
+}
+
+#[test]
+fn a_profile_with_no_url_gives_its_key_to_the_url_of_the_flags() {
+    let text = format!("[endpoint]\nmodel = 'sim'\napi_key_env = 'KEY'\n{LOAD}");
+    assert_eq!(plan(&text, &["endpoint.url=http://127.0.0.1:9000"]).credentials().count(), 1);
+}
+
+#[test]
+fn removing_an_endpoint_leaves_each_other_key_with_its_own() {
+    let endpoints = [1, 2, 3].map(|port| {
+        format!(
+            "[[endpoint]]\nurl = 'http://127.0.0.1:{port}'\nmodel = 'm'\napi_key_env = 'K{port}'\n"
+        )
+    });
+    let text = endpoints.concat() + LOAD;
+    assert_eq!(plan(&text, &["endpoint.0=unset"]).credentials().count(), 2);
+    let moved = error(&text, &["endpoint.0=unset", "endpoint.0.url=http://127.0.0.1:1"]);
+    assert_says(&moved, "is for http://127.0.0.1:2");
+}

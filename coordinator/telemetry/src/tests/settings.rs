@@ -52,3 +52,16 @@ fn a_bad_setting_is_named_and_its_value_is_not() {
         assert!(message.starts_with(&name) && !message.contains("hunter2"), "{message}");
     }
 }
+
+#[test]
+fn the_variables_headers_never_go_to_another_collector_that_the_profile_names() {
+    let environment = environment(&[ENDPOINT, ("OTEL_EXPORTER_OTLP_HEADERS", "x-key=hunter2")]);
+    let accepts = |url: &str| {
+        let profile =
+            common::plan::Telemetry { otlp_endpoint: Some(url.into()), ..Default::default() };
+        let settings = Settings { profile: &profile, environment: &environment };
+        settings.collector(Signal::Traces, &Secrets::new()).is_ok()
+    };
+    assert!(accepts("http://all.example:4318/elsewhere"));
+    assert!(!accepts("http://other.example:4318"));
+}

@@ -1,0 +1,56 @@
+//! How a command differs from the stored run that it would carry on. A plan holds no secrets.
+
+use anyhow::Result;
+use common::RunSpec;
+use serde_json::{Value, json};
+
+use crate::fingerprint;
+
+const MAX_VALUE_CHARS: usize = 80;
+
+/// A line for each setting that differs. The cap has rules of its own, and is left out.
+pub fn in_settings(stored: &RunSpec, given: &RunSpec) -> Vec<String> {
+    let settings = |spec: &RunSpec| {
+        let mut plan = spec.plan.clone();
+        (plan.max_spend, plan.uncapped, plan.telemetry.tracing) = (None, false, false);
+        let mut settings = json!(plan);
+        settings["study"] = json!(spec.study);
+        settings["workers"] = json!(if spec.listen.is_some() { "remote" } else { "local" });
+        settings
+    };
+    let mut lines = Vec::new();
+    compare(&[], &settings(stored), &settings(given), &mut lines);
+    lines
+}
+
+/// A line for each of the run's files whose contents have changed.
+pub fn in_files(stored: &RunSpec) -> Result<Vec<String>> {
+    let digests = fingerprint::file_digests(&stored.plan)?;
+    let changed = stored.file_digests.iter().filter(|(path, was)| digests.get(*path) != Some(was));
+    Ok(changed.map(|(path, _)| format!("{} has changed or is gone", path.display())).collect())
+}
+
+fn compare(path: &[&str], was: &Value, is: &Value, lines: &mut Vec<String>) {
+    match (was, is) {
+        (Value::Object(before), Value::Object(after)) => {
+            for key in before.keys().chain(after.keys().filter(|key| !before.contains_key(*key))) {
+                compare(&[path, &[key]].concat(), &was[key], &is[key], lines);
+            }
+        }
+        (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
+            for (index, (was, is)) in before.iter().zip(after).enumerate() {
+                compare(&[path, &[&index.to_string()]].concat(), was, is, lines);
+            }
+        }
+        _ if was == is => {}
+        _ => lines.push(match short(was).zip(short(is)) {
+            Some((was, is)) => format!("{} was {was}, and is now {is}", path.join(".")),
+            None => format!("{} has changed", path.join(".")),
+        }),
+    }
+}
+
+fn short(value: &Value) -> Option<String> {
+    let text = if value.is_null() { "unset".into() } else { value.to_string() };
+    (text.chars().count() <= MAX_VALUE_CHARS).then_some(text)
+}
