@@ -91,7 +91,7 @@ fn a_report_is_rebuilt_from_the_journal() {
     assert_eq!(report.home.spawn("report out").exits(0).stdout(), report.stdout());
     assert_eq!(names.map(|name| report.file(name)), before);
     report.home.spawn("report elsewhere").exits(2).says("elsewhere");
-    report.home.spawn("resume out").exits(0).says("nothing to carry on");
+    report.home.spawn("resume out").exits(3).says("nothing to carry on");
     report.agrees_with(&sim);
 }
 

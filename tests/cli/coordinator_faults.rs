@@ -102,7 +102,8 @@ fn supervise(sim: &Sim, signal: Signal) -> Report {
     let second = start().report();
     second.has(json!({"stop_reason": "completed", "overall.requests.scheduled": 140}));
     let truth = sim.truth();
-    assert_eq!((start().exits(0).stdout(), sim.truth()), (second.stdout(), truth));
+    start().exits(3).says("nothing was sent now");
+    assert_eq!(sim.truth(), truth);
     second
 }
 
