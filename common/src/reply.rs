@@ -122,15 +122,22 @@ pub struct Reply {
     pub end: Micros,
     /// DNS, TCP and TLS, if this request opened a connection.
     pub connect: Option<Micros>,
-    /// A kept-alive connection turned out to be closed, so sending once more is fair.
+    /// A kept-alive connection closed within a round trip of sending, so the server had most
+    /// likely closed it before the request arrived, and sending once more is fair.
     pub stale_connection: bool,
+    /// An HTTP/2 server refused every try unprocessed, with `REFUSED_STREAM` or a `GOAWAY`.
+    pub refused_stream: bool,
+    /// An HTTP/2 server made it wait behind other streams, and its times include that wait.
+    pub held_back: bool,
+    /// How long the server's headers ask clients to wait.
+    pub retry_after: Option<Micros>,
     pub usage: Option<Usage>,
     pub server_times: ServerTimes,
     /// The value of the endpoint's backend header.
     pub backend: Option<String>,
     /// The lowest share of any rate limit that the headers say is left, from 0 to 1.
     pub rate_limit_left: Option<f64>,
-    /// The answer, when the caller asked to keep text.
+    /// The answer, when the caller asked to keep text. Secrets in it are not yet hidden.
     pub answer: String,
     /// Reasoning and tool-call text, likewise.
     pub other_text: String,
@@ -149,6 +156,6 @@ impl Reply {
         use ErrorKind::*;
         let never_sent =
             self.failure().is_some_and(|failure| matches!(failure.kind, Connect | Tls));
-        never_sent || matches!(self.status, Some(401 | 403 | 404 | 429))
+        never_sent || self.refused_stream || matches!(self.status, Some(401 | 403 | 404 | 429))
     }
 }

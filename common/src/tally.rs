@@ -76,6 +76,8 @@ pub enum Count {
     OverrunPicodollars,
     /// Cancelled because the run could not wait for them, so they may be its very worst.
     Aborted,
+    /// Made to wait by an HTTP/2 server's limit on streams.
+    HeldBack,
 }
 
 /// Journals store these by position: add new ones at the end.

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use client::{Ask, Prepared, SendOptions};
+use client::{Prepared, RequestSpec, SendOptions};
 use common::{Message, Micros, Prompt, Purpose, Reply, Role, TokenBound, Usage};
 use prompts::PromptId;
 use proto::turn::Input;
@@ -97,9 +97,9 @@ async fn send_turn(
     let tokens_per_word = calibration.tokens_per_word.unwrap_or(1.0);
     let prompt =
         shared.writer.write(id, request_type, turn, tokens_per_word, std::mem::take(history));
-    let prepared = core.client.prepare(Ask {
-        endpoint: endpoint.index(),
-        request_type: request_type.index(),
+    let prepared = core.client.prepare(RequestSpec {
+        endpoint,
+        request_type,
         prompt: &prompt,
         output_tokens: turn.output_tokens,
         limit_field: calibration.limit_field,
@@ -118,7 +118,7 @@ async fn send_turn(
     };
     let mut observation = Observation { prompt_tokens, ..Observation::default() };
     if matches!(step.purpose, Purpose::Probe { .. }) {
-        observation.round_trip = Box::pin(core.client.round_trip(endpoint.index())).await;
+        observation.round_trip = Box::pin(core.client.round_trip(endpoint)).await;
     }
     let (checks, telemetry) = (&shared.checks[request_type.index()], &shared.plan.telemetry);
     let has_next_turn = claimed.turn + 1 < claimed.job.turns.len();
@@ -143,6 +143,10 @@ async fn send_turn(
         }
     }
     observation.reply = reply;
+    let answer = std::mem::take(&mut observation.reply.answer);
+    if traces_content {
+        observation.reply.answer = core.client.redact(&answer);
+    }
     let flight = flight.release();
     let (next, others_are_blocked) = shared.act(|machine| {
         (machine.finish(shared.clock.now(), flight, &observation), machine.is_blocked())
@@ -153,7 +157,7 @@ async fn send_turn(
     let next = guard_claimed(core, next?);
     if let Some(Prompt::Messages(messages)) = prompt {
         *history = messages;
-        history.push(Message::new(Role::Assistant, observation.reply.answer));
+        history.push(Message::new(Role::Assistant, answer));
     }
     Some(next)
 }

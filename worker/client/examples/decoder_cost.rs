@@ -1,4 +1,4 @@
-//! Times this crate's stream decoding beside `eventsource-stream` with serde, on the same bytes.
+//! Times the shortcut for repeated events beside a full parse of each, on the same bytes.
 //!
 //!     cargo run --release -p tokenstorm-client --example decoder_cost
 
@@ -12,7 +12,7 @@ use eventsource_stream::Eventsource;
 use futures_util::{FutureExt, StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokenstorm_client::decode::{Decoder, Expected, Sse, Stop};
+use tokenstorm_client::decode::{Decoder, Expected, Stop};
 
 const EVENTS: usize = 256;
 const STREAMS: usize = 200;
@@ -102,15 +102,7 @@ fn with_eventsource(chunks: &[String], is_text: fn(&str) -> bool) -> usize {
     texts.fold(0, async |sum, one| sum + one).now_or_never().expect("every chunk is there")
 }
 
-fn with_own_framing(chunks: &[String]) -> usize {
-    let (mut sse, mut events) = (Sse::default(), 0);
-    for chunk in chunks {
-        sse.feed(chunk.as_bytes(), |_, _| events += 1).expect("events are short");
-    }
-    events
-}
-
-fn with_own_decoder(endpoint: &Endpoint, chunks: &[String]) -> usize {
+fn with_shortcut(endpoint: &Endpoint, chunks: &[String]) -> usize {
     let limit = EVENTS as u64;
     let expected = Expected {
         stream: true,
@@ -133,7 +125,6 @@ fn main() {
     };
     report("eventsource-stream, framing only", || with_eventsource(&chat, |_| true));
     report("eventsource-stream and serde, openai-chat", || with_eventsource(&chat, has_content));
-    report("own decoder, framing only", || with_own_framing(&chat));
     for (api, template) in TEMPLATES {
         let endpoint = Endpoint {
             api,
@@ -142,6 +133,6 @@ fn main() {
             ..Endpoint::default()
         };
         let chunks = chunks(template);
-        report(&format!("own decoder, {api}"), || with_own_decoder(&endpoint, &chunks));
+        report(&format!("with the shortcut, {api}"), || with_shortcut(&endpoint, &chunks));
     }
 }

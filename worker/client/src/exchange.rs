@@ -1,50 +1,54 @@
 //! One request, from the first byte out to the last byte in.
 
-use std::future::poll_fn;
 use std::time::Duration;
 
+use bytes::Bytes;
 use common::plan::{CancelAfter, Timeouts};
 use common::{Ending, ErrorKind, Failure, Micros, Reply};
-use http::HeaderValue;
+use futures_util::{Stream, StreamExt};
+use http::{HeaderValue, Method};
+use reqwest::Request;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use crate::clock::Clock;
-use crate::decode::{Decoder, Expected, Part, Stop};
-use crate::net::{
-    Head, Origin, Pool, Progress, Request, Transfer, Trouble, header, status_failure,
-};
-use crate::route::Route;
-use crate::{Prepared, SendOptions};
+use crate::decode::{Decoder, Expected, Stop};
+use crate::net::{Attempt, ResponseHead, Transport, TransportError, status_failure};
+use crate::request::{Prepared, SendOptions};
+use crate::route::{RequestHead, Route};
+use crate::timer::Timer;
 
 /// How long usage and the end marker may take after the finish reason.
 const TRAILER_WAIT: Micros = Micros::from_secs(10);
 const ERROR_BODY_WAIT: Micros = Micros::from_secs(5);
 const MAX_ERROR_BYTES: usize = 64 << 10;
-/// How long the caller waits for the body to end after the end marker. A user's next request
-/// then finds its connection free.
+/// How long the caller waits for the body to end after the end marker, so that the user's next
+/// request finds the connection free.
 const BRIEF_DRAIN: Micros = Micros::from_millis(5);
-/// How long the connection is given after that, with nobody waiting.
+/// How long draining goes on in the background after that.
 const MAX_DRAIN: Duration = Duration::from_secs(2);
 const MAX_DRAINED_BYTES: usize = 64 << 10;
-/// A connection that dies later than this was alive when the request came.
-const STALE_WITHIN: Micros = Micros::from_secs(2);
+/// For a stream that HTTP/2 refuses. The last try has a connection of its own.
+const MAX_TRIES: u32 = 3;
 
+trait Body: Stream<Item = reqwest::Result<Bytes>> + Unpin + 'static {}
+impl<T: Stream<Item = reqwest::Result<Bytes>> + Unpin + 'static> Body for T {}
+
+/// Which of a request's deadlines has passed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Alarm {
+enum Expiry {
     Cancel,
     FirstToken,
     Idle,
     Total,
 }
 
-/// Why reading stopped.
-enum Halt {
+/// Why reading the body stopped.
+enum ReadEnd {
     BodyEnd,
     /// More bytes would change nothing.
-    Enough,
-    Alarm(Alarm),
-    Trouble(Trouble),
+    Done,
+    Expired(Expiry),
+    Failed(TransportError),
 }
 
 pub struct Exchange<'a> {
@@ -54,13 +58,15 @@ pub struct Exchange<'a> {
     traceparent: Option<HeaderValue>,
     fresh_connection: bool,
     cancel_at: Micros,
-    clock: Clock,
+    timer: Timer,
     decoder: Decoder,
-    head: Option<Head>,
-    /// When a status that is no success came, and the body so far.
-    refusal: Option<(Micros, Vec<u8>)>,
+    head: Option<ResponseHead>,
+    /// For a status that is not a success: when it came, and the body so far.
+    error_body: Option<(Micros, Vec<u8>)>,
     connect: Option<Micros>,
+    held_back: bool,
     stale_connection: bool,
+    refused_stream: bool,
     stop: Stop,
     stopped_at: Micros,
 }
@@ -91,48 +97,40 @@ impl<'a> Exchange<'a> {
             traceparent: options.traceparent.and_then(|value| value.try_into().ok()),
             fresh_connection: options.fresh_connection,
             cancel_at,
-            clock: Clock::new(options.started),
+            timer: Timer::new(options.started),
             decoder: Decoder::new(route.dialect.clone(), expected),
             head: None,
-            refusal: None,
+            error_body: None,
             connect: None,
+            held_back: false,
             stale_connection: false,
+            refused_stream: false,
             stop: Stop::BodyEnd,
             stopped_at: Micros::ZERO,
         }
     }
 
-    pub async fn run(&mut self, pool: &Pool) {
-        // Goes round again only for a request that the server never took, each time with a lower
-        // stream limit, and a request that is alone on its connection never does.
-        loop {
-            let (mut transfer, origin) = match self.begin(pool).await {
-                Ok(begun) => begun,
-                Err(ending) => return self.stop(Stop::Early(ending)),
-            };
-            if let Origin::Opened(time) = origin {
-                self.connect = Some(time);
-            }
-            let halt = self.read(&mut transfer).await;
-            if matches!(halt, Halt::Trouble(Trouble::Crowded)) {
-                continue;
-            }
-            let stop = self.stop_for(&halt, &transfer, origin);
-            self.stop(stop);
-            let was_stream = self.decoder.is_stream();
-            return match halt {
-                Halt::BodyEnd => transfer.release(was_stream),
-                Halt::Enough if self.decoder.has_ended() => self.drain(transfer, was_stream).await,
-                _ => {}
-            };
+    pub async fn run(&mut self, transport: &Transport) {
+        // Boxed, so that an open stream does not keep the memory that sending took.
+        let Some((attempt, mut body)) = Box::pin(self.send(transport)).await else { return };
+        let end = self.read(&mut body).await;
+        self.stop(self.stop_for(&end));
+        match end {
+            ReadEnd::BodyEnd => attempt.finish(self.decoder.is_stream()).await,
+            ReadEnd::Done if self.decoder.has_ended() => self.drain(attempt, body).await,
+            _ => {}
         }
     }
 
     pub fn into_reply(self) -> Reply {
         let is_stream = self.decoder.is_stream();
-        let mut reply = self.decoder.finish(self.stop, self.stopped_at);
-        reply.connect = self.connect;
-        reply.stale_connection = self.stale_connection;
+        let mut reply = Reply {
+            connect: self.connect,
+            held_back: self.held_back,
+            stale_connection: self.stale_connection,
+            refused_stream: self.refused_stream,
+            ..self.decoder.finish(self.stop, self.stopped_at)
+        };
         if let Some(head) = self.head {
             head.add_to(&mut reply, is_stream);
         }
@@ -140,163 +138,161 @@ impl<'a> Exchange<'a> {
     }
 
     fn stop(&mut self, stop: Stop) {
-        (self.stop, self.stopped_at) = (stop, self.clock.now());
+        (self.stop, self.stopped_at) = (stop, self.timer.now());
     }
 
-    async fn begin(&mut self, pool: &Pool) -> Result<(Transfer, Origin), Ending> {
-        let head = self.route.head.borrow().clone();
-        let (deadline, alarm) = self.deadline();
-        let request = Request {
-            head: &head,
-            traceparent: self.traceparent.as_ref(),
-            body: &self.prepared.body,
-            fresh_connection: self.fresh_connection,
+    fn request(&self) -> Request {
+        let RequestHead { url, mut headers } = self.route.head.borrow().clone();
+        if let Some(traceparent) = self.traceparent.clone() {
+            headers.insert("traceparent", traceparent);
+        }
+        let mut request = Request::new(Method::POST, url);
+        *request.headers_mut() = headers;
+        request
+    }
+
+    /// Gives the response's body, or stops the exchange if no response comes.
+    async fn send(&mut self, transport: &Transport) -> Option<(Attempt, impl Body + use<>)> {
+        let (deadline, expiry) = self.deadline();
+        let mut tries = 0;
+        let (attempt, response) = loop {
+            tries += 1;
+            let (attempt, client) = transport.begin(self.fresh_connection || tries == MAX_TRIES);
+            let body = self.prepared.body.clone();
+            let sending = transport.send(&attempt, client, self.request(), body);
+            let response = self.timer.until(deadline, sending).await;
+            self.connect = attempt.connect_time().or(self.connect);
+            self.held_back |= attempt.is_held_back();
+            self.refused_stream = matches!(&response, Some(Err(error)) if error.is_unprocessed());
+            if !self.refused_stream || tries == MAX_TRIES {
+                break (attempt, response);
+            }
         };
-        let begun = self.clock.until(deadline, pool.begin(request)).await;
-        let url = || self.route.shown_url();
-        match begun {
-            Some(begun) => begun.map_err(|trouble| Ending::Failed(trouble.before_reply(url()))),
-            None if alarm == Alarm::Cancel => Err(Ending::Cancelled),
+        let url = &self.route.shown_url;
+        let ending = match response {
+            Some(Ok(response)) => {
+                let head = ResponseHead::new(&response, self.route.backend_header.as_ref());
+                transport.note_response(&attempt, &head);
+                if head.is_labelled_as_stream {
+                    self.decoder.label_as_stream();
+                }
+                self.error_body = (!head.status.is_success()).then(|| (self.timer.now(), vec![]));
+                self.head = Some(head);
+                return Some((attempt, response.bytes_stream()));
+            }
+            Some(Err(error)) => {
+                self.stale_connection = transport.note_failure(&attempt, &error);
+                Ending::Failed(error.before_reply(url))
+            }
+            None if attempt.is_sent() || self.held_back || expiry == Expiry::Cancel => {
+                self.ending_for(expiry)
+            }
             None => {
-                let message = format!("cannot connect to {}: no answer in {deadline}", url());
-                Err(Ending::Failed(Failure { kind: ErrorKind::Connect, message }))
+                let message = format!("cannot connect to {url}: no answer in {deadline}");
+                Ending::Failed(Failure { kind: ErrorKind::Connect, message })
             }
-        }
+        };
+        self.stop(Stop::Early(ending));
+        None
     }
 
-    async fn read(&mut self, transfer: &mut Transfer) -> Halt {
-        let started = self.clock.started;
-        let mut last_read = None;
+    async fn read(&mut self, body: &mut impl Body) -> ReadEnd {
+        let mut now = self.timer.now();
         loop {
-            let (deadline, alarm) = self.deadline();
-            // A server that never pauses would never let the timer be looked at.
-            if last_read > Some(deadline) {
-                return Halt::Alarm(alarm);
+            let (deadline, expiry) = self.deadline();
+            // If data is always ready the timer is never polled, so the time is checked here too.
+            if now > deadline {
+                return ReadEnd::Expired(expiry);
             }
-            let Self { clock, decoder, head, refusal, route, .. } = self;
-            let had_head = head.is_some();
-            // All that one read brings came at once, however long it takes to decode.
-            let mut arrived = None;
-            let mut on_part = |part: Part| {
-                let now = *arrived.get_or_insert_with(|| Micros::from(started.elapsed()));
-                match (part, &mut *refusal) {
-                    (Part::Data(bytes), None) if !decoder.is_done() => decoder.feed(bytes, now),
-                    (Part::Data(_), None) => {}
-                    (Part::Data(bytes), Some((_, body))) => body.extend_from_slice(bytes),
-                    (Part::Head(status, headers), refusal) => {
-                        decoder
-                            .set_content_type(&header(headers, "content-type").unwrap_or_default());
-                        *head = Some(Head::new(status, headers, route.backend_header.as_ref()));
-                        *refusal = (!status.is_success()).then(|| (now, Vec::new()));
-                    }
+            let chunk = match self.timer.until_from(now, deadline, body.next()).await {
+                Some(Some(Ok(chunk))) => chunk,
+                Some(Some(Err(error))) => {
+                    let error =
+                        self.head.as_ref().and_then(|it| TransportError::of_body(error, it));
+                    return error.map_or(ReadEnd::BodyEnd, ReadEnd::Failed);
+                }
+                Some(None) => return ReadEnd::BodyEnd,
+                None => return ReadEnd::Expired(expiry),
+            };
+            now = self.timer.now();
+            let is_done = match &mut self.error_body {
+                Some((_, bytes)) => {
+                    bytes.extend_from_slice(&chunk);
+                    bytes.len() >= MAX_ERROR_BYTES
+                }
+                None => {
+                    self.decoder.feed(&chunk, now);
+                    self.decoder.is_done()
                 }
             };
-            let read = poll_fn(|context| transfer.poll_read(context, &mut on_part));
-            let progress =
-                clock.until_from(last_read.unwrap_or(Micros::NEVER), deadline, read).await;
-            last_read = arrived.or_else(|| Some(clock.now()));
-            if let Some(head) = head.as_ref().filter(|_| !had_head) {
-                transfer.note_head(head);
-            }
-            let has_enough = match refusal {
-                Some((_, body)) => body.len() >= MAX_ERROR_BYTES,
-                None => decoder.is_done(),
-            };
-            match progress {
-                Some(Ok(Progress::More)) if has_enough => return Halt::Enough,
-                Some(Ok(Progress::More)) => {}
-                Some(Ok(Progress::BodyEnd)) => return Halt::BodyEnd,
-                Some(Err(trouble)) => return Halt::Trouble(trouble),
-                None => return Halt::Alarm(alarm),
+            if is_done {
+                return ReadEnd::Done;
             }
         }
     }
 
-    fn stop_for(&mut self, halt: &Halt, transfer: &Transfer, origin: Origin) -> Stop {
+    fn stop_for(&self, end: &ReadEnd) -> Stop {
         let failed = |failure| Stop::Early(Ending::Failed(failure));
-        if let (Some(head), Some((_, body))) = (&self.head, &self.refusal) {
-            return failed(status_failure(head, body, self.route.shown_url()));
+        if let (Some(head), Some((_, body))) = (&self.head, &self.error_body) {
+            return failed(status_failure(head, body, &self.route.shown_url));
         }
-        match halt {
-            Halt::BodyEnd | Halt::Enough => Stop::BodyEnd,
-            Halt::Alarm(alarm) => {
-                if self.head.is_none() && *alarm != Alarm::Cancel {
-                    transfer.note_silence();
-                }
-                Stop::Early(self.ending_for(*alarm))
-            }
-            Halt::Trouble(_) if self.decoder.is_done() => Stop::BodyEnd,
-            Halt::Trouble(trouble) if self.head.is_some() => failed(trouble.mid_reply()),
-            Halt::Trouble(trouble) => {
-                self.stale_connection = origin == Origin::Reused
-                    && matches!(trouble, Trouble::Broken(_))
-                    && self.clock.now() < STALE_WITHIN;
-                if self.stale_connection {
-                    transfer.note_stale();
-                }
-                failed(trouble.before_reply(self.route.shown_url()))
-            }
+        match end {
+            ReadEnd::BodyEnd | ReadEnd::Done => Stop::BodyEnd,
+            ReadEnd::Expired(expiry) => Stop::Early(self.ending_for(*expiry)),
+            ReadEnd::Failed(error) => failed(error.mid_reply()),
         }
     }
 
-    /// Reads to the end of the body, without which the connection would close.
-    async fn drain(&mut self, mut transfer: Transfer, was_stream: bool) {
-        let deadline = self.stopped_at + BRIEF_DRAIN;
-        match self.clock.until(deadline, reaches_end(&mut transfer)).await {
-            Some(true) => transfer.release(was_stream),
-            Some(false) => {}
+    /// Reads to the end of the body, without which an HTTP/1.1 connection would close.
+    async fn drain(&mut self, attempt: Attempt, mut body: impl Body) {
+        let was_stream = self.decoder.is_stream();
+        match self.timer.until(self.stopped_at + BRIEF_DRAIN, discard(&mut body)).await {
+            Some(()) => attempt.finish(was_stream).await,
             None => drop(spawn_local(async move {
-                if timeout(MAX_DRAIN, reaches_end(&mut transfer)).await == Ok(true) {
-                    transfer.release(was_stream);
-                }
+                let _ = timeout(MAX_DRAIN, discard(&mut body)).await;
+                attempt.finish(was_stream).await;
             })),
         }
     }
 
     /// The next moment at which to give up, and why.
-    fn deadline(&self) -> (Micros, Alarm) {
+    fn deadline(&self) -> (Micros, Expiry) {
         let timeouts = self.timeouts;
-        let total = (timeouts.total, Alarm::Total);
-        if let Some((since, _)) = self.refusal {
-            return total.min((since + ERROR_BODY_WAIT, Alarm::Total));
+        let total = (timeouts.total, Expiry::Total);
+        if let Some((since, _)) = self.error_body {
+            return total.min((since + ERROR_BODY_WAIT, Expiry::Total));
         }
         if let Some(since) = self.decoder.complete_since() {
             let wait = timeouts.idle.map_or(TRAILER_WAIT, |idle| idle.min(TRAILER_WAIT));
-            return total.min((since + wait, Alarm::Idle));
+            return total.min((since + wait, Expiry::Idle));
         }
         let of_text = match self.decoder.last_text() {
-            Some(last) => timeouts.idle.map(|idle| (last + idle, Alarm::Idle)),
-            None if self.route.stream => timeouts.first_token.map(|time| (time, Alarm::FirstToken)),
+            Some(last) => timeouts.idle.map(|idle| (last + idle, Expiry::Idle)),
+            None if self.route.stream => {
+                timeouts.first_token.map(|time| (time, Expiry::FirstToken))
+            }
             None => None,
         };
-        total.min(of_text.unwrap_or(total)).min((self.cancel_at, Alarm::Cancel))
+        total.min(of_text.unwrap_or(total)).min((self.cancel_at, Expiry::Cancel))
     }
 
-    fn ending_for(&self, alarm: Alarm) -> Ending {
+    fn ending_for(&self, expiry: Expiry) -> Ending {
         let Timeouts { total, first_token, idle, .. } = *self.timeouts;
-        let message = match alarm {
-            Alarm::Cancel => return Ending::Cancelled,
-            Alarm::FirstToken => format!("no first token in {}", first_token.unwrap_or_default()),
-            Alarm::Idle => format!("no further token for {}", idle.unwrap_or_default()),
-            Alarm::Total => format!("the reply was not complete in {total}"),
+        let message = match expiry {
+            Expiry::Cancel => return Ending::Cancelled,
+            Expiry::FirstToken => format!("no first token in {}", first_token.unwrap_or_default()),
+            Expiry::Idle => format!("no further token for {}", idle.unwrap_or_default()),
+            Expiry::Total => format!("the reply was not complete in {total}"),
         };
         Ending::Failed(Failure { kind: ErrorKind::Timeout, message })
     }
 }
 
-async fn reaches_end(transfer: &mut Transfer) -> bool {
+async fn discard(body: &mut impl Body) {
     let mut bytes = 0;
-    while bytes < MAX_DRAINED_BYTES {
-        let mut count = |part: Part| {
-            if let Part::Data(data) = part {
-                bytes += data.len();
-            }
-        };
-        match poll_fn(|context| transfer.poll_read(context, &mut count)).await {
-            Ok(Progress::More) => {}
-            Ok(Progress::BodyEnd) => return true,
-            Err(_) => break,
-        }
+    while bytes < MAX_DRAINED_BYTES
+        && let Some(Ok(chunk)) = body.next().await
+    {
+        bytes += chunk.len();
     }
-    false
 }

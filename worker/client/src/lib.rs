@@ -1,161 +1,128 @@
 //! One request to an LLM endpoint: its body, its connection and its reply.
+//!
+//! Each module imports only from those before it: `error` and `request`; `encode` and
+//! `transcript`; `api`; `body` and `decode`; `net`; `route`; `exchange`.
 
 mod api;
 mod body;
-mod clock;
 pub mod decode;
+mod encode;
+mod error;
 mod exchange;
 mod net;
 mod redact;
+mod request;
 mod route;
+mod timer;
+mod transcript;
 
 use std::cell::RefCell;
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
-use bytes::Bytes;
-use common::plan::{CancelAfter, Endpoint, LimitField, Plan};
-use common::{Micros, Prompt, Reply, Secrets, TokenBound};
+use common::plan::{Endpoint, Plan};
+use common::{EndpointId, Micros, Reply, Secrets};
 
-use self::api::Site;
+use self::api::RouteSettings;
+use self::error::ConfigError;
+pub use self::error::SetupError;
 use self::exchange::Exchange;
-use self::net::Pool;
+use self::net::{Connector, Transport};
 use self::redact::Redactor;
-use self::route::{Address, Route};
-
-/// Why a plan's requests cannot be sent at all.
-#[derive(Debug, thiserror::Error)]
-#[error("endpoint {endpoint:?}: {problem}")]
-pub struct SetupError {
-    endpoint: String,
-    problem: String,
-}
-
-impl SetupError {
-    fn of(endpoint: &Endpoint) -> impl Fn(String) -> Self {
-        |problem| Self { endpoint: endpoint.name.clone(), problem }
-    }
-}
-
-/// What to request. The indices are into the plan's endpoints and request types.
-#[derive(Clone, Copy, Debug)]
-pub struct Ask<'a> {
-    pub endpoint: usize,
-    pub request_type: usize,
-    pub prompt: &'a Prompt,
-    pub output_tokens: u32,
-    /// Takes the place of the endpoint's usual field, where the API has a choice.
-    pub limit_field: Option<LimitField>,
-}
-
-/// A request that is ready to send, any number of times.
-#[derive(Clone, Debug)]
-pub struct Prepared {
-    endpoint: usize,
-    request_type: usize,
-    body: Bytes,
-    bound: TokenBound,
-}
-
-impl Prepared {
-    /// The most tokens that a server which obeys the output limit can bill, its own template aside.
-    pub fn bound(&self) -> TokenBound {
-        self.bound
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct SendOptions {
-    /// The origin of the reply's times and of the timeouts.
-    pub started: Instant,
-    pub traceparent: Option<String>,
-    pub keep_text: bool,
-    pub cancel: Option<CancelAfter>,
-    /// A stream with more text events or tokens than this, over all its choices, is cut.
-    pub max_text_events: u64,
-    pub fresh_connection: bool,
-}
+pub use self::request::{Prepared, RequestSpec, SendOptions};
+use self::route::Route;
 
 /// Sends a plan's requests from one thread.
 pub struct Client {
     plan: Arc<Plan>,
     region: String,
-    /// By endpoint.
-    pools: Vec<Pool>,
-    /// By endpoint, then by request type.
-    routes: Vec<Vec<Route>>,
+    endpoints: Vec<EndpointClient>,
     redactor: RefCell<Redactor>,
+}
+
+struct EndpointClient {
+    transport: Transport,
+    /// By request type.
+    routes: Vec<Route>,
+}
+
+impl EndpointClient {
+    fn new(plan: &Plan, endpoint: &Endpoint, region: &str) -> Result<Self, ConfigError> {
+        let url = endpoint.target(region).base_url()?;
+        let routes =
+            plan.requests.iter().map(|request| Route::new(endpoint, region, &url, request));
+        let routes: Vec<_> = routes.collect::<Result<_, _>>()?;
+        let mut connector = Connector::new(url, &endpoint.connection, plan.load.timeouts.connect)?;
+        connector.ignores_request_host = routes.iter().any(Route::has_virtual_host);
+        Ok(Self { transport: Transport::new(connector, endpoint.connection.lifetime)?, routes })
+    }
 }
 
 impl Client {
     pub fn new(plan: Arc<Plan>, region: &str, secrets: &Secrets) -> Result<Self, SetupError> {
-        let (mut pools, mut routes) = (Vec::new(), Vec::new());
-        for endpoint in &plan.endpoints {
-            let error = SetupError::of(endpoint);
-            let url =
-                endpoint.target(region).base_url().map_err(|cause| error(cause.to_string()))?;
-            let pool = Pool::new(&url, &endpoint.connection, plan.load.timeouts.connect);
-            pools.push(pool.map_err(&error)?);
-            let of_types =
-                plan.requests.iter().map(|request| Route::new(endpoint, region, &url, request));
-            routes.push(of_types.collect::<Result<_, _>>().map_err(&error)?);
-        }
-        let client =
-            Self { plan, region: region.into(), pools, routes, redactor: RefCell::default() };
+        let endpoints = plan
+            .endpoints
+            .iter()
+            .map(|endpoint| EndpointClient::new(&plan, endpoint, region).map_err(of(endpoint)))
+            .collect::<Result<_, _>>()?;
+        let client = Self { plan, region: region.into(), endpoints, redactor: RefCell::default() };
         client.set_secrets(secrets)?;
         Ok(client)
     }
 
     /// Uses these credentials from the next request on. After an error the old ones stay.
     pub fn set_secrets(&self, secrets: &Secrets) -> Result<(), SetupError> {
-        let mut heads = Vec::new();
-        let mut proxy_logins = Vec::new();
-        for (index, endpoint) in self.plan.endpoints.iter().enumerate() {
-            let error = SetupError::of(endpoint);
+        let mut updates = Vec::new();
+        for (endpoint, client) in self.plan.endpoints.iter().zip(&self.endpoints) {
             let credentials = &endpoint.target(&self.region).credentials;
-            let login = route::proxy_login(credentials, secrets).map_err(&error)?;
-            for route in &self.routes[index] {
-                let Address { url, headers } = route.sign(secrets).map_err(&error)?;
-                let head = self.pools[index].dialer.request_head(&url, headers, login.as_ref());
-                heads.push(Rc::new(head.map_err(&error)?));
-            }
-            proxy_logins.push(login);
+            let proxy_login = route::proxy_login(credentials, secrets).map_err(of(endpoint))?;
+            let heads = client.routes.iter().map(|route| route.with_credentials(secrets));
+            let heads: Vec<_> = heads.collect::<Result<_, _>>().map_err(of(endpoint))?;
+            updates.push((client, proxy_login, heads));
         }
         self.redactor.borrow_mut().learn(secrets);
-        for (route, head) in self.routes.iter().flatten().zip(heads) {
-            route.head.replace(head);
-        }
-        for (pool, login) in self.pools.iter().zip(proxy_logins) {
-            pool.dialer.set_proxy_login(login);
+        for (client, proxy_login, heads) in updates {
+            client.transport.set_proxy_login(proxy_login);
+            for (route, head) in client.routes.iter().zip(heads) {
+                route.head.replace(head);
+            }
         }
         Ok(())
     }
 
-    pub fn prepare(&self, ask: Ask) -> Prepared {
-        let (body, bound) = self.routes[ask.endpoint][ask.request_type].body.build(ask);
-        Prepared {
-            endpoint: ask.endpoint,
-            request_type: ask.request_type,
-            body: body.into(),
-            bound,
-        }
+    pub fn prepare(&self, spec: RequestSpec) -> Prepared {
+        let RequestSpec { endpoint, request_type, .. } = spec;
+        let (body, bound) =
+            self.endpoints[endpoint.index()].routes[request_type.index()].body.build(spec);
+        Prepared { endpoint, request_type, body: body.into(), bound }
     }
 
-    /// Makes one request, inside a [`tokio::task::LocalSet`]. Dropping the future hangs up.
+    /// Makes one request, on a [`tokio::runtime::LocalRuntime`]. Dropping the future hangs up.
+    ///
+    /// A stream that an HTTP/2 server refuses unprocessed is sent again. Nothing else is.
+    /// The reply's generated text is as the server sent it: see [`Self::redact`].
     pub async fn send(&self, prepared: &Prepared, options: SendOptions) -> Reply {
-        let route = &self.routes[prepared.endpoint][prepared.request_type];
+        let EndpointClient { transport, routes } = &self.endpoints[prepared.endpoint.index()];
+        let route = &routes[prepared.request_type.index()];
         let mut exchange = Exchange::new(route, prepared, options, &self.plan.load.timeouts);
-        exchange.run(&self.pools[prepared.endpoint]).await;
+        exchange.run(transport).await;
         let mut reply = exchange.into_reply();
         self.redactor.borrow().clean_reply(&mut reply);
         reply
     }
 
-    /// The quickest of three bare TCP handshakes. `None` through a proxy, or if none succeeds.
-    pub async fn round_trip(&self, endpoint: usize) -> Option<Micros> {
-        self.pools[endpoint].dialer.round_trip().await
+    /// Hides the credentials in generated text. Text must pass through this to leave the worker.
+    pub fn redact(&self, text: &str) -> String {
+        self.redactor.borrow().clean_text(text)
     }
+
+    /// The quickest of three bare TCP handshakes. `None` through a proxy, or if none succeeds.
+    pub async fn round_trip(&self, endpoint: EndpointId) -> Option<Micros> {
+        self.endpoints[endpoint.index()].transport.connector.round_trip().await
+    }
+}
+
+fn of(endpoint: &Endpoint) -> impl Fn(ConfigError) -> SetupError {
+    |problem| SetupError { endpoint: endpoint.name.clone(), problem }
 }
 
 /// Where the endpoint's streamed requests go, without credentials.
@@ -164,7 +131,7 @@ pub fn request_url(endpoint: &Endpoint, region: &str) -> String {
     let Ok(mut url) = target.base_url() else {
         return target.url.clone();
     };
-    let site = Site { model: &target.model, overrides_model: false, stream: true };
-    api::dialect(endpoint, &url).complete_url(&mut url, site);
+    let settings = RouteSettings { model: &target.model, overrides_model: false, stream: true };
+    api::dialect(endpoint, &url).complete_url(&mut url, settings);
     url.into()
 }

@@ -36,6 +36,7 @@ impl Redactor {
         }
     }
 
+    /// Cleans all but the generated text, which answer checks need as it came.
     pub fn clean_reply(&self, reply: &mut Reply) {
         if let Ending::Failed(failure) = &mut reply.ending {
             failure.message = self.one_line(&failure.message, MAX_MESSAGE_CHARS);
@@ -43,14 +44,17 @@ impl Redactor {
         for name in [&mut reply.finish_reason, &mut reply.backend].into_iter().flatten() {
             *name = self.one_line(name, MAX_NAME_CHARS);
         }
-        // Short keys are placeholders such as "none", and hiding those would change answers.
-        for text in [&mut reply.answer, &mut reply.other_text] {
-            self.hide_fragments(text);
-        }
     }
 
-    fn one_line(&self, text: &str, most_chars: usize) -> String {
-        let mut line = String::with_capacity(text.len().min(most_chars));
+    /// Short keys stay: they are placeholders such as "none", which are also ordinary words.
+    pub fn clean_text(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        self.hide_fragments(&mut text);
+        text
+    }
+
+    fn one_line(&self, text: &str, max_chars: usize) -> String {
+        let mut line = String::with_capacity(text.len().min(max_chars));
         for char in text.chars().take(MAX_READ_CHARS) {
             if !char.is_whitespace() {
                 line.extend(Some(char).filter(|&char| !is_invisible(char)));
@@ -63,8 +67,8 @@ impl Redactor {
         for secret in &self.short_secrets {
             hide_word(&mut line, secret);
         }
-        if line.chars().nth(most_chars).is_some() {
-            line = line.chars().take(most_chars - 1).chain(['…']).collect();
+        if line.chars().nth(max_chars).is_some() {
+            line = line.chars().take(max_chars - 1).chain(['…']).collect();
         }
         line
     }

@@ -6,18 +6,19 @@ use std::rc::Rc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use common::plan::{Endpoint, RequestType};
 use common::{Credential, ExposeSecret, Micros, SecretPlace, Secrets};
-use http::header::{ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_TYPE, USER_AGENT};
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING,
+};
+use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::{Position, Url};
 
-use crate::api::{self, Dialect, Site};
+use crate::api::{self, Dialect, RouteSettings};
 use crate::body::BodyBuilder;
-use crate::net::RequestHead;
-
-pub const AGENT: &str = concat!("tokenstorm/", env!("CARGO_PKG_VERSION"));
+use crate::error::ConfigError;
 
 #[derive(Clone)]
-pub struct Address {
+pub struct RequestHead {
     pub url: Url,
     pub headers: HeaderMap,
 }
@@ -28,8 +29,10 @@ pub struct Route {
     pub stream: bool,
     pub backend_header: Option<HeaderName>,
     /// With the current credentials.
-    pub head: RefCell<Rc<RequestHead>>,
-    unsigned: Address,
+    pub head: RefCell<RequestHead>,
+    without_credentials: RequestHead,
+    /// The address that requests go to, without its query, which may hold a key.
+    pub shown_url: String,
     credentials: Vec<Credential>,
 }
 
@@ -39,30 +42,41 @@ impl Route {
         region: &str,
         base: &Url,
         request: &RequestType,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ConfigError> {
         let target = endpoint.target(region);
         let dialect = api::dialect(endpoint, base);
-        let site = Site {
+        let settings = RouteSettings {
             model: request.model.as_ref().unwrap_or(&target.model),
             overrides_model: request.model.is_some(),
-            stream: request.stream && dialect.can_stream(),
+            stream: request.stream && endpoint.can_stream(),
         };
         let mut url = base.clone();
-        dialect.complete_url(&mut url, site);
+        dialect.complete_url(&mut url, settings);
 
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
-        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         if endpoint.connection.lifetime == Some(Micros::ZERO) && !endpoint.connection.http2 {
             // The side that closes first keeps the port for a minute, and we have few to spare.
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         dialect.add_headers(&mut headers);
         for (name, value) in endpoint.headers.iter().chain(&request.headers) {
-            let value = HeaderValue::from_str(value)
-                .map_err(|_| format!("header {name:?} has a line break or control character"))?;
+            let value =
+                HeaderValue::from_str(value).map_err(|_| ConfigError::HeaderValue(name.clone()))?;
             headers.insert(header_name(name)?, value);
+        }
+        headers.remove(CONTENT_LENGTH);
+        headers.remove(TRANSFER_ENCODING);
+
+        let shown_url = url[..Position::AfterPath].to_owned();
+        // HTTP/2 takes the host from the URL. A proxy that forwards plain requests would connect
+        // to that host, so there the header stays a header.
+        let is_forwarded = endpoint.connection.proxy.is_some() && url.scheme() == "http";
+        if endpoint.connection.http2
+            && !is_forwarded
+            && let Some(host) = headers.remove(HOST)
+        {
+            set_authority(&mut url, &host).ok_or(ConfigError::HostHeader)?;
         }
 
         // A request type's credential or header takes the place of the endpoint's.
@@ -74,25 +88,26 @@ impl Route {
             _ => false,
         };
         let inherited = target.credentials.iter().filter(|credential| !is_replaced(credential));
-        let unsigned = Address { url, headers };
+        let head = RequestHead { url, headers };
         Ok(Self {
-            body: BodyBuilder::new(dialect.clone(), endpoint, request, site)?,
+            body: BodyBuilder::new(dialect.clone(), endpoint, request, settings)?,
             dialect,
-            stream: site.stream,
+            stream: settings.stream,
             backend_header: endpoint.backend_header.as_deref().map(header_name).transpose()?,
-            head: RefCell::default(),
-            unsigned,
+            head: RefCell::new(head.clone()),
+            without_credentials: head,
+            shown_url,
             credentials: inherited.chain(&request.credentials).cloned().collect(),
         })
     }
 
-    /// The URL without its query, which may hold a key.
-    pub fn shown_url(&self) -> &str {
-        &self.unsigned.url[..Position::AfterPath]
+    /// Whether requests name another host than the one that they are sent to.
+    pub fn has_virtual_host(&self) -> bool {
+        self.without_credentials.url[..Position::AfterPath] != self.shown_url
     }
 
-    pub fn sign(&self, secrets: &Secrets) -> Result<Address, String> {
-        let mut address = self.unsigned.clone();
+    pub fn with_credentials(&self, secrets: &Secrets) -> Result<RequestHead, ConfigError> {
+        let mut head = self.without_credentials.clone();
         for credential in &self.credentials {
             let secret = value_of(credential, secrets)?;
             let (name, value) = match &credential.place {
@@ -100,14 +115,14 @@ impl Route {
                 SecretPlace::Header(name) => (header_name(name)?, secret.into()),
                 SecretPlace::BasicAuth => (AUTHORIZATION, basic(secret)),
                 SecretPlace::Query(name) => {
-                    address.url.query_pairs_mut().append_pair(name, secret);
+                    head.url.query_pairs_mut().append_pair(name, secret);
                     continue;
                 }
                 SecretPlace::ProxyAuth => continue,
             };
-            address.headers.insert(name, secret_header(credential, &value)?);
+            head.headers.insert(name, secret_header(credential, &value)?);
         }
-        Ok(address)
+        Ok(head)
     }
 }
 
@@ -115,30 +130,34 @@ impl Route {
 pub fn proxy_login(
     credentials: &[Credential],
     secrets: &Secrets,
-) -> Result<Option<HeaderValue>, String> {
+) -> Result<Option<HeaderValue>, ConfigError> {
     let login = credentials.iter().find(|credential| credential.place == SecretPlace::ProxyAuth);
     login.map(|login| secret_header(login, &basic(value_of(login, secrets)?))).transpose()
 }
 
-fn value_of<'a>(credential: &Credential, secrets: &'a Secrets) -> Result<&'a str, String> {
+fn set_authority(url: &mut Url, host: &HeaderValue) -> Option<()> {
+    let authority = Authority::try_from(host.as_bytes()).ok()?;
+    url.set_host(Some(authority.host())).ok()?;
+    url.set_port(authority.port_u16()).ok()
+}
+
+fn value_of<'a>(credential: &Credential, secrets: &'a Secrets) -> Result<&'a str, ConfigError> {
     let id = credential.source.id();
     let value = secrets.get(&id).map(|secret| secret.expose_secret().trim());
-    value.filter(|value| !value.is_empty()).ok_or_else(|| format!("{id} holds no credential"))
+    value.filter(|value| !value.is_empty()).ok_or(ConfigError::NoCredential(id))
 }
 
 fn basic(login: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(login))
 }
 
-fn secret_header(credential: &Credential, value: &str) -> Result<HeaderValue, String> {
-    let mut value = HeaderValue::from_str(value).map_err(|_| {
-        let id = credential.source.id();
-        format!("{id} has a line break or control character; it must hold the credential alone")
-    })?;
+fn secret_header(credential: &Credential, value: &str) -> Result<HeaderValue, ConfigError> {
+    let mut value = HeaderValue::from_str(value)
+        .map_err(|_| ConfigError::InvalidCredential(credential.source.id()))?;
     value.set_sensitive(true);
     Ok(value)
 }
 
-fn header_name(name: &str) -> Result<HeaderName, String> {
-    name.parse().map_err(|_| format!("{name:?} is not a valid header name"))
+fn header_name(name: &str) -> Result<HeaderName, ConfigError> {
+    name.parse().map_err(|_| ConfigError::HeaderName(name.into()))
 }

@@ -139,6 +139,14 @@ impl Findings {
                 let text = format!("{} {what}.", part_of(counts[count], whole, "response"));
                 self.add(severity(counts[count], whole), kind, about(&label, &text));
             }
+            if counts[Count::HeldBack] > 0 {
+                let text = format!(
+                    "{} waited for the server's limit on HTTP/2 streams, and latencies include \
+                     that wait. Later requests were spread over more connections.",
+                    part_of(counts[Count::HeldBack], group.tally.sent(), "request")
+                );
+                self.warn("streams_held_back", about(&label, &text));
+            }
             if let Some(tokens) = group.tokens_per_event.filter(|n| !(0.95..1.05).contains(n)) {
                 let text = format!(
                     "Each event carries {} tokens, so ITL is the gap between events. TPOT is the \

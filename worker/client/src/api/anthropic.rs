@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::{Dialect, Format, LimitPlace, Shape, Site, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::{TextKind, Transcript};
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings};
+use super::urls;
+use crate::encode::{Conversation, Json};
+use crate::transcript::{TextKind, Transcript};
 
 pub struct Anthropic;
 
@@ -55,7 +56,7 @@ struct Details {
 }
 
 impl Dialect for Anthropic {
-    fn complete_url(&self, url: &mut Url, _: Site) {
+    fn complete_url(&self, url: &mut Url, _: RouteSettings) {
         // Anthropic's SDKs take a base URL without the version.
         let path = urls::path_of(url);
         let has_version = path.is_empty() || path.ends_with("/v1");
@@ -135,9 +136,9 @@ impl TokenUsage {
 }
 
 impl Format for Anthropic {
-    fn shape(&self) -> Shape {
-        let limit = LimitPlace::named("max_tokens");
-        Shape { system: Some("system"), ..Shape::new("messages", Some(limit)) }
+    fn body_fields(&self) -> BodyFields {
+        let limit = LimitPath::named("max_tokens");
+        BodyFields { system: Some("system"), ..BodyFields::new("messages", Some(limit)) }
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {

@@ -4,8 +4,9 @@ use http::HeaderName;
 use url::Url;
 
 use super::chat::Chat;
-use super::{Dialect, Format, Site, bearer, urls};
-use crate::decode::Transcript;
+use super::dialect::{Dialect, Format, RouteSettings, bearer};
+use super::urls;
+use crate::transcript::Transcript;
 
 const DEPLOYMENTS: &str = "/deployments/";
 /// For a deployment's URL that names no version. Reasoning models refuse the last stable one.
@@ -14,16 +15,16 @@ const API_VERSION: &str = "2025-04-01-preview";
 pub struct Azure(pub Chat);
 
 impl Dialect for Azure {
-    fn complete_url(&self, url: &mut Url, site: Site) {
+    fn complete_url(&self, url: &mut Url, settings: RouteSettings) {
         let has_version = urls::has_parameter(url, "api-version");
         let path = urls::path_of(url);
         let path = match path.split_once(DEPLOYMENTS) {
-            Some((root, rest)) if site.overrides_model => {
+            Some((root, rest)) if settings.overrides_model => {
                 let operation = rest.find('/').map_or("", |slash| &rest[slash..]);
-                format!("{root}{DEPLOYMENTS}{}{operation}", site.model)
+                format!("{root}{DEPLOYMENTS}{}{operation}", settings.model)
             }
             None if matches!(path, "" | "/openai") && has_version => {
-                format!("/openai{DEPLOYMENTS}{}", site.model)
+                format!("/openai{DEPLOYMENTS}{}", settings.model)
             }
             None if matches!(path, "" | "/openai") => "/openai/v1".into(),
             _ => path.into(),
@@ -32,7 +33,7 @@ impl Dialect for Azure {
         if path.contains(DEPLOYMENTS) && !has_version {
             url.query_pairs_mut().append_pair("api-version", API_VERSION);
         }
-        self.0.complete_url(url, site);
+        self.0.complete_url(url, settings);
     }
 
     fn key_header(&self, key: &str) -> (HeaderName, String) {

@@ -3,9 +3,10 @@
 use common::plan::{JsonObject, LimitField};
 use url::Url;
 
-use super::{Dialect, Format, LimitPlace, Shape, Site, limit_name, openai, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::Transcript;
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, limit_name};
+use super::{openai, urls};
+use crate::encode::{Conversation, Json};
+use crate::transcript::Transcript;
 
 #[derive(Clone, Copy)]
 pub struct Chat {
@@ -13,7 +14,7 @@ pub struct Chat {
 }
 
 impl Dialect for Chat {
-    fn complete_url(&self, url: &mut Url, _: Site) {
+    fn complete_url(&self, url: &mut Url, _: RouteSettings) {
         urls::complete(url, "/chat/completions");
     }
 
@@ -31,17 +32,13 @@ impl Dialect for Chat {
 }
 
 impl Format for Chat {
-    fn shape(&self) -> Shape {
-        let limit = LimitPlace::named(limit_name(self.limit_field));
-        Shape {
-            has_limit_choice: true,
-            can_force_length: true,
-            ..Shape::new("messages", Some(limit))
-        }
+    fn body_fields(&self) -> BodyFields {
+        let limit = LimitPath::named(limit_name(self.limit_field));
+        BodyFields::new("messages", Some(limit))
     }
 
-    fn fixed_fields(&self, site: Site) -> JsonObject {
-        openai::fixed_fields(site)
+    fn fixed_fields(&self, settings: RouteSettings) -> JsonObject {
+        openai::fixed_fields(settings)
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {

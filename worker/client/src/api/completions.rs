@@ -3,14 +3,15 @@
 use common::plan::JsonObject;
 use url::Url;
 
-use super::{Dialect, Format, LimitPlace, Shape, Site, openai, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::Transcript;
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings};
+use super::{openai, urls};
+use crate::encode::{Conversation, Json};
+use crate::transcript::Transcript;
 
 pub struct Completions;
 
 impl Dialect for Completions {
-    fn complete_url(&self, url: &mut Url, _: Site) {
+    fn complete_url(&self, url: &mut Url, _: RouteSettings) {
         urls::complete(url, "/completions");
     }
 
@@ -28,13 +29,13 @@ impl Dialect for Completions {
 }
 
 impl Format for Completions {
-    fn shape(&self) -> Shape {
-        let limit = LimitPlace::named("max_tokens");
-        Shape { can_force_length: true, takes_images: false, ..Shape::new("prompt", Some(limit)) }
+    fn body_fields(&self) -> BodyFields {
+        let limit = LimitPath::named("max_tokens");
+        BodyFields::new("prompt", Some(limit))
     }
 
-    fn fixed_fields(&self, site: Site) -> JsonObject {
-        openai::fixed_fields(site)
+    fn fixed_fields(&self, settings: RouteSettings) -> JsonObject {
+        openai::fixed_fields(settings)
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {

@@ -9,8 +9,8 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::{Dialect, Format, Site};
-use crate::decode::{TextKind, Transcript};
+use super::dialect::{Dialect, Format, RouteSettings};
+use crate::transcript::{TextKind, Transcript};
 
 pub struct Custom {
     framing: Framing,
@@ -61,14 +61,10 @@ impl Custom {
 }
 
 impl Dialect for Custom {
-    fn complete_url(&self, _: &mut Url, _: Site) {}
+    fn complete_url(&self, _: &mut Url, _: RouteSettings) {}
 
     fn format(&self) -> Option<Box<dyn Format>> {
         None
-    }
-
-    fn can_stream(&self) -> bool {
-        self.framing != Framing::Json
     }
 
     fn streams_lines(&self) -> bool {

@@ -7,10 +7,11 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::dialect::{BodyFields, Dialect, Format, RouteSettings};
 use super::openai::TokenUsage;
-use super::{Dialect, Format, Shape, Site, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::Transcript;
+use super::urls;
+use crate::encode::{Conversation, Json};
+use crate::transcript::Transcript;
 
 pub struct Embeddings;
 
@@ -28,16 +29,12 @@ struct Row {
 }
 
 impl Dialect for Embeddings {
-    fn complete_url(&self, url: &mut Url, _: Site) {
+    fn complete_url(&self, url: &mut Url, _: RouteSettings) {
         urls::complete(url, "/embeddings");
     }
 
     fn format(&self) -> Option<Box<dyn Format>> {
         Some(Box::new(Self))
-    }
-
-    fn can_stream(&self) -> bool {
-        false
     }
 
     fn read_event(&self, body: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
@@ -57,12 +54,12 @@ impl Dialect for Embeddings {
 }
 
 impl Format for Embeddings {
-    fn shape(&self) -> Shape {
-        Shape { takes_images: false, ..Shape::new("input", None) }
+    fn body_fields(&self) -> BodyFields {
+        BodyFields::new("input", None)
     }
 
-    fn fixed_fields(&self, site: Site) -> JsonObject {
-        JsonObject::from_iter([("model".into(), site.model.into())])
+    fn fixed_fields(&self, settings: RouteSettings) -> JsonObject {
+        JsonObject::from_iter([("model".into(), settings.model.into())])
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {

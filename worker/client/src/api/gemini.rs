@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::{Dialect, Format, LimitPlace, Shape, Site, count, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::{TextKind, Transcript};
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
+use super::urls;
+use crate::encode::{Conversation, Json};
+use crate::transcript::{TextKind, Transcript};
 
 pub struct Gemini;
 
@@ -65,21 +66,22 @@ struct TokenUsage<'a> {
 }
 
 impl Dialect for Gemini {
-    fn complete_url(&self, url: &mut Url, site: Site) {
+    fn complete_url(&self, url: &mut Url, settings: RouteSettings) {
         let path = urls::path_of(url);
-        let own_model = site.model.trim_start_matches("models/");
+        let own_model = settings.model.trim_start_matches("models/");
         let (root, model) = match path.rsplit_once("/models/") {
-            Some((root, _)) if site.overrides_model => (root, own_model),
+            Some((root, _)) if settings.overrides_model => (root, own_model),
             Some((root, rest)) => (root, rest.rsplit_once(':').map_or(rest, |(model, _)| model)),
             None if path.is_empty() => ("/v1beta", own_model),
             None => (path.trim_end_matches("/models"), own_model),
         };
-        let method = if site.stream { "streamGenerateContent" } else { "generateContent" };
+        let method = if settings.stream { "streamGenerateContent" } else { "generateContent" };
         url.set_path(&format!("{root}/models/{model}:{method}"));
 
         let others = url.query().into_iter().flat_map(|query| query.split('&'));
         let others = others.filter(|pair| !pair.starts_with("alt="));
-        let query = others.chain(site.stream.then_some("alt=sse")).collect::<Vec<_>>().join("&");
+        let query =
+            others.chain(settings.stream.then_some("alt=sse")).collect::<Vec<_>>().join("&");
         url.set_query(Some(&*query).filter(|query| !query.is_empty()));
     }
 
@@ -135,14 +137,14 @@ impl Dialect for Gemini {
 }
 
 impl Format for Gemini {
-    fn shape(&self) -> Shape {
+    fn body_fields(&self) -> BodyFields {
         let limit =
-            LimitPlace { parent: Some("generationConfig"), ..LimitPlace::named("maxOutputTokens") };
-        Shape { system: Some("systemInstruction"), ..Shape::new("contents", Some(limit)) }
+            LimitPath { parent: Some("generationConfig"), ..LimitPath::named("maxOutputTokens") };
+        BodyFields { system: Some("systemInstruction"), ..BodyFields::new("contents", Some(limit)) }
     }
 
     /// The URL says both, so they are removed from a user's own body.
-    fn fixed_fields(&self, _: Site) -> JsonObject {
+    fn fixed_fields(&self, _: RouteSettings) -> JsonObject {
         JsonObject::from_iter([("model".into(), ().into()), ("stream".into(), ().into())])
     }
 

@@ -5,10 +5,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
 use super::openai::ToolCall;
-use super::{Dialect, Format, LimitPlace, Shape, Site, count, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::{TextKind, Transcript, reported_time};
+use super::urls;
+use crate::encode::{Conversation, Json};
+use crate::transcript::{TextKind, Transcript, reported_time};
 
 #[derive(Clone, Copy)]
 pub enum Ollama {
@@ -48,7 +49,7 @@ struct Message<'a> {
 }
 
 impl Dialect for Ollama {
-    fn complete_url(&self, url: &mut Url, _: Site) {
+    fn complete_url(&self, url: &mut Url, _: RouteSettings) {
         let path = match urls::path_of(url) {
             path if path.ends_with("/chat") || path.ends_with("/generate") => path.into(),
             path => format!("{}/api/chat", path.trim_end_matches("/api").trim_end_matches("/v1")),
@@ -94,12 +95,13 @@ impl Dialect for Ollama {
 }
 
 impl Format for Ollama {
-    fn shape(&self) -> Shape {
-        let limit =
-            Some(LimitPlace { parent: Some("options"), ..LimitPlace::named("num_predict") });
+    fn body_fields(&self) -> BodyFields {
+        let limit = Some(LimitPath { parent: Some("options"), ..LimitPath::named("num_predict") });
         match self {
-            Self::Chat => Shape::new("messages", limit),
-            Self::Generate => Shape { system: Some("system"), ..Shape::new("prompt", limit) },
+            Self::Chat => BodyFields::new("messages", limit),
+            Self::Generate => {
+                BodyFields { system: Some("system"), ..BodyFields::new("prompt", limit) }
+            }
         }
     }
 

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{Site, count};
-use crate::decode::{TextKind, Transcript, reported_time};
+use super::dialect::{RouteSettings, count};
+use crate::transcript::{TextKind, Transcript, reported_time};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -112,12 +112,12 @@ struct Timings {
     predicted_ms: Option<f64>,
 }
 
-pub fn fixed_fields(site: Site) -> JsonObject {
+pub fn fixed_fields(settings: RouteSettings) -> JsonObject {
     let mut fields = JsonObject::new();
-    fields.insert("model".into(), site.model.into());
-    fields.insert("stream".into(), site.stream.into());
+    fields.insert("model".into(), settings.model.into());
+    fields.insert("stream".into(), settings.stream.into());
     // Null removes the field from a user's own body: OpenAI rejects it without a stream.
-    let options = site.stream.then(|| json!({ "include_usage": true }));
+    let options = settings.stream.then(|| json!({ "include_usage": true }));
     fields.insert("stream_options".into(), options.into());
     fields
 }

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
 use super::openai::Details;
-use super::{Dialect, Format, LimitPlace, Shape, Site, count, urls};
-use crate::body::{Conversation, Json};
-use crate::decode::{TextKind, Transcript};
+use super::urls;
+use crate::encode::{Conversation, Json};
+use crate::transcript::{TextKind, Transcript};
 
 pub struct Responses;
 
@@ -64,7 +65,7 @@ struct TokenUsage {
 }
 
 impl Dialect for Responses {
-    fn complete_url(&self, url: &mut Url, _: Site) {
+    fn complete_url(&self, url: &mut Url, _: RouteSettings) {
         urls::complete(url, "/responses");
     }
 
@@ -144,14 +145,8 @@ impl Response<'_> {
 }
 
 impl Format for Responses {
-    fn shape(&self) -> Shape {
-        Shape::new(
-            "input",
-            Some(LimitPlace {
-                least: common::plan::Api::OpenaiResponses.capabilities().min_output_tokens,
-                ..LimitPlace::named("max_output_tokens")
-            }),
-        )
+    fn body_fields(&self) -> BodyFields {
+        BodyFields::new("input", Some(LimitPath::named("max_output_tokens")))
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {

@@ -1,11 +1,11 @@
 //! Bodies of the known APIs: fixed fields serialized once, then the prompt and the output limit.
 
-use common::plan::JsonObject;
+use common::plan::{Capabilities, JsonObject, merge, positive_number, reply_count};
 use serde_json::Value;
 
-use super::{Conversation, ImageCost, Json, merge, positive_number, reply_count};
-use crate::Ask;
-use crate::api::{self, Format, Shape, Site};
+use crate::api::{self, BodyFields, Format, RouteSettings};
+use crate::encode::{Conversation, ImageCost, Json};
+use crate::request::RequestSpec;
 
 /// Every name under which some server takes an output limit, and might prefer it to ours.
 const LIMIT_NAMES: [&str; 7] = [
@@ -20,7 +20,8 @@ const LIMIT_NAMES: [&str; 7] = [
 
 pub struct Standard {
     format: Box<dyn Format>,
-    shape: Shape,
+    body_fields: BodyFields,
+    capabilities: Capabilities,
     /// Our fields, then the endpoint's, then the request type's.
     patches: [JsonObject; 3],
     forces_length: bool,
@@ -30,14 +31,14 @@ pub struct Standard {
 /// A body without what changes from one request to the next.
 #[derive(Default)]
 struct Layout {
-    /// An object that is still open.
+    /// The body so far, without its closing brace.
     head: Json,
-    /// Likewise, the object that holds the limit, if the API nests it.
+    /// The object that holds the limit, if the API nests it, also without its closing brace.
     limit_parent: Json,
     /// A system field among the extra ones, for prompts with no system text.
     system: Option<Value>,
     /// A limit among the extra fields can only lower the one asked for.
-    most_tokens: Option<u64>,
+    max_tokens: Option<u64>,
     sets_min_tokens: bool,
     reply_count: u64,
 }
@@ -45,31 +46,38 @@ struct Layout {
 impl Standard {
     pub fn new(
         format: Box<dyn Format>,
-        site: Site,
+        capabilities: Capabilities,
+        settings: RouteSettings,
         exact_output: bool,
         [of_endpoint, of_type]: [JsonObject; 2],
     ) -> Self {
-        let shape = format.shape();
-        let forces_length = exact_output && shape.can_force_length;
-        let mut own = format.fixed_fields(site);
+        let body_fields = format.body_fields();
+        let forces_length = exact_output && capabilities.can_force_length;
+        let mut own = format.fixed_fields(settings);
         if forces_length {
             own.insert("ignore_eos".into(), true.into());
         }
-        let patches = [own, of_endpoint, of_type].map(|patch| in_camel_case(patch, shape));
-        let mut standard =
-            Self { format, shape, patches, forces_length, layout: Layout::default() };
+        let patches = [own, of_endpoint, of_type].map(|patch| in_camel_case(patch, body_fields));
+        let mut standard = Self {
+            format,
+            body_fields,
+            capabilities,
+            patches,
+            forces_length,
+            layout: Layout::default(),
+        };
 
         let mut fields = standard.patched(JsonObject::new());
-        fields.shift_remove(shape.prompt);
-        let system = shape.system.and_then(|name| fields.shift_remove(name));
+        fields.shift_remove(body_fields.prompt);
+        let system = body_fields.system.and_then(|name| fields.shift_remove(name));
         standard.layout = Layout { system, ..standard.lay_out(fields) };
         standard
     }
 
     /// Returns the most output tokens that the body asks for.
-    pub fn write(&self, json: &mut Json, conversation: Conversation, ask: Ask) -> u64 {
+    pub fn write(&self, json: &mut Json, conversation: Conversation, spec: RequestSpec) -> u64 {
         json.append(&self.layout.head);
-        if let Some(name) = self.shape.system {
+        if let Some(name) = self.body_fields.system {
             let text = conversation.system_text();
             if !text.is_empty() {
                 self.format.write_system(json.key(name), &text);
@@ -77,16 +85,16 @@ impl Standard {
                 json.key(name).value(system);
             }
         }
-        self.format.write_prompt(json.key(self.shape.prompt), conversation);
-        self.close(json, &self.layout, ask)
+        self.format.write_prompt(json.key(self.body_fields.prompt), conversation);
+        self.close(json, &self.layout, spec)
     }
 
     /// As [`Self::write`], for a user's own body.
-    pub fn write_own(&self, json: &mut Json, body: &JsonObject, ask: Ask) -> u64 {
-        let mut body = in_camel_case(body.clone(), self.shape);
+    pub fn write_own(&self, json: &mut Json, body: &JsonObject, spec: RequestSpec) -> u64 {
+        let mut body = in_camel_case(body.clone(), self.body_fields);
         self.take_limits(&mut body);
         let layout = self.lay_out(self.patched(body));
-        self.close(json.append(&layout.head), &layout, ask)
+        self.close(json.append(&layout.head), &layout, spec)
     }
 
     fn patched(&self, mut fields: JsonObject) -> JsonObject {
@@ -98,7 +106,7 @@ impl Standard {
 
     fn lay_out(&self, mut fields: JsonObject) -> Layout {
         const MIN_TOKENS: &str = "min_tokens";
-        let most_tokens = self.take_limits(&mut fields);
+        let max_tokens = self.take_limits(&mut fields);
         let reply_count = reply_count(&fields);
         let parent = self.limit_parent().and_then(|name| fields.shift_remove(name));
         let has_min_tokens =
@@ -107,14 +115,14 @@ impl Standard {
             head: open_object(Some(&fields)),
             limit_parent: open_object(parent.as_ref().and_then(Value::as_object)),
             system: None,
-            most_tokens,
+            max_tokens,
             sets_min_tokens: self.forces_length && !has_min_tokens,
             reply_count,
         }
     }
 
     fn limit_parent(&self) -> Option<&'static str> {
-        self.shape.limit?.parent
+        self.body_fields.limit?.parent
     }
 
     /// Removes every output limit, and returns the lowest.
@@ -131,19 +139,21 @@ impl Standard {
     }
 
     /// Writes the output limit and ends the body.
-    fn close(&self, json: &mut Json, layout: &Layout, ask: Ask) -> u64 {
-        let Some(place) = self.shape.limit else {
+    fn close(&self, json: &mut Json, layout: &Layout, spec: RequestSpec) -> u64 {
+        let Some(path) = self.body_fields.limit else {
             json.raw("}");
             return 0;
         };
-        let asked = u64::from(ask.output_tokens);
-        let limit = asked.min(layout.most_tokens.unwrap_or(asked)).max(place.least.into());
-        let chosen = ask.limit_field.filter(|_| self.shape.has_limit_choice);
-        let name = chosen.map_or(place.name, api::limit_name);
+        let asked = u64::from(spec.output_tokens);
+        let limit = asked
+            .min(layout.max_tokens.unwrap_or(asked))
+            .max(self.capabilities.min_output_tokens.into());
+        let chosen = spec.limit_field.filter(|_| self.capabilities.has_limit_choice);
+        let name = chosen.map_or(path.name, api::limit_name);
         if layout.sets_min_tokens {
             json.key("min_tokens").value(&limit);
         }
-        match place.parent {
+        match path.parent {
             Some(parent) => {
                 json.key(parent).append(&layout.limit_parent).key(name).value(&limit).raw("}}")
             }
@@ -154,9 +164,9 @@ impl Standard {
 }
 
 /// Gemini also reads `generation_config`, which would be a second place for the limit.
-fn in_camel_case(mut fields: JsonObject, shape: Shape) -> JsonObject {
+fn in_camel_case(mut fields: JsonObject, body_fields: BodyFields) -> JsonObject {
     const PARENT: &str = "generationConfig";
-    if shape.limit.is_some_and(|limit| limit.parent == Some(PARENT))
+    if body_fields.limit.is_some_and(|limit| limit.parent == Some(PARENT))
         && let Some(config) = fields.shift_remove("generation_config")
     {
         merge(&mut fields, &JsonObject::from_iter([(PARENT.into(), config)]), |_| false);

@@ -1,23 +1,19 @@
 //! Request bodies, and the most that each can be billed for.
 
-mod conversation;
-mod images;
-mod json;
 mod layout;
 mod template;
 
 use std::rc::Rc;
 
-use common::plan::{Endpoint, RequestType, merge, positive_number, reply_count};
+use common::plan::{Endpoint, RequestType};
 use common::{Prompt, TokenBound};
 
-pub use self::conversation::Conversation;
-use self::images::ImageCost;
-pub use self::json::Json;
 use self::layout::Standard;
 use self::template::Template;
-use crate::Ask;
-use crate::api::{Dialect, Site};
+use crate::api::{Dialect, RouteSettings};
+use crate::encode::{Conversation, Json};
+use crate::error::ConfigError;
+use crate::request::RequestSpec;
 
 /// Room for what surrounds a prompt, so that most bodies are allocated once.
 const SPARE_BYTES: usize = 512;
@@ -37,51 +33,51 @@ impl BodyBuilder {
         dialect: Rc<dyn Dialect>,
         endpoint: &Endpoint,
         request: &RequestType,
-        site: Site,
-    ) -> Result<Self, String> {
+        settings: RouteSettings,
+    ) -> Result<Self, ConfigError> {
+        let capabilities = endpoint.api.capabilities();
         let extras = [endpoint.body.clone(), request.body.clone()];
         let (writer, takes_images) = match (dialect.format(), &endpoint.custom) {
             (Some(format), _) => {
-                let takes_images = format.shape().takes_images;
-                let standard = Standard::new(format, site, request.exact_output, extras);
-                (Writer::Standard(standard.into()), takes_images)
+                let standard =
+                    Standard::new(format, capabilities, settings, request.exact_output, extras);
+                (Writer::Standard(standard.into()), capabilities.takes_images)
             }
             (None, Some(custom)) => {
-                let template = Template::new(&custom.template, site, extras);
+                let template = Template::new(&custom.template, settings, extras);
                 let takes_images = template.takes_messages();
                 (Writer::Template(template.into()), takes_images)
             }
-            (None, None) => return Err("api \"custom\" needs a body template".into()),
+            (None, None) => return Err(ConfigError::NoTemplate),
         };
         if request.images.is_some() && !takes_images {
-            let (name, api) = (&request.name, endpoint.api);
-            return Err(format!("api \"{api}\" has no place for the images of request {name:?}"));
+            return Err(ConfigError::Images { api: endpoint.api, request: request.name.clone() });
         }
         Ok(Self { system: request.system.clone(), writer })
     }
 
-    pub fn build(&self, ask: Ask) -> (Vec<u8>, TokenBound) {
-        let (json, output) = match ask.prompt {
+    pub fn build(&self, spec: RequestSpec) -> (Vec<u8>, TokenBound) {
+        let (json, output) = match spec.prompt {
             Prompt::Messages(messages) => {
                 let conversation = Conversation { system: self.system.as_deref(), messages };
                 let bytes = conversation.bytes();
                 let mut json = Json::with_capacity(bytes + bytes / 16 + SPARE_BYTES);
                 let output = match &self.writer {
-                    Writer::Standard(standard) => standard.write(&mut json, conversation, ask),
-                    Writer::Template(template) => template.write(&mut json, conversation, ask),
+                    Writer::Standard(standard) => standard.write(&mut json, conversation, spec),
+                    Writer::Template(template) => template.write(&mut json, conversation, spec),
                 };
                 (json, output)
             }
             Prompt::Body(body) => {
                 let mut json = Json::with_capacity(SPARE_BYTES);
                 let output = match &self.writer {
-                    Writer::Standard(standard) => standard.write_own(&mut json, body, ask),
-                    Writer::Template(template) => template.write_own(&mut json, body, ask),
+                    Writer::Standard(standard) => standard.write_own(&mut json, body, spec),
+                    Writer::Template(template) => template.write_own(&mut json, body, spec),
                 };
                 (json, output)
             }
         };
-        let input = json.most_input_tokens();
+        let input = json.max_input_tokens();
         (json.into_bytes(), TokenBound { input, output })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use common::plan::JsonObject;
+use common::plan::{JsonObject, merge, reply_count};
 use serde_json::Value;
 
-use super::{Conversation, ImageCost, Json, merge, reply_count};
-use crate::Ask;
-use crate::api::{self, Site};
+use crate::api::{self, RouteSettings};
+use crate::encode::{Conversation, ImageCost, Json};
+use crate::request::RequestSpec;
 
 const PROMPT: &str = "{{prompt}}";
 const SYSTEM: &str = "{{system}}";
@@ -28,7 +28,7 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn new(template: &Value, site: Site, extras: [JsonObject; 2]) -> Self {
+    pub fn new(template: &Value, settings: RouteSettings, extras: [JsonObject; 2]) -> Self {
         let mut body = template.clone();
         if let Value::Object(fields) = &mut body {
             for extra in &extras {
@@ -42,8 +42,8 @@ impl Template {
             images: body.as_object().map(ImageCost::within).unwrap_or_default(),
             body,
             extras,
-            model: site.model.into(),
-            stream: site.stream,
+            model: settings.model.into(),
+            stream: settings.stream,
         }
     }
 
@@ -52,31 +52,31 @@ impl Template {
     }
 
     /// Returns the most output tokens that the body asks for.
-    pub fn write(&self, json: &mut Json, conversation: Conversation, ask: Ask) -> u64 {
-        self.render(json.count_images(self.images), &self.body, conversation, limit(ask));
-        limit(ask).saturating_mul(self.reply_count)
+    pub fn write(&self, json: &mut Json, conversation: Conversation, spec: RequestSpec) -> u64 {
+        self.render(json.count_images(self.images), &self.body, conversation, limit(spec));
+        limit(spec).saturating_mul(self.reply_count)
     }
 
     /// As [`Self::write`], for a user's own body.
-    pub fn write_own(&self, json: &mut Json, body: &JsonObject, ask: Ask) -> u64 {
+    pub fn write_own(&self, json: &mut Json, body: &JsonObject, spec: RequestSpec) -> u64 {
         let mut body = body.clone();
-        let settings = self.settings(&self.body, limit(ask));
-        for patch in self.extras.iter().chain(settings.as_ref().and_then(Value::as_object)) {
+        let fixed = self.fixed_fields(&self.body, limit(spec));
+        for patch in self.extras.iter().chain(fixed.as_ref().and_then(Value::as_object)) {
             merge(&mut body, patch, |_| false);
         }
         json.value(&body).count_images(ImageCost::within(&body));
-        limit(ask).saturating_mul(reply_count(&body))
+        limit(spec).saturating_mul(reply_count(&body))
     }
 
     /// The parts of the template that hold the model, the streaming flag and the output limit.
-    fn settings(&self, template: &Value, limit: u64) -> Option<Value> {
+    fn fixed_fields(&self, template: &Value, limit: u64) -> Option<Value> {
         match template {
             Value::String(text) if text == MODEL => Some(self.model.as_str().into()),
             Value::String(text) if text == STREAM => Some(self.stream.into()),
             Value::String(text) if text == MAX_TOKENS => Some(limit.into()),
             Value::Object(fields) => {
                 let setting = |(name, value): (&String, _)| {
-                    Some((name.clone(), self.settings(value, limit)?))
+                    Some((name.clone(), self.fixed_fields(value, limit)?))
                 };
                 let fields: JsonObject = fields.iter().filter_map(setting).collect();
                 (!fields.is_empty()).then_some(fields.into())
@@ -128,7 +128,7 @@ impl Template {
         filled + rest
     }
 
-    /// The prompt stands for whatever the template has no other place for.
+    /// `{{prompt}}` takes every turn that the template has no other placeholder for.
     fn prompt_text<'a>(&self, conversation: Conversation<'a>) -> Cow<'a, str> {
         if self.takes_messages {
             conversation.dialogue().last().map_or("", |turn| turn.text).into()
@@ -141,8 +141,8 @@ impl Template {
 }
 
 /// Some servers take a limit of zero for none.
-fn limit(ask: Ask) -> u64 {
-    ask.output_tokens.max(1).into()
+fn limit(spec: RequestSpec) -> u64 {
+    spec.output_tokens.max(1).into()
 }
 
 fn mentions(value: &Value, placeholder: &str) -> bool {

@@ -1,13 +1,13 @@
-//! Passes each event to its API, or past it if the event is a repeat.
+//! Has each event parsed by its API, unless it is a repeat of the last.
 
 use std::rc::Rc;
 
 use common::{ErrorKind, Micros};
 
-use super::errors::page_title;
+use super::framing::{Event, Sse, TooLong};
 use super::repeat::Pattern;
-use super::{Expected, Transcript};
 use crate::api::Dialect;
+use crate::transcript::{Expected, Transcript, page_title};
 
 const MAX_QUOTED_CHARS: usize = 400;
 
@@ -41,34 +41,54 @@ impl EventReader {
         self.events
     }
 
-    pub fn read_event(&mut self, name: &[u8], data: &[u8]) {
-        if let Err(error) = self.try_event(name, data) {
-            self.malformed(&error.to_string(), data);
+    pub fn read_sse(&mut self, sse: &mut Sse, mut chunk: &[u8]) -> Result<(), TooLong> {
+        while !chunk.is_empty() && !self.is_done() {
+            if sse.is_between_events()
+                && let Some((repeat, rest)) = self.pattern.match_sse(chunk)
+            {
+                self.begin_event();
+                self.transcript.repeat(repeat);
+                self.transcript.check_length();
+                chunk = rest;
+            } else {
+                sse.read(&mut chunk, |event| self.read_event(event))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_event(&mut self, event: Event) {
+        if let Err(error) = self.try_event(event) {
+            self.malformed(&error.to_string(), event.data);
         }
     }
 
     /// Reads an event that the body ended in. If it does not parse, it was cut, not malformed.
-    pub fn read_last_event(&mut self, name: &[u8], data: &[u8]) {
-        self.ends_mid_event |= self.try_event(name, data).is_err();
+    pub fn read_last_event(&mut self, event: Event) {
+        self.ends_mid_event |= self.try_event(event).is_err();
     }
 
-    fn try_event(&mut self, name: &[u8], data: &[u8]) -> serde_json::Result<()> {
-        let is_blank = data.trim_ascii_start().is_empty() && name != b"error";
-        if self.is_done() || is_blank || matches!(name, b"ping" | b"keepalive") {
-            return Ok(());
-        }
+    fn begin_event(&mut self) {
         self.events += 1;
         self.transcript.begin_event(self.now);
-        if name == b"error" {
+    }
+
+    fn try_event(&mut self, Event { name, data, prefix }: Event) -> serde_json::Result<()> {
+        let is_blank = data.trim_ascii_start().is_empty() && name != "error";
+        if self.is_done() || is_blank || matches!(name, "ping" | "keepalive") {
+            return Ok(());
+        }
+        self.begin_event();
+        if name == "error" {
             self.transcript.fail_with(&String::from_utf8_lossy(data));
-        } else if let Some(repeat) = self.pattern.matches(data) {
+        } else if let Some(repeat) = self.pattern.match_data(data) {
             self.transcript.repeat(repeat);
         } else {
             let event = String::from_utf8_lossy(data);
             self.pattern.forget();
             self.dialect.read_event(&event, &mut self.transcript)?;
             if let Some(plain) = self.transcript.take_plain_event() {
-                self.pattern.learn(&event, plain, &*self.dialect);
+                self.pattern.learn(prefix, &event, plain, &*self.dialect);
             }
         }
         self.transcript.check_length();

@@ -1,5 +1,9 @@
-//! Cuts a byte stream into lines and server-sent events, in one pass and mostly without copying.
+//! Cuts a byte stream into lines, and into server-sent events with `eventsource-stream`.
 
+use std::convert::Infallible;
+
+use eventsource_stream::Eventsource;
+use futures_util::{FutureExt, StreamExt, stream};
 use memchr::memchr2;
 
 /// The longest line or event.
@@ -12,6 +16,20 @@ pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 #[derive(Debug, PartialEq, Eq)]
 pub struct TooLong;
 
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub name: &'a str,
+    pub data: &'a [u8],
+    /// All that came before the data, if that is the event's last line and its only data line.
+    pub prefix: Option<&'a [u8]>,
+}
+
+impl<'a> Event<'a> {
+    pub(super) fn unnamed(data: &'a [u8]) -> Self {
+        Self { name: "", data, prefix: None }
+    }
+}
+
 /// Lines that end in LF, CRLF or CR, after at most one byte order mark.
 #[derive(Default)]
 pub struct Lines {
@@ -21,11 +39,13 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn feed(&mut self, chunk: &[u8], mut on_line: impl FnMut(&[u8])) -> Result<(), TooLong> {
-        self.split(chunk, |line, _| {
-            on_line(line);
-            Ok(())
-        })
+    pub fn feed(
+        &mut self,
+        mut chunk: &[u8],
+        mut on_line: impl FnMut(&[u8]),
+    ) -> Result<(), TooLong> {
+        while self.take_line(&mut chunk, &mut on_line)?.is_some() {}
+        Ok(())
     }
 
     /// Hands over a last line that had no ending.
@@ -33,80 +53,86 @@ impl Lines {
         self.feed(b"\n", on_line)
     }
 
-    /// Passes each line with the bytes that follow it in this chunk.
-    fn split(
+    /// Takes one line off `rest`. If no line ends there, keeps the bytes for the next call.
+    fn take_line<T>(
         &mut self,
-        mut rest: &[u8],
-        mut on_line: impl FnMut(&[u8], &[u8]) -> Result<(), TooLong>,
-    ) -> Result<(), TooLong> {
+        rest: &mut &[u8],
+        on_line: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Option<T>, TooLong> {
         if !rest.is_empty() && std::mem::take(&mut self.after_cr) {
-            rest = rest.strip_prefix(b"\n").unwrap_or(rest);
+            *rest = rest.strip_prefix(b"\n").unwrap_or(rest);
         }
-        while let Some(end) = memchr2(b'\n', b'\r', rest) {
-            let (mut line, ending) = rest.split_at(end);
-            self.after_cr = ending == b"\r";
-            rest = &ending[if ending.starts_with(b"\r\n") { 2 } else { 1 }..];
-            if !self.unfinished.is_empty() {
-                extend(&mut self.unfinished, line)?;
-                line = &self.unfinished;
-            } else if line.len() > MAX_EVENT_BYTES {
-                return Err(TooLong);
-            }
-            if !std::mem::replace(&mut self.past_first_line, true) {
-                line = line.strip_prefix(BOM).unwrap_or(line);
-            }
-            on_line(line, rest)?;
-            self.unfinished.clear();
+        let Some(end) = memchr2(b'\n', b'\r', rest) else {
+            return extend(&mut self.unfinished, std::mem::take(rest)).map(|()| None);
+        };
+        let (mut line, ending) = rest.split_at(end);
+        self.after_cr = ending == b"\r";
+        *rest = &ending[if ending.starts_with(b"\r\n") { 2 } else { 1 }..];
+        if !self.unfinished.is_empty() {
+            extend(&mut self.unfinished, line)?;
+            line = &self.unfinished;
+        } else if line.len() > MAX_EVENT_BYTES {
+            return Err(TooLong);
         }
-        extend(&mut self.unfinished, rest)
+        if !std::mem::replace(&mut self.past_first_line, true) {
+            line = line.strip_prefix(BOM).unwrap_or(line);
+        }
+        let result = on_line(line);
+        self.unfinished.clear();
+        Ok(Some(result))
     }
 }
 
-/// Server-sent events, as their name and data.
+/// Server-sent events.
+///
+/// `eventsource-stream` panics on a byte order mark, stalls on invalid UTF-8, has no size limit,
+/// takes quadratic time unless it gets whole lines one by one, and drops lines that it does not
+/// know. So each event's lines are gathered and checked here first.
 #[derive(Default)]
 pub struct Sse {
     lines: Lines,
-    name: Vec<u8>,
-    /// The event's data lines so far, each with a closing LF.
-    data: Vec<u8>,
+    /// The current event's lines so far, each with a closing LF.
+    fields: Vec<u8>,
     stray: Vec<u8>,
 }
 
 impl Sse {
-    pub fn feed(
-        &mut self,
-        chunk: &[u8],
-        mut on_event: impl FnMut(&[u8], &[u8]),
-    ) -> Result<(), TooLong> {
-        let Self { lines, name, data, stray } = self;
-        lines.split(chunk, |line, following| {
-            if line.is_empty() {
-                if let Some((_, joined)) = data.split_last() {
-                    on_event(name, joined);
+    /// Takes bytes off `rest`, up to the next blank line if there is one.
+    pub fn read(&mut self, rest: &mut &[u8], on_event: impl FnOnce(Event)) -> Result<(), TooLong> {
+        let Self { lines, fields, stray } = self;
+        let mut gather = |line: &[u8]| {
+            match line.split(|&byte| byte == b':').next().unwrap_or_default() {
+                // A comment or a blank line.
+                b"" => {}
+                b"data" | b"event" | b"id" | b"retry" => {
+                    extend(fields, line)?;
+                    fields.push(b'\n');
                 }
-                name.clear();
-                data.clear();
-            } else if let Some(value) = field(line, b"data") {
-                let is_whole_event = data.is_empty() && matches!(following, [b'\n' | b'\r', ..]);
-                if is_whole_event {
-                    on_event(name, value);
-                } else {
-                    extend(data, value)?;
-                    data.push(b'\n');
+                _ => {
+                    let room = MAX_STRAY_BYTES.saturating_sub(stray.len());
+                    stray.extend(line.iter().chain(b"\n").take(room));
                 }
-            } else if let Some(value) = field(line, b"event") {
-                value.clone_into(name);
-            } else if [&b""[..], b"id", b"retry"].iter().all(|name| field(line, name).is_none()) {
-                let room = MAX_STRAY_BYTES.saturating_sub(stray.len());
-                stray.extend(line.iter().chain(b"\n").take(room));
             }
-            Ok(())
-        })
+            Ok(line.is_empty())
+        };
+        while let Some(is_blank) = lines.take_line(rest, &mut gather)? {
+            if is_blank? {
+                parse(&String::from_utf8_lossy(fields), on_event);
+                fields.clear();
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the next byte starts an event.
+    pub(super) fn is_between_events(&self) -> bool {
+        self.fields.is_empty() && self.lines.unfinished.is_empty() && !self.lines.after_cr
     }
 
     /// Hands over a last event that had no blank line after it.
-    pub fn finish(&mut self, on_event: impl FnMut(&[u8], &[u8])) -> Result<(), TooLong> {
-        self.feed(b"\n\n", on_event)
+    pub fn finish(&mut self, on_event: impl FnOnce(Event)) -> Result<(), TooLong> {
+        self.read(&mut &b"\n\n"[..], on_event)
     }
 
     /// The lines that are not part of the format. Some servers write an error that way.
@@ -115,11 +141,22 @@ impl Sse {
     }
 }
 
-fn field<'a>(line: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
-    match line.strip_prefix(name)? {
-        [b':', b' ', value @ ..] | [b':', value @ ..] | value @ [] => Some(value),
-        _ => None,
-    }
+fn parse(fields: &str, on_event: impl FnOnce(Event)) {
+    let lines = fields.split_inclusive('\n').chain(["\n"]).map(Ok::<_, Infallible>);
+    // Every line is a field in valid UTF-8, so only an event without data gives nothing.
+    let Some(Some(Ok(event))) = stream::iter(lines).eventsource().next().now_or_never() else {
+        return;
+    };
+    let data = event.data.as_str();
+    let prefix = fields.strip_suffix('\n').and_then(|fields| fields.strip_suffix(data));
+    let prefix = prefix.filter(|prefix| {
+        matches!(prefix.rsplit('\n').next(), Some("data:" | "data: ")) && !data.contains('\n')
+    });
+    on_event(Event {
+        name: &event.event,
+        data: data.as_bytes(),
+        prefix: prefix.map(str::as_bytes),
+    });
 }
 
 fn extend(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<(), TooLong> {

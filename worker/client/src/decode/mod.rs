@@ -1,11 +1,8 @@
 //! From a reply's bytes and their arrival times to a [`Reply`], with no I/O.
 
-mod errors;
 mod events;
 mod framing;
 mod repeat;
-mod response;
-mod transcript;
 
 use std::rc::Rc;
 
@@ -13,28 +10,15 @@ use common::plan::Endpoint;
 use common::{Ending, ErrorKind, Micros, Reply};
 use serde::de::IgnoredAny;
 
-pub(crate) use self::errors::server_failure;
 use self::events::EventReader;
 use self::framing::BOM;
-pub use self::framing::{Lines, MAX_EVENT_BYTES, Sse, TooLong};
-pub use self::response::{MAX_HEAD_BYTES, NotHttp, Part, ResponseReader};
-pub(crate) use self::transcript::{TextKind, Transcript};
+pub use self::framing::{Event, Lines, MAX_EVENT_BYTES, Sse, TooLong};
 use crate::api::{self, Dialect};
+pub use crate::transcript::Expected;
 
 /// The largest reply that comes in one piece.
-pub const MAX_WHOLE_BYTES: usize = 32 << 20;
+const MAX_WHOLE_BYTES: usize = 32 << 20;
 const MAX_STREAM_BYTES: usize = 1 << 30;
-
-/// What was asked for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Expected {
-    pub stream: bool,
-    pub keep_text: bool,
-    pub output_limit: u64,
-    pub max_text_events: u64,
-    /// Hang up after this many text events.
-    pub cancel_after: Option<usize>,
-}
 
 /// Why no more of a reply is read.
 #[derive(Debug)]
@@ -82,18 +66,18 @@ impl Decoder {
         }
     }
 
-    pub fn set_content_type(&mut self, content_type: &str) {
-        self.labelled_as_stream =
-            ["event-stream", "ndjson", "jsonl"].iter().any(|name| content_type.contains(name));
+    /// Notes that the content type is that of a stream.
+    pub(crate) fn label_as_stream(&mut self) {
+        self.labelled_as_stream = true;
     }
 
     pub fn feed(&mut self, chunk: &[u8], now: Micros) {
         self.bytes += chunk.len();
         self.frame(chunk, now);
         let is_stream = matches!(self.framing, Framing::Events(_) | Framing::Lines(_));
-        let most = if is_stream { MAX_STREAM_BYTES } else { MAX_WHOLE_BYTES };
-        if self.bytes > most {
-            self.too_large("the reply", most);
+        let max_bytes = if is_stream { MAX_STREAM_BYTES } else { MAX_WHOLE_BYTES };
+        if self.bytes > max_bytes {
+            self.too_large("the reply", max_bytes);
         }
     }
 
@@ -148,8 +132,10 @@ impl Decoder {
         let reader = &mut self.reader;
         reader.now = now;
         let framed = match &mut self.framing {
-            Framing::Events(sse) => sse.feed(chunk, |name, data| reader.read_event(name, data)),
-            Framing::Lines(lines) => lines.feed(chunk, |line| reader.read_event(b"", line)),
+            Framing::Events(sse) => reader.read_sse(sse, chunk),
+            Framing::Lines(lines) => {
+                lines.feed(chunk, |line| reader.read_event(Event::unnamed(line)))
+            }
             Framing::Whole(body) => {
                 body.extend_from_slice(chunk);
                 Ok(())
@@ -179,10 +165,10 @@ impl Decoder {
         }
     }
 
-    fn too_large(&mut self, what: &str, most_bytes: usize) {
+    fn too_large(&mut self, what: &str, max_bytes: usize) {
         if !self.is_done() {
             self.reader.transcript.begin_event(self.reader.now);
-            let message = format!("{what} is over {} MiB long", most_bytes >> 20);
+            let message = format!("{what} is over {} MiB long", max_bytes >> 20);
             self.reader.transcript.fail(ErrorKind::TooLarge, message);
         }
     }
@@ -193,11 +179,13 @@ impl Decoder {
         // Whatever is unfinished fitted within the limits when it came.
         let _ = match &mut self.framing {
             Framing::Events(sse) => {
-                let finished = sse.finish(|name, data| reader.read_last_event(name, data));
+                let finished = sse.finish(|event| reader.read_last_event(event));
                 reader.read_stray(sse.stray(), is_body_end && !self.labelled_as_stream);
                 finished
             }
-            Framing::Lines(lines) => lines.finish(|line| reader.read_last_event(b"", line)),
+            Framing::Lines(lines) => {
+                lines.finish(|line| reader.read_last_event(Event::unnamed(line)))
+            }
             Framing::Unknown { start: body, .. } | Framing::Whole(body) => {
                 let body = content_of(body);
                 if is_body_end && !reader.is_done() && !(body.is_empty() && self.labelled_as_stream)
@@ -212,12 +200,6 @@ impl Decoder {
             reader.end_of_stream(now);
         }
     }
-}
-
-/// A time that a server reports, in units of `unit_seconds`.
-pub(crate) fn reported_time(value: Option<f64>, unit_seconds: f64) -> Option<Micros> {
-    let value = value.filter(|value| value.is_finite() && *value >= 0.0)?;
-    Some(Micros::from_secs_f64(value * unit_seconds))
 }
 
 fn content_of(body: &[u8]) -> &[u8] {

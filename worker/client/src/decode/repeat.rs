@@ -1,4 +1,4 @@
-//! Recognises an event that repeats the last plain text event, so that it needs no JSON parse.
+//! Recognises an event that repeats the last plain text event, so that it needs no parsing.
 //!
 //! The last event was valid JSON. One that has the same bytes, except that some strings are other
 //! valid strings and some integers other valid integers, has the same structure and the same
@@ -8,8 +8,8 @@
 use std::num::NonZeroU64;
 use std::ops::Range;
 
-use super::transcript::{PlainEvent, TextKind};
 use crate::api::Dialect;
+use crate::transcript::{PlainEvent, Repeat, TextKind};
 
 /// Fields that change from event to event and are never read.
 const UNREAD_FIELDS: [&str; 9] = [
@@ -28,8 +28,9 @@ const MAX_BYTES: usize = 2048;
 /// Integers this short are exact as floats too, which is how a full parse reads counts.
 const MAX_DIGITS: usize = 15;
 
+/// A value that may differ between an event and its repeats.
 #[derive(Clone, Copy)]
-enum Hole {
+enum Variable {
     Text,
     VisibleTokens,
     UnreadString,
@@ -39,16 +40,11 @@ enum Hole {
 #[derive(Default)]
 pub struct Pattern {
     kind: Option<TextKind>,
-    event: Vec<u8>,
-    /// In order. A string's range includes its quotes.
-    holes: Vec<(Range<usize>, Hole)>,
-}
-
-pub struct Repeat<'a> {
-    pub kind: TextKind,
-    /// A JSON string that is not empty, with its quotes.
-    pub text: &'a [u8],
-    pub visible_tokens: Option<u64>,
+    /// The event's SSE prefix, if it has one, and then its JSON.
+    bytes: Vec<u8>,
+    prefix_length: usize,
+    /// In order, by position in the JSON. A string's range includes its quotes.
+    variables: Vec<(Range<usize>, Variable)>,
 }
 
 impl Pattern {
@@ -57,18 +53,24 @@ impl Pattern {
     }
 
     /// `plain` must come from a full parse of `event`.
-    pub fn learn(&mut self, event: &str, plain: PlainEvent, dialect: &dyn Dialect) {
+    pub fn learn(
+        &mut self,
+        prefix: Option<&[u8]>,
+        event: &str,
+        plain: PlainEvent,
+        dialect: &dyn Dialect,
+    ) {
         self.forget();
         let event = event.as_bytes();
         let Some(text) = plain.text.within(event).filter(|_| event.len() <= MAX_BYTES) else {
             return;
         };
-        self.holes.clear();
-        self.holes.push((text, Hole::Text));
+        self.variables.clear();
+        self.variables.push((text, Variable::Text));
         if let Some(count) = plain.visible_tokens.and_then(|count| count.within(event))
             && integer_length(&event[count.clone()]) == Some(count.len())
         {
-            self.holes.push((count, Hole::VisibleTokens));
+            self.variables.push((count, Variable::VisibleTokens));
         }
         for colon in memchr::memchr_iter(b':', event) {
             let is_named = |name: &&str| ends_with_key(&event[..colon], name);
@@ -79,39 +81,56 @@ impl Pattern {
             {
                 let value = event[colon + 1..].trim_ascii_start();
                 let start = event.len() - value.len();
-                let string = string_length(value).map(|length| (length, Hole::UnreadString));
-                let hole = string.or_else(|| Some((integer_length(value)?, Hole::UnreadInteger)));
-                self.holes.extend(hole.map(|(length, hole)| (start..start + length, hole)));
+                let string = string_length(value).map(|length| (length, Variable::UnreadString));
+                let variable =
+                    string.or_else(|| Some((integer_length(value)?, Variable::UnreadInteger)));
+                self.variables
+                    .extend(variable.map(|(length, variable)| (start..start + length, variable)));
             }
         }
-        self.holes.sort_unstable_by_key(|(range, _)| range.start);
-        event.clone_into(&mut self.event);
+        self.variables.sort_unstable_by_key(|(range, _)| range.start);
+        let prefix = prefix.filter(|prefix| prefix.len() <= MAX_BYTES).unwrap_or_default();
+        (self.bytes, self.prefix_length) = ([prefix, event].concat(), prefix.len());
         self.kind = Some(plain.kind);
     }
 
-    pub fn matches<'a>(&self, mut rest: &'a [u8]) -> Option<Repeat<'a>> {
+    /// Matches an event's data.
+    pub fn match_data<'a>(&self, data: &'a [u8]) -> Option<Repeat<'a>> {
+        self.match_json(data).filter(|(_, rest)| rest.is_empty()).map(|(repeat, _)| repeat)
+    }
+
+    /// Matches a whole server-sent event at the start of `bytes`, and gives what follows it.
+    pub fn match_sse<'a>(&self, bytes: &'a [u8]) -> Option<(Repeat<'a>, &'a [u8])> {
+        let prefix = Some(&self.bytes[..self.prefix_length]).filter(|prefix| !prefix.is_empty())?;
+        let (repeat, rest) = self.match_json(bytes.strip_prefix(prefix)?)?;
+        Some((repeat, rest.strip_prefix(b"\n\n").or_else(|| rest.strip_prefix(b"\r\n\r\n"))?))
+    }
+
+    fn match_json<'a>(&self, mut rest: &'a [u8]) -> Option<(Repeat<'a>, &'a [u8])> {
+        let json = &self.bytes[self.prefix_length..];
         let mut repeat = Repeat { kind: self.kind?, text: &[], visible_tokens: None };
         let mut matched_until = 0;
-        for (range, hole) in &self.holes {
-            rest = rest.strip_prefix(self.event.get(matched_until..range.start)?)?;
+        for (range, variable) in &self.variables {
+            rest = rest.strip_prefix(json.get(matched_until..range.start)?)?;
             matched_until = range.end;
-            let length = match hole {
-                Hole::Text | Hole::UnreadString => string_length(rest)?,
-                Hole::VisibleTokens | Hole::UnreadInteger => integer_length(rest)?,
+            let length = match variable {
+                Variable::Text | Variable::UnreadString => string_length(rest)?,
+                Variable::VisibleTokens | Variable::UnreadInteger => integer_length(rest)?,
             };
             let value;
             (value, rest) = rest.split_at(length);
-            match hole {
-                Hole::Text => repeat.text = value,
-                Hole::VisibleTokens => {
-                    // A usage of zeros has a meaning of its own.
+            match variable {
+                Variable::Text => repeat.text = value,
+                Variable::VisibleTokens => {
+                    // A count of zero means "no count yet", which only the full parse handles.
                     let count: NonZeroU64 = str::from_utf8(value).ok()?.parse().ok()?;
                     repeat.visible_tokens = Some(count.get());
                 }
-                Hole::UnreadString | Hole::UnreadInteger => {}
+                Variable::UnreadString | Variable::UnreadInteger => {}
             }
         }
-        (rest == &self.event[matched_until..] && repeat.text != br#""""#).then_some(repeat)
+        let rest = rest.strip_prefix(&json[matched_until..])?;
+        (repeat.text != br#""""#).then_some((repeat, rest))
     }
 }
 

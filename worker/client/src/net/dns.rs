@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use reqwest::dns::{Name, Resolve, Resolving};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -14,10 +15,11 @@ const ANSWER_LIFETIME: Duration = Duration::from_secs(10);
 type Lookup = dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync;
 
 /// Resolves one host: the endpoint's, or its proxy's.
+#[derive(Clone)]
 pub struct Resolver {
     lookup: Arc<Lookup>,
     answer_lifetime: Duration,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
 }
 
 struct State {
@@ -36,7 +38,7 @@ impl Resolver {
         static RESOLVERS: AtomicUsize = AtomicUsize::new(0);
         let turn = RESOLVERS.fetch_add(1, Ordering::Relaxed) + std::process::id() as usize;
         let state = State { addresses: Vec::new(), expires: None, turn };
-        Self { lookup, answer_lifetime, state: Mutex::new(state) }
+        Self { lookup, answer_lifetime, state: Arc::new(Mutex::new(state)) }
     }
 
     /// Every address, the one to try first at the front.
@@ -48,13 +50,13 @@ impl Resolver {
             match tokio::task::spawn_blocking(move || lookup(&host)).await? {
                 Ok(addresses) => state.addresses = addresses,
                 Err(error) if state.addresses.is_empty() => return Err(error),
-                // A name server's hiccup is not the endpoint's failure.
+                // A failed lookup is not the endpoint's fault, so the last answer stays in use.
                 Err(_) => {}
             }
             state.expires = Some(Instant::now() + self.answer_lifetime);
         }
         state.turn = state.turn.wrapping_add(1);
-        // The system's choice of IP version stands: the other one may lead nowhere.
+        // The IP version that the system prefers stays first, as the other may not work.
         let is_preferred = |address: &SocketAddr| address.is_ipv4() == state.addresses[0].is_ipv4();
         let (mut preferred, mut others): (Vec<_>, Vec<_>) =
             state.addresses.iter().copied().partition(is_preferred);
@@ -64,6 +66,15 @@ impl Resolver {
             addresses.rotate_left(first);
         }
         Ok([preferred, others].concat())
+    }
+}
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let resolver = self.clone();
+        Box::pin(async move {
+            Ok(Box::new(resolver.next_addresses(name.as_str()).await?.into_iter()) as _)
+        })
     }
 }
 

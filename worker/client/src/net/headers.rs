@@ -1,44 +1,59 @@
 //! What a response's status line and headers say.
 
 use std::borrow::Cow;
+use std::time::SystemTime;
 
-use common::{Reply, ServerTimes};
-use http::{HeaderName, StatusCode};
-use httparse::Header;
+use common::{Micros, Reply, ServerTimes};
+use http::header::{
+    AsHeaderName, CONTENT_LENGTH, CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER, SERVER,
+    TRANSFER_ENCODING,
+};
+use http::{HeaderMap, HeaderName, StatusCode, Version};
+use reqwest::Response;
 
-use crate::decode::reported_time;
+use crate::transcript::reported_time;
 
-pub struct Head {
+pub struct ResponseHead {
     pub status: StatusCode,
+    /// Whether the content type is that of a stream.
+    pub is_labelled_as_stream: bool,
     /// A redirect's target, without its query.
-    pub location: Option<String>,
+    pub(super) location: Option<String>,
     /// llama.cpp promises to keep a connection alive, and closes it after every stream.
-    pub is_llama_cpp: bool,
+    pub(super) is_llama_cpp_stream: bool,
+    /// The body has no length and no chunks.
+    pub(super) body_ends_with_close: bool,
     backend: Option<String>,
     rate_limit_left: Option<f64>,
+    retry_after: Option<Micros>,
     times: ServerTimes,
 }
 
-impl Head {
-    pub fn new(status: StatusCode, headers: &[Header], backend: Option<&HeaderName>) -> Self {
-        let text = |name| header(headers, name).map(Cow::into_owned);
-        let without_query = |url: String| url.split(['?', '#']).next().map(String::from);
+impl ResponseHead {
+    pub fn new(response: &Response, backend: Option<&HeaderName>) -> Self {
+        let headers = response.headers();
+        let content_type = header(headers, CONTENT_TYPE).unwrap_or_default();
+        let is_labelled_as_stream =
+            ["event-stream", "ndjson", "jsonl"].iter().any(|name| content_type.contains(name));
+        let without_query = |url: Cow<str>| url.split(['?', '#']).next().map(String::from);
         let mut head = Self {
-            status,
-            location: text("location").and_then(without_query),
+            status: response.status(),
+            is_labelled_as_stream,
+            location: header(headers, LOCATION).and_then(without_query),
             // A proxy may pass on the server's name, but not `Keep-Alive`.
-            is_llama_cpp: header(headers, "server").is_some_and(|server| server == "llama.cpp")
-                && header(headers, "keep-alive").is_some(),
-            backend: backend.map(HeaderName::as_str).and_then(text),
+            is_llama_cpp_stream: is_labelled_as_stream
+                && headers.get(SERVER).is_some_and(|server| server == "llama.cpp")
+                && headers.contains_key("keep-alive"),
+            body_ends_with_close: response.version() < Version::HTTP_2
+                && !headers.contains_key(TRANSFER_ENCODING)
+                && !headers.contains_key(CONTENT_LENGTH),
+            backend: backend.and_then(|name| header(headers, name)).map(Cow::into_owned),
             rate_limit_left: None,
+            retry_after: retry_after(headers),
             times: ServerTimes::default(),
         };
-        let mut name = String::new();
-        for header_line in headers {
-            header_line.name.clone_into(&mut name);
-            name.make_ascii_lowercase();
-            let value = || str::from_utf8(header_line.value).unwrap_or_default();
-            let millis = |text: &str| reported_time(text.parse().ok(), 1e-3);
+        for (name, value) in headers {
+            let value = || value.to_str().unwrap_or_default();
             match name.as_str() {
                 "openai-processing-ms" | "x-total-time" => head.times.total = millis(value()),
                 "x-queue-time" => head.times.queue = millis(value()),
@@ -47,7 +62,7 @@ impl Head {
                         head.times.total.or(front_end_millis(value()).and_then(millis));
                 }
                 name if name.contains("ratelimit") && name.contains("remaining") => {
-                    let limit = header(headers, &name.replace("remaining", "limit"));
+                    let limit = header(headers, name.replace("remaining", "limit"));
                     let left = limit.and_then(|limit| share_left(value(), &limit));
                     head.rate_limit_left =
                         head.rate_limit_left.into_iter().chain(left).reduce(f64::min);
@@ -62,6 +77,7 @@ impl Head {
         reply.status = Some(self.status.as_u16());
         reply.backend = self.backend;
         reply.rate_limit_left = self.rate_limit_left;
+        reply.retry_after = self.retry_after;
         let times = &mut reply.server_times;
         times.queue = times.queue.or(self.times.queue);
         // Headers leave before a stream's tokens, so their time cannot cover them.
@@ -69,9 +85,26 @@ impl Head {
     }
 }
 
-pub fn header<'a>(headers: &[Header<'a>], name: &str) -> Option<Cow<'a, str>> {
-    let found = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
-    Some(String::from_utf8_lossy(found.value))
+fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<Cow<'_, str>> {
+    Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()))
+}
+
+fn millis(text: &str) -> Option<Micros> {
+    reported_time(text.parse().ok(), 1e-3)
+}
+
+/// A date is measured from the response's own `Date`, so that a skewed clock does not matter.
+fn retry_after(headers: &HeaderMap) -> Option<Micros> {
+    header(headers, "retry-after-ms").and_then(|text| millis(&text)).or_else(|| {
+        let text = header(headers, RETRY_AFTER)?;
+        reported_time(text.parse().ok(), 1.0).or_else(|| {
+            let then = httpdate::parse_http_date(&text).ok()?;
+            let now = header(headers, DATE).and_then(|date| httpdate::parse_http_date(&date).ok());
+            Some(
+                then.duration_since(now.unwrap_or_else(SystemTime::now)).unwrap_or_default().into(),
+            )
+        })
+    })
 }
 
 /// The `Server-Timing` entries in which Google's and Anthropic's front ends time the whole request.

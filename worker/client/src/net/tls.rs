@@ -7,6 +7,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
+use crate::error::ConfigError;
+
 /// Reading these takes milliseconds, so it happens once, and only for HTTPS.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -14,26 +16,21 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
-pub fn config(
-    connection: &Connection,
-    is_used: bool,
-    protocol: Option<&str>,
-) -> Result<ClientConfig, String> {
+pub fn config(connection: &Connection, is_used: bool) -> Result<ClientConfig, ConfigError> {
     let mut roots = if is_used { SYSTEM_ROOTS.clone() } else { RootCertStore::empty() };
     if let Some(pem) = &connection.ca_pem {
         let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok);
         let (added, _) = roots.add_parsable_certificates(certificates);
         if added == 0 {
-            return Err("its CA file holds no certificate in PEM format".into());
+            return Err(ConfigError::CaFile);
         }
     }
     #[expect(deprecated, reason = "ring builds with only a C compiler")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
+        .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    config.alpn_protocols = protocol.into_iter().map(Vec::from).collect();
+    config.alpn_protocols = vec![if connection.http2 { "h2" } else { "http/1.1" }.into()];
     Ok(config)
 }

@@ -15,13 +15,13 @@ fn object(json: Value) -> JsonObject {
 async fn sent(
     api: Api,
     change: impl FnOnce(&mut Plan),
-    ask: Ask<'_>,
+    spec: RequestSpec<'_>,
 ) -> (Value, TokenBound, Received) {
     let server = Mock::streaming().await;
     let mut plan = plan(api, &server.url);
     change(&mut plan);
     let client = client(plan);
-    let prepared = client.prepare(ask);
+    let prepared = client.prepare(spec);
     client.send(&prepared, options()).await;
     (serde_json::from_str(&server.last().body).unwrap(), prepared.bound(), server.last())
 }
@@ -81,7 +81,7 @@ fn the_limit_field_follows_the_host_the_profile_and_the_probe() {
     }
     run(async {
         let prompt = question("q");
-        let overriding = Ask { limit_field: Some(MaxCompletionTokens), ..ask(&prompt) };
+        let overriding = RequestSpec { limit_field: Some(MaxCompletionTokens), ..spec(&prompt) };
         let (body, ..) = sent(Api::OpenaiChat, |_| {}, overriding).await;
         assert_eq!((&body["max_completion_tokens"], body.get("max_tokens")), (&json!(20), None));
         assert_eq!(sent(Api::Anthropic, |_| {}, overriding).await.0["max_tokens"], 20);
@@ -125,7 +125,7 @@ fn default_bodies_hold_only_standard_fields() {
             (Api::Custom, json!({"question": joined, "limit": 20})),
         ] {
             let with_system = |plan: &mut Plan| plan.requests[0].system = Some("s".into());
-            let (body, bound, request) = sent(api, with_system, ask(&question(text))).await;
+            let (body, bound, request) = sent(api, with_system, spec(&question(text))).await;
             assert_eq!((body, bound.input), (expected, request.body.len() as u64));
         }
     });
@@ -143,7 +143,7 @@ fn extra_fields_merge_deeply_and_the_type_wins() {
             request.headers = [("x-team".into(), "b".into())].into();
             (request.model, request.exact_output) = (Some("lora".into()), true);
         };
-        let (body, bound, request) = sent(Api::OpenaiChat, change, ask(&question("q"))).await;
+        let (body, bound, request) = sent(Api::OpenaiChat, change, spec(&question("q"))).await;
         let expected = json!({"model": "lora", "stream": true, "a": {"b": 1, "c": 2}, "n": 3, "max_tokens": 20,
             "ignore_eos": true, "min_tokens": 20, "messages": [{"role": "user", "content": "q"}]});
         assert_eq!((body, bound.output, request.header("x-team")), (expected, 60, Some("b")));
@@ -184,7 +184,7 @@ fn extra_fields_cannot_raise_or_remove_the_limit() {
         ] {
             for prompt in [question("q"), Prompt::Body(JsonObject::new())] {
                 let change = |plan: &mut Plan| plan.requests[0].body = object(extra.clone());
-                let (body, bound, request) = sent(api, change, ask(&prompt)).await;
+                let (body, bound, request) = sent(api, change, spec(&prompt)).await;
                 assert_eq!(
                     (body.pointer(pointer), bound.output),
                     (Some(&json!(limit)), limit * replies),
@@ -204,7 +204,7 @@ fn a_user_s_own_body_keeps_all_but_its_model_streaming_and_limit() {
             "prompt": ["a", "b", "c"], "n": 2, "max_tokens": 5, "stop": null}),
         ));
         let (body, bound, _) =
-            sent(Api::OpenaiCompletions, |plan| plan.requests[0].stream = false, ask(&own)).await;
+            sent(Api::OpenaiCompletions, |plan| plan.requests[0].stream = false, spec(&own)).await;
         let expected = json!({"model": "m", "stream": false, "prompt": ["a", "b", "c"], "n": 2, "max_tokens": 20, "stop": null});
         assert_eq!((body, bound.output), (expected, 120));
     });
@@ -227,16 +227,16 @@ fn an_image_is_bounded_by_a_ceiling_and_not_by_its_bytes() {
             (Api::Gemini, "/contents/0/parts/2/inlineData/data", &data),
             (Api::Ollama, "/messages/0/images/1", &data),
         ] {
-            let (body, bound, _) = sent(api, |_| {}, ask(&prompt)).await;
+            let (body, bound, _) = sent(api, |_| {}, spec(&prompt)).await;
             assert!(body.pointer(pointer).unwrap() == expected, "{api}");
-            let (_, as_own, _) = sent(api, |_| {}, ask(&Prompt::Body(object(body)))).await;
+            let (_, as_own, _) = sent(api, |_| {}, spec(&Prompt::Body(object(body)))).await;
             for input in [bound.input, as_own.input] {
                 assert!((100_000..101_000).contains(&input), "{api}: {input}");
             }
         }
         let by_url = json!({"messages": [{"content": [{"type": "image_url", "image_url": {"url": "http://h/a.png"}}]}]});
         assert!(
-            sent(Api::OpenaiChat, |_| {}, ask(&Prompt::Body(object(by_url)))).await.1.input
+            sent(Api::OpenaiChat, |_| {}, spec(&Prompt::Body(object(by_url)))).await.1.input
                 > 50_000
         );
     });
@@ -249,7 +249,7 @@ fn a_template_is_filled_once_and_stays_valid_json() {
             plan.requests[0].system = Some("s".into());
             plan.endpoints[0].custom.as_mut().unwrap().template = json!({"q": ["{{system}}|{{prompt}}|{{model}}", 1], "chat": "{{messages}}", "live": "{{stream}}"});
         };
-        let (body, ..) = sent(Api::Custom, change, ask(&question("\"{{model}}"))).await;
+        let (body, ..) = sent(Api::Custom, change, spec(&question("\"{{model}}"))).await;
         let chat =
             json!([{"role": "system", "content": "s"}, {"role": "user", "content": "\"{{model}}"}]);
         assert_eq!(body, json!({"q": ["s|\"{{model}}|m", 1], "chat": chat, "live": true}));
@@ -296,7 +296,9 @@ fn keys_rotate_on_the_same_connection_and_a_type_can_have_its_own() {
         let client =
             Client::new(Arc::new(plan), "", &secrets(&[("A", "a1"), ("B", "b1")])).unwrap();
         let prompt = question("q");
-        let both = [0, 1].map(|request_type| client.prepare(Ask { request_type, ..ask(&prompt) }));
+        let both = [0, 1]
+            .map(RequestTypeId)
+            .map(|request_type| client.prepare(RequestSpec { request_type, ..spec(&prompt) }));
         for (next, is_valid) in
             [([("A", "a2"), ("B", "b\n2")], false), ([("A", "a3"), ("B", "b3")], true)]
         {

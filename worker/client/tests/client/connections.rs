@@ -1,12 +1,11 @@
-//! Reuse, lifetimes, TLS, HTTP/2 and proxies.
+//! Reuse, lifetimes, TLS and proxies.
 
-use std::num::NonZeroU32;
 use std::process::Command;
 use std::rc::Rc;
 use std::time::Duration;
 
 use common::Micros;
-use sim::{Fault, FaultRule, Settings};
+use sim::Settings;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;
@@ -16,14 +15,8 @@ use crate::mock::{EVENTS, Mock, STREAM_HEAD, Step, chunk, stream, whole, write};
 use crate::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
-
-async fn send_each(client: &Client, count: usize) -> Vec<Reply> {
-    let mut replies = Vec::new();
-    for _ in 0..count {
-        replies.push(send(client).await);
-    }
-    replies
-}
+/// The client takes a close within this time for one that was already on its way.
+const CLOSE_DELAY: Duration = Duration::from_millis(50);
 
 /// Runs `test` again in a process of its own, after `setup` in a shell. True in that process.
 fn in_own_process(test: &str, setup: &str) -> bool {
@@ -54,7 +47,7 @@ fn a_connection_is_reused_and_only_its_first_request_has_a_connect_time() {
         assert_eq!(opened, [true, false, false]);
         client.send(&prepared(&client), SendOptions { fresh_connection: true, ..options() }).await;
         assert_eq!(server.connections(), [0, 0, 0, 1]);
-        assert!(client.round_trip(0).await.is_some());
+        assert!(client.round_trip(EndpointId(0)).await.is_some());
     });
 }
 
@@ -111,56 +104,64 @@ fn a_connection_is_retired_after_its_lifetime() {
     });
 }
 
+/// Answers the first request on each connection, and follows `then` for the second.
+async fn one_answer_a_connection(then: fn() -> Vec<Step>) -> Mock {
+    Mock::start(move |request| if request.earlier == 0 { stream(EVENTS) } else { then() }).await
+}
+
 #[test]
 fn a_server_that_closes_after_streams_soon_costs_no_resend() {
     run(async {
-        let server =
-            Mock::start(
-                |request| if request.earlier == 0 { stream(EVENTS) } else { vec![Step::Close] },
-            )
-            .await;
-        let replies = send_each(&client(plan(Api::OpenaiChat, &server.url)), 4).await;
-        assert_eq!(
-            (kind(&replies[1]), replies[1].stale_connection),
-            (Some(ErrorKind::Reset), true)
-        );
-        // Had the lesson not been learnt, the fourth would meet the third's connection.
-        assert_eq!((replies[2].failure(), replies[3].failure()), (None, None));
+        let server = one_answer_a_connection(|| vec![Step::Close]).await;
+        let client = client(plan(Api::OpenaiChat, &server.url));
+        let started = Instant::now();
+        let replies = send_each(&client, 4).await;
+        assert_eq!(kind(&replies[1]), Some(ErrorKind::Reset));
+        // If this thread stood still meanwhile, the close was not seen to come at once.
+        if started.elapsed() < CLOSE_DELAY {
+            assert!(replies[1].stale_connection);
+            assert_eq!(server.connections(), [0, 0, 1, 2]);
+        }
     });
 }
 
 #[test]
-fn llama_cpp_s_connections_rest_after_a_stream_until_one_proves_open() {
+fn a_request_that_the_server_worked_on_and_dropped_is_a_plain_failure() {
     run(async {
-        let server =
-            Mock::start(|_| whole(200, "server: llama.cpp\r\nkeep-alive: timeout=5\r\n", EVENTS))
-                .await;
+        let work_and_drop = || vec![Step::Pause(Duration::from_millis(300)), Step::Close];
+        let server = one_answer_a_connection(work_and_drop).await;
+        let dropped = &send_each(&client(plan(Api::OpenaiChat, &server.url)), 2).await[1];
+        assert_eq!(kind(dropped), Some(ErrorKind::Reset));
+        assert!(!dropped.stale_connection && !dropped.is_free());
+        assert_eq!(server.connections(), [0, 0]);
+    });
+}
+
+#[test]
+fn llama_cpp_s_connections_are_not_reused_until_one_proves_open() {
+    const HEADERS: &str =
+        "server: llama.cpp\r\nkeep-alive: timeout=5\r\ncontent-type: text/event-stream\r\n";
+    run(async {
+        let server = Mock::start(|_| whole(200, HEADERS, EVENTS)).await;
         let client = client(plan(Api::OpenaiChat, &server.url));
         send_each(&client, 2).await;
-        assert_eq!(server.connections(), [0, 1]);
-        sleep(Duration::from_millis(60)).await;
+        sleep(CLOSE_DELAY).await;
         send_each(&client, 3).await;
-        assert_eq!(server.connections()[2..], [0, 0, 0]);
+        assert_eq!(server.connections(), [0, 1, 1, 1, 1]);
     });
 }
 
 #[test]
-fn a_server_that_closes_idle_connections_fails_no_request_twice() {
+fn a_connection_that_the_server_closed_while_idle_is_not_used() {
     run(async {
-        let idle_timeout = Some(Duration::from_millis(200));
-        let server = sim::start(Settings { idle_timeout, ..Settings::instant() }).await.unwrap();
-        let client = client(plan(Api::OpenaiChat, &server.url()));
-        for pause in [196, 198, 199, 200, 201, 230, 0] {
-            let mut reply = send(&client).await;
-            if reply.stale_connection {
-                reply = client
-                    .send(&prepared(&client), SendOptions { fresh_connection: true, ..options() })
-                    .await;
-            }
-            assert_eq!(reply.failure(), None);
-            sleep(Duration::from_millis(pause)).await;
+        let server =
+            Mock::start(|_| stream(EVENTS).into_iter().chain([Step::Close]).collect()).await;
+        let client = client(plan(Api::OpenaiChat, &server.url));
+        for _ in 0..3 {
+            assert_eq!(send(&client).await.failure(), None);
+            sleep(Duration::from_millis(10)).await;
         }
-        assert!(server.truth().connections > 1);
+        assert_eq!(server.connections(), [0, 1, 2]);
     });
 }
 
@@ -190,98 +191,6 @@ fn https_needs_the_private_ca_and_the_right_scheme() {
 }
 
 #[test]
-fn no_http2_request_waits_behind_the_server_s_stream_limit() {
-    run(async {
-        for (max_streams, requests, warm) in [(100, 150, false), (4, 30, false), (4, 30, true)] {
-            let settings = Settings {
-                max_streams: NonZeroU32::new(max_streams).unwrap(),
-                batch: NonZeroU32::MAX,
-                tls: true,
-                ..Settings::instant()
-            };
-            let server = sim::start(settings).await.unwrap();
-            let mut plan = plan(Api::OpenaiChat, &server.url());
-            plan.endpoints[0].connection.http2 = true;
-            plan.endpoints[0].connection.ca_pem = server.ca_pem().map(String::from);
-            let client = Rc::new(client(plan));
-            if warm {
-                assert_eq!(send(&client).await.failure(), None);
-            }
-            // No stream ever ends, so all can be open at once only if none is queued.
-            server.set_faults([FaultRule::new(Fault::StallAfterText, 1.0)]);
-            let user = |client: Rc<Client>| spawn_local(async move { send(&client).await });
-            let users: Vec<_> = (0..requests).map(|_| user(client.clone())).collect();
-            let started = Instant::now();
-            while server.truth().in_flight < requests {
-                assert!(
-                    started.elapsed().as_secs() < 30,
-                    "limit {max_streams}: {:?}",
-                    server.truth()
-                );
-                sleep(Duration::from_millis(5)).await;
-            }
-            assert!(users.iter().all(|user| !user.is_finished()));
-            assert_eq!(server.truth().started, requests + u64::from(warm));
-            assert!(server.truth().connections < requests, "{:?}", server.truth());
-        }
-    });
-}
-
-#[test]
-fn a_busy_thread_is_not_taken_for_a_stream_limit() {
-    run(async {
-        let server = sim::start(Settings { tls: true, ..Settings::instant() }).await.unwrap();
-        let mut plan = plan(Api::OpenaiChat, &server.url());
-        let connection = &mut plan.endpoints[0].connection;
-        (connection.ca_pem, connection.http2) = (server.ca_pem().map(String::from), true);
-        let client = Rc::new(client(plan));
-        let user = |client: Rc<Client>| {
-            spawn_local(async move {
-                for _ in 0..4 {
-                    std::thread::sleep(Duration::from_micros(500));
-                    assert_eq!(send(&client).await.failure(), None);
-                }
-            })
-        };
-        for user in Vec::from_iter((0..256).map(|_| user(client.clone()))) {
-            user.await.unwrap();
-        }
-        let truth = server.truth();
-        assert!(truth.started == 1024 && truth.connections <= 1024 / 64, "{truth:?}");
-    });
-}
-
-#[test]
-fn plain_http2_needs_no_upgrade_and_a_reset_stream_is_not_retried() {
-    run(async {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mut plan = plan(Api::OpenaiChat, &format!("http://{}", listener.local_addr().unwrap()));
-        plan.endpoints[0].connection.http2 = true;
-        plan.load.timeouts.total = Micros::from_secs(30);
-        // Serves one connection. A retry of the refused stream would get the last answer.
-        spawn_local(async move {
-            let mut connection =
-                h2::server::handshake(listener.accept().await.unwrap().0).await.unwrap();
-            let mut refusals = [None, Some(h2::Reason::REFUSED_STREAM)].into_iter();
-            let mut requests = Vec::new();
-            while let Some(Ok((request, mut respond))) = connection.accept().await {
-                requests.push(request);
-                if let Some(reason) = refusals.next().flatten() {
-                    respond.send_reset(reason);
-                } else {
-                    let mut body = respond.send_response(http::Response::new(()), false).unwrap();
-                    body.send_data(EVENTS.into(), true).unwrap();
-                }
-            }
-        });
-        let replies = send_each(&client(plan), 3).await;
-        let outcomes: Vec<_> =
-            replies.iter().map(|reply| (kind(reply), reply.stale_connection)).collect();
-        assert_eq!(outcomes, [(None, false), (Some(ErrorKind::Reset), false), (None, false)]);
-    });
-}
-
-#[test]
 fn a_proxy_gets_the_request_or_the_tunnel_with_its_login() {
     run(async {
         let proxy = Mock::start(|request| match request.head.starts_with("CONNECT") {
@@ -301,7 +210,7 @@ fn a_proxy_gets_the_request_or_the_tunnel_with_its_login() {
                 assert_eq!((kind(&send(&client).await), proxy.last().target()), (expected, target));
                 assert!(proxy.last().head.contains(encoded));
             }
-            assert_eq!(client.round_trip(0).await, None);
+            assert_eq!(client.round_trip(EndpointId(0)).await, None);
         }
     });
 }

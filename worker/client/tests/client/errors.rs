@@ -68,10 +68,10 @@ fn the_server_s_own_words_are_shown() {
 }
 
 #[test]
-fn an_echoed_key_reaches_no_part_of_a_reply() {
+fn an_echoed_key_reaches_no_message_or_name() {
     run(async {
         let echo = format!(
-            r#"data: {{"choices":[{{"delta":{{"content":"{KEY}","reasoning":"{KEY}"}},"finish_reason":"{KEY}"}}]}}"#
+            r#"data: {{"choices":[{{"delta":{{"content":"Hi"}},"finish_reason":"{KEY}"}}]}}"#
         );
         for reply in [
             answered(|| {
@@ -87,6 +87,38 @@ fn an_echoed_key_reaches_no_part_of_a_reply() {
                 all.contains("[redacted]") && !all.contains("made-up") && !all.contains('?'),
                 "{all}"
             );
+        }
+    });
+}
+
+#[test]
+fn an_answer_is_kept_as_it_came_until_it_is_redacted() {
+    run(async {
+        let server = Mock::start(|_| whole(200, "", &HI.replace("Hi", "A key is required."))).await;
+        let plan = plan(Api::OpenaiChat, &server.url);
+        let client = client_with_secret(plan, SecretPlace::ApiKey, "sk-no-key-required");
+        let answer = send(&client).await.answer;
+        assert_eq!(answer, "A key is required.");
+        assert_eq!(client.redact(&answer), "A key is [redacted].");
+    });
+}
+
+#[test]
+fn retry_after_is_read_as_seconds_milliseconds_or_a_date() {
+    const DATE: &str = "date: Wed, 21 Oct 2026 07:28:00 GMT\r\n";
+    run(async {
+        for (headers, millis) in [
+            ("retry-after: 2\r\n", Some(2000)),
+            ("retry-after: 0.5\r\n", Some(500)),
+            ("retry-after: 2\r\nretry-after-ms: 1250\r\n", Some(1250)),
+            ("retry-after: Wed, 21 Oct 2026 07:28:30 GMT\r\n", Some(30_000)),
+            ("retry-after: Wed, 21 Oct 2026 07:27:00 GMT\r\n", Some(0)),
+            ("retry-after: -1\r\n", None),
+            ("retry-after: soon\r\n", None),
+            ("", None),
+        ] {
+            let reply = answered(move || whole(429, &format!("{DATE}{headers}"), "")).await;
+            assert_eq!(reply.retry_after, millis.map(common::Micros::from_millis), "{headers}");
         }
     });
 }
@@ -122,7 +154,7 @@ fn a_connection_that_fails_says_how() {
         let reply = send(&client).await;
         let expected = format!("cannot connect to {url}/v1/chat/completions: Connection refused");
         assert!(reply.is_free() && message(&reply).starts_with(&expected), "{reply:?}");
-        assert_eq!(client.round_trip(0).await, None);
+        assert_eq!(client.round_trip(EndpointId(0)).await, None);
     });
 }
 

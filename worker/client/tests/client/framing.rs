@@ -1,4 +1,4 @@
-//! The event framing against `eventsource-stream`, and where that crate has traps.
+//! The guards around `eventsource-stream`: they change no event, and avoid its traps.
 
 use std::convert::Infallible;
 
@@ -11,19 +11,19 @@ use tokenstorm_client::decode::{Lines, MAX_EVENT_BYTES, Sse, TooLong};
 
 type Event = (String, String);
 
-fn ours<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Event> {
+fn guarded<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Event> {
     let (mut sse, mut events) = (Sse::default(), Vec::new());
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    for chunk in chunks {
-        let on_event = |name: &[u8], data: &[u8]| {
-            events.push((text(if name.is_empty() { b"message" } else { name }), text(data)));
-        };
-        sse.feed(chunk, on_event).unwrap();
+    for mut chunk in chunks {
+        while !chunk.is_empty() {
+            let data = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+            sse.read(&mut chunk, |event| events.push((event.name.into(), data(event.data))))
+                .unwrap();
+        }
     }
     events
 }
 
-fn theirs(text: &str) -> Vec<Event> {
+fn unguarded(text: &str) -> Vec<Event> {
     let events = stream::iter([Ok::<_, Infallible>(text)]).eventsource();
     let events = events.map(|event| event.map(|event| (event.event, event.data)).unwrap());
     events.collect().now_or_never().unwrap()
@@ -52,9 +52,9 @@ fn any_chunking_gives_the_events_of_eventsource_stream() {
             let size = rng.random_range(0..=largest).min(rest.len());
             (!rest.is_empty()).then(|| rest.split_off(..size).unwrap())
         });
-        let expected = theirs(&text);
+        let expected = unguarded(&text);
         compared += expected.len();
-        assert_eq!(ours(chunks), expected, "seed {seed}: {text:?}");
+        assert_eq!(guarded(chunks), expected, "seed {seed}: {text:?}");
     }
     assert!(compared > 5000);
 }
@@ -63,7 +63,7 @@ fn any_chunking_gives_the_events_of_eventsource_stream() {
 fn one_byte_order_mark_is_dropped_and_invalid_utf8_holds_nothing_up() {
     let bytes = b"\xef\xbb\xbfdata: a\xff\n\n\xef\xbb\xbfdata: b\n\ndata: c\n\n";
     for size in 1..bytes.len() {
-        let data: Vec<_> = ours(bytes.chunks(size)).into_iter().map(|event| event.1).collect();
+        let data: Vec<_> = guarded(bytes.chunks(size)).into_iter().map(|event| event.1).collect();
         assert_eq!(data, ["a\u{fffd}", "c"]);
     }
 }
@@ -75,8 +75,8 @@ fn an_endless_line_or_event_is_refused_at_the_limit() {
         (0..2 * MAX_EVENT_BYTES / 1024).take_while(|_| feed().is_ok()).count()
     };
     let (mut lines, mut sse) = (Lines::default(), Sse::default());
-    let data_line = format!("data:{}\n", &piece[1..]);
+    let data_line = format!("data:{}\n", &piece[6..]);
     let of_line = pieces_taken(Box::new(move || lines.feed(piece.as_bytes(), |_| {})));
-    let of_event = pieces_taken(Box::new(move || sse.feed(data_line.as_bytes(), |_, _| {})));
+    let of_event = pieces_taken(Box::new(move || sse.read(&mut data_line.as_bytes(), |_| {})));
     assert_eq!([of_line, of_event], [MAX_EVENT_BYTES / 1024; 2]);
 }

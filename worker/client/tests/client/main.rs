@@ -7,6 +7,7 @@ mod connections;
 mod decoding;
 mod errors;
 mod framing;
+mod http2;
 mod mock;
 mod responses;
 
@@ -15,16 +16,18 @@ use std::time::Instant;
 
 use common::plan::{Api, CustomApi, Endpoint, Framing, Plan, RequestType, Target};
 use common::{
-    Credential, ErrorKind, Message, Prompt, Reply, Role, SecretPlace, SecretSource, Secrets,
+    Credential, EndpointId, ErrorKind, Message, Prompt, Reply, RequestTypeId, Role, SecretPlace,
+    SecretSource, Secrets,
 };
 use serde_json::json;
-use tokenstorm_client::{Ask, Client, Prepared, SendOptions};
+use tokenstorm_client::{Client, Prepared, RequestSpec, SendOptions};
 
 const TOKENS: u32 = 20;
 
+/// On the kind of runtime that a worker's core has.
 fn run(test: impl Future<Output = ()>) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    tokio::task::LocalSet::new().block_on(&runtime, test);
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build_local(Default::default()).unwrap().block_on(test);
 }
 
 /// One endpoint and one streamed request type. A custom API is the simulator's application.
@@ -70,12 +73,18 @@ fn question(text: &str) -> Prompt {
     Prompt::Messages(vec![Message::new(Role::User, text.into())])
 }
 
-fn ask(prompt: &Prompt) -> Ask<'_> {
-    Ask { endpoint: 0, request_type: 0, prompt, output_tokens: TOKENS, limit_field: None }
+fn spec(prompt: &Prompt) -> RequestSpec<'_> {
+    RequestSpec {
+        endpoint: EndpointId(0),
+        request_type: RequestTypeId(0),
+        prompt,
+        output_tokens: TOKENS,
+        limit_field: None,
+    }
 }
 
 fn prepared(client: &Client) -> Prepared {
-    client.prepare(ask(&question("Tell me a long story about the sea.")))
+    client.prepare(spec(&question("Tell me a long story about the sea.")))
 }
 
 fn options() -> SendOptions {
@@ -91,6 +100,14 @@ fn options() -> SendOptions {
 
 async fn send(client: &Client) -> Reply {
     client.send(&prepared(client), options()).await
+}
+
+async fn send_each(client: &Client, count: usize) -> Vec<Reply> {
+    let mut replies = Vec::new();
+    for _ in 0..count {
+        replies.push(send(client).await);
+    }
+    replies
 }
 
 fn kind(reply: &Reply) -> Option<ErrorKind> {

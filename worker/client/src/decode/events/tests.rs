@@ -47,6 +47,9 @@ const EVENTS: [(Api, &str); 11] = [
     ),
 ];
 const ALWAYS_REPEATED: usize = 9;
+/// What comes before and after an event's JSON.
+const FRAMES: [(&[u8], &[u8]); 3] =
+    [(b"data: ", b"\n\n"), (b"data:", b"\r\n\r\n"), (b"event: delta\ndata: ", b"\n\n")];
 
 const STRINGS: [&str; 7] =
     ["a", " word", "é🦀", r"\n\\", r#"\"id\":1,\"error\":\"x"#, r"\ud83e", r"\u00e9"];
@@ -101,13 +104,17 @@ fn the_shortcut_gives_what_the_full_parse_gives() {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let (api, template) = *EVENTS.choose(rng).unwrap();
         let (mut quick, mut full) = (reader(api), reader(api));
+        let (mut quick_sse, mut full_sse) = (Sse::default(), Sse::default());
+        let (start, end) = *FRAMES.choose(rng).unwrap();
         for now in 0..rng.random_range(2..10) {
-            let event = event(template, 0.12, rng);
-            full.pattern.forget();
-            for reader in [&mut quick, &mut full] {
-                reader.now = Micros(now);
-                reader.read_event(b"", &event);
+            let bytes = [start, &event(template, 0.12, rng), end].concat();
+            (quick.now, full.now) = (Micros(now), Micros(now));
+            let cut = if rng.random_bool(0.2) { rng.random_range(0..bytes.len()) } else { 0 };
+            for chunk in [&bytes[..cut], &bytes[cut..]] {
+                quick.read_sse(&mut quick_sse, chunk).unwrap();
             }
+            full.pattern.forget();
+            full.read_sse(&mut full_sse, &bytes).unwrap();
         }
         let [quick, full] = [quick, full].map(|mut reader| {
             let was_complete = reader.transcript.is_complete();
@@ -123,9 +130,10 @@ fn each_api_s_text_events_take_the_shortcut() {
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
     for &(api, template) in &EVENTS[..ALWAYS_REPEATED] {
         let mut reader = reader(api);
-        reader.read_event(b"", &event(template, 0.0, rng));
+        let mut framed = || [b"data: ", &event(template, 0.0, rng)[..], b"\n\n"].concat();
+        reader.read_sse(&mut Sse::default(), &framed()).unwrap();
         for _ in 0..20 {
-            assert!(reader.pattern.matches(&event(template, 0.0, rng)).is_some(), "{template}");
+            assert!(reader.pattern.match_sse(&framed()).is_some(), "{template}");
         }
     }
 }

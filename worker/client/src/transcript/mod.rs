@@ -1,5 +1,7 @@
 //! What a reply has said so far, in terms that all APIs share.
 
+mod errors;
+
 use std::fmt;
 use std::ops::Range;
 
@@ -8,9 +10,7 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
 
-use super::Expected;
-use super::errors::server_failure;
-use super::repeat::Repeat;
+pub use self::errors::{page_title, server_failure};
 
 /// The longest tokens of common vocabularies are runs of about this many spaces.
 const MAX_BYTES_PER_TOKEN: u64 = 256;
@@ -18,6 +18,17 @@ const MAX_BYTES_PER_TOKEN: u64 = 256;
 const SPARE_TEXT_BYTES: u64 = 16 << 10;
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 const MAX_RESERVED_TIMES: u64 = 512;
+
+/// What was asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Expected {
+    pub stream: bool,
+    pub keep_text: bool,
+    pub output_limit: u64,
+    pub max_text_events: u64,
+    /// Hang up after this many text events.
+    pub cancel_after: Option<usize>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TextKind {
@@ -27,14 +38,14 @@ pub enum TextKind {
     ToolCall,
 }
 
-/// Where in memory a parsed value lies.
+/// Where in memory a parsed value lies, from which its position in the event is found.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Span {
     address: usize,
     length: usize,
 }
 
-impl Place {
+impl Span {
     fn of(value: &RawValue) -> Self {
         Self { address: value.get().as_ptr().addr(), length: value.get().len() }
     }
@@ -48,8 +59,16 @@ impl Place {
 /// An event with one string of text for the first choice, and at most usage beside it.
 pub struct PlainEvent {
     pub kind: TextKind,
-    pub text: Place,
-    pub visible_tokens: Option<Place>,
+    pub text: Span,
+    pub visible_tokens: Option<Span>,
+}
+
+/// The values that differ in an event which otherwise repeats the last plain one.
+pub struct Repeat<'a> {
+    pub kind: TextKind,
+    /// A JSON string that is not empty, with its quotes.
+    pub text: &'a [u8],
+    pub visible_tokens: Option<u64>,
 }
 
 #[derive(Default)]
@@ -57,7 +76,7 @@ struct CurrentEvent {
     has_text: bool,
     is_timed: bool,
     plain: Option<PlainEvent>,
-    /// It does something that a repeat would not.
+    /// It has an effect besides its text, so later events cannot be read as its repeats.
     is_special: bool,
 }
 
@@ -82,7 +101,7 @@ pub struct Transcript {
     usage_is_current: bool,
 }
 
-/// What the APIs report.
+/// Called by the APIs, as they read an event.
 impl Transcript {
     /// Notes generated text, and returns whether there was any. A value that is not a string,
     /// such as a tool call's arguments, stands for its own JSON.
@@ -92,7 +111,7 @@ impl Transcript {
         };
         self.event.is_special |=
             self.event.has_text || choice != 0 || !value.get().starts_with('"');
-        self.event.plain = Some(PlainEvent { kind, text: Place::of(value), visible_tokens: None });
+        self.event.plain = Some(PlainEvent { kind, text: Span::of(value), visible_tokens: None });
         self.add_text(choice, kind, value.get().as_bytes());
         true
     }
@@ -151,7 +170,7 @@ impl Transcript {
     /// Names the number in this event that gave its usage's output, reasoning aside.
     pub fn visible_tokens_are_at(&mut self, count: Option<&RawValue>) {
         if let Some(plain) = self.event.plain.as_mut().filter(|_| !self.has_zero_usage) {
-            plain.visible_tokens = count.map(Place::of);
+            plain.visible_tokens = count.map(Span::of);
         }
     }
 
@@ -184,9 +203,9 @@ impl Transcript {
     }
 }
 
-/// What the decoder drives.
+/// Called by the decoder, around each event.
 impl Transcript {
-    pub(super) fn new(expected: Expected) -> Self {
+    pub fn new(expected: Expected) -> Self {
         let mut transcript = Self { expected, ..Self::default() };
         if expected.stream {
             let times = expected.output_limit.min(MAX_RESERVED_TIMES);
@@ -195,13 +214,13 @@ impl Transcript {
         transcript
     }
 
-    pub(super) fn begin_event(&mut self, now: Micros) {
+    pub fn begin_event(&mut self, now: Micros) {
         self.now = now;
         self.event = CurrentEvent::default();
     }
 
     /// A repeat carries usage exactly if the event before it did.
-    pub(super) fn repeat(&mut self, repeat: Repeat) {
+    pub fn repeat(&mut self, repeat: Repeat) {
         let had_usage = self.usage_is_current;
         self.add_text(0, repeat.kind, repeat.text);
         self.usage_is_current = had_usage;
@@ -210,20 +229,21 @@ impl Transcript {
         }
     }
 
-    pub(super) fn take_plain_event(&mut self) -> Option<PlainEvent> {
+    pub fn take_plain_event(&mut self) -> Option<PlainEvent> {
         self.event.plain.take().filter(|_| !self.event.is_special)
     }
 
-    /// Cuts a stream that has gone on for long enough, or too long.
-    pub(super) fn check_length(&mut self) {
+    /// Ends a stream that is over a limit, or has reached the point of a planned hang-up.
+    pub fn check_length(&mut self) {
         if self.ended || self.is_complete() && !self.event.has_text {
             return;
         }
-        let most = self.expected.max_text_events;
+        let max_events = self.expected.max_text_events;
         let tokens = self.reply.usage.map_or(0, |usage| usage.output);
-        let most_bytes = most.saturating_mul(MAX_BYTES_PER_TOKEN).saturating_add(SPARE_TEXT_BYTES);
-        let is_running_over = tokens > most && !self.is_complete();
-        if self.text_events > most || is_running_over || self.text_bytes > most_bytes {
+        let max_bytes =
+            max_events.saturating_mul(MAX_BYTES_PER_TOKEN).saturating_add(SPARE_TEXT_BYTES);
+        let is_running_over = tokens > max_events && !self.is_complete();
+        if self.text_events > max_events || is_running_over || self.text_bytes > max_bytes {
             let limit = self.expected.output_limit;
             let message = format!("the server went on past the limit of {limit} output tokens");
             self.fail(ErrorKind::Overrun, message);
@@ -236,40 +256,40 @@ impl Transcript {
         }
     }
 
-    pub(super) fn fail(&mut self, kind: ErrorKind, message: String) {
+    pub fn fail(&mut self, kind: ErrorKind, message: String) {
         self.set_ending(Ending::Failed(Failure { kind, message }));
     }
 
     /// The first failure or cancellation stands, and a plain stop changes nothing.
-    pub(super) fn set_ending(&mut self, ending: Ending) {
+    pub fn set_ending(&mut self, ending: Ending) {
         self.event.is_special = true;
         if !self.is_abandoned() && ending != Ending::Stopped {
             self.reply.ending = ending;
         }
     }
 
-    pub(super) fn is_abandoned(&self) -> bool {
+    pub fn is_abandoned(&self) -> bool {
         matches!(self.reply.ending, Ending::Failed(_) | Ending::Cancelled)
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         self.ended
     }
 
     /// Whether the reply would count as whole if nothing more came.
-    pub(super) fn is_complete(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.ended || self.finished_choices != 0 && self.open_choices == 0
     }
 
-    pub(super) fn last_text(&self) -> Option<Micros> {
+    pub fn last_text(&self) -> Option<Micros> {
         self.last_text
     }
 
-    pub(super) fn last_event(&self) -> Micros {
+    pub fn last_event(&self) -> Micros {
         self.now
     }
 
-    pub(super) fn into_reply(mut self) -> Reply {
+    pub fn into_reply(mut self) -> Reply {
         let tokens = self.reply.usage.map_or(0, |usage| usage.output);
         if !self.has_text() && tokens == 0 && !self.has_vectors && !self.is_abandoned() {
             let reason = self.reply.finish_reason.as_deref().unwrap_or("none");
@@ -330,6 +350,12 @@ impl Transcript {
             append_text(kept, json);
         }
     }
+}
+
+/// A time that a server reports, in units of `unit_seconds`.
+pub fn reported_time(value: Option<f64>, unit_seconds: f64) -> Option<Micros> {
+    let value = value.filter(|value| value.is_finite() && *value >= 0.0)?;
+    Some(Micros::from_secs_f64(value * unit_seconds))
 }
 
 fn bit(choice: u32) -> u128 {

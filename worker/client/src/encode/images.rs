@@ -15,13 +15,13 @@ const PIXELS_PER_TOKEN: u64 = 14 * 14;
 #[derive(Clone, Copy, Default)]
 pub struct ImageCost {
     pub data_bytes: u64,
-    pub most_tokens: u64,
+    pub max_tokens: u64,
 }
 
 impl ImageCost {
     pub fn of(image: &Image) -> Self {
         let patches = u64::from(image.width) * u64::from(image.height) / PIXELS_PER_TOKEN;
-        Self { data_bytes: image.base64.len() as u64, most_tokens: patches.max(MAX_TOKENS) }
+        Self { data_bytes: image.base64.len() as u64, max_tokens: patches.max(MAX_TOKENS) }
     }
 
     /// Of the images in a user's own fields, inline or by URL, in any API's format.
@@ -58,7 +58,7 @@ impl ImageCost {
             value => value.as_str().map_or(0, str::len) as u64,
         };
         let data_bytes = values.into_iter().map(bytes).max().unwrap_or(0);
-        Self { data_bytes, most_tokens: MAX_TOKENS }
+        Self { data_bytes, max_tokens: MAX_TOKENS }
     }
 }
 
@@ -67,7 +67,7 @@ impl Add for ImageCost {
     fn add(self, other: Self) -> Self {
         Self {
             data_bytes: self.data_bytes + other.data_bytes,
-            most_tokens: self.most_tokens.saturating_add(other.most_tokens),
+            max_tokens: self.max_tokens.saturating_add(other.max_tokens),
         }
     }
 }

@@ -3,8 +3,8 @@
 use common::{Image, Role};
 use serde::Serialize;
 
-use super::ImageCost;
 use super::conversation::Turn;
+use super::images::ImageCost;
 
 #[derive(Default)]
 pub struct Json {
@@ -18,9 +18,9 @@ impl Json {
     }
 
     /// No tokenizer makes more than one token of a byte.
-    pub fn most_input_tokens(&self) -> u64 {
+    pub fn max_input_tokens(&self) -> u64 {
         let text_bytes = (self.bytes.len() as u64).saturating_sub(self.images.data_bytes);
-        text_bytes.saturating_add(self.images.most_tokens)
+        text_bytes.saturating_add(self.images.max_tokens)
     }
 
     pub fn into_bytes(self) -> Vec<u8> {

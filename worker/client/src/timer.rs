@@ -11,17 +11,17 @@ use tokio::time::{Sleep, sleep_until};
 /// Keeps a deadline of "never" within what an `Instant` can hold.
 const FARTHEST: Micros = Micros::from_secs(365 * 24 * 3600);
 
-pub struct Clock {
-    pub started: Instant,
-    timer: Option<Pin<Box<Sleep>>>,
+pub struct Timer {
+    started: Instant,
+    sleep: Option<Pin<Box<Sleep>>>,
     set_for: Micros,
-    /// Whom the timer will wake.
+    /// The task that `sleep` will wake.
     waker: Option<Waker>,
 }
 
-impl Clock {
+impl Timer {
     pub fn new(started: Instant) -> Self {
-        Self { started, timer: None, set_for: Micros::NEVER, waker: None }
+        Self { started, sleep: None, set_for: Micros::NEVER, waker: None }
     }
 
     pub fn now(&self) -> Micros {
@@ -34,8 +34,8 @@ impl Clock {
         self.until_from(Micros::NEVER, deadline, work).await
     }
 
-    /// The same, for a caller that has read the time since it last waited. A timer that is set for
-    /// after `now` has not fired, so it need not even be looked at, which would be a cache miss.
+    /// As [`Self::until`], for a caller that has just read the time. If the timer is set for after
+    /// `now` it cannot have fired, so it is not polled, which saves a cache miss for each token.
     pub async fn until_from<T>(
         &mut self,
         mut now: Micros,
@@ -57,7 +57,7 @@ impl Clock {
                 return Poll::Pending;
             }
             self.waker = Some(context.waker().clone());
-            while self.timer.as_mut().is_some_and(|timer| timer.as_mut().poll(context).is_ready()) {
+            while self.sleep.as_mut().is_some_and(|sleep| sleep.as_mut().poll(context).is_ready()) {
                 if self.set_for == deadline {
                     return Poll::Ready(None);
                 }
@@ -70,9 +70,9 @@ impl Clock {
 
     fn set(&mut self, deadline: Micros) {
         let instant = (self.started + Duration::from(deadline)).into();
-        match &mut self.timer {
-            Some(timer) => timer.as_mut().reset(instant),
-            None => self.timer = Some(Box::pin(sleep_until(instant))),
+        match &mut self.sleep {
+            Some(sleep) => sleep.as_mut().reset(instant),
+            None => self.sleep = Some(Box::pin(sleep_until(instant))),
         }
         self.set_for = deadline;
     }

@@ -1,0 +1,117 @@
+//! Hooks into reqwest, for what its responses do not tell and its options cannot do.
+
+use std::cell::Cell;
+use std::future::pending;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use bytes::Bytes;
+use common::Micros;
+use futures_util::{FutureExt, TryFutureExt};
+use hyper::body::{Body, Frame, SizeHint};
+use reqwest::ClientBuilder;
+use tower::layer::layer_fn;
+use tower::service_fn;
+use tower::util::{MapFutureLayer, MapRequestLayer};
+use url::Url;
+
+tokio::task_local! {
+    /// Set while a request is polled. A connection that opens meanwhile is that request's own.
+    pub static CONNECT_TIME: Rc<Cell<Option<Micros>>>;
+}
+
+/// Records each connect in [`CONNECT_TIME`] and in `is_connected`.
+pub fn time_connects(builder: ClientBuilder, is_connected: Arc<AtomicBool>) -> ClientBuilder {
+    builder.connector_layer(MapFutureLayer::new(move |connecting| {
+        let (started, is_connected) = (Instant::now(), is_connected.clone());
+        is_connected.store(false, Relaxed);
+        TryFutureExt::inspect_ok(connecting, move |_: &_| {
+            is_connected.store(true, Relaxed);
+            // If another connection came free first, this one finishes outside any request.
+            let _ = CONNECT_TIME.try_with(|time| time.set(Some(started.elapsed().into())));
+        })
+    }))
+}
+
+/// Makes the client connect to `url`, and check its certificate, whatever host a request names.
+///
+/// HTTP/2 has no `Host` header, so a virtual host has to go into the request's URL. A layer may
+/// replace the connector's destination, but only reqwest can make a value of that type. So a
+/// `spare` client begins a request to `url`, and hands over its destination instead of connecting.
+pub fn always_connect_to(
+    url: &Url,
+    builder: ClientBuilder,
+    spare: ClientBuilder,
+) -> reqwest::Result<ClientBuilder> {
+    let taken = Arc::new(Mutex::new(None));
+    let given = taken.clone();
+    let hand_over = service_fn(move |destination| {
+        *given.lock().expect("no holder panics") = Some(destination);
+        pending()
+    });
+    let spare = spare.pool_max_idle_per_host(0);
+    let spare = spare.connector_layer(layer_fn(move |_| hand_over.clone())).build()?;
+    let url = url.clone();
+    Ok(builder.connector_layer(MapRequestLayer::new(move |_| {
+        spare.get(url.clone()).send().now_or_never();
+        taken.lock().expect("no holder panics").take().expect("the first poll calls the connector")
+    })))
+}
+
+/// Tells how far a request's body has got. Once this is dropped, an unsent body stays unsent.
+#[derive(Default)]
+pub struct UploadState(Arc<AtomicBool>);
+
+impl UploadState {
+    pub fn track(&self, bytes: Bytes) -> reqwest::Body {
+        reqwest::Body::wrap(Upload { bytes, is_started: Arc::downgrade(&self.0) })
+    }
+
+    /// Until this is true, the server cannot have acted on the request.
+    pub fn is_started(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    /// On HTTP/2, hyper keeps the body until the server lets its stream open and send.
+    pub fn is_waiting(&self) -> bool {
+        Arc::weak_count(&self.0) > 0
+    }
+}
+
+struct Upload {
+    bytes: Bytes,
+    is_started: Weak<AtomicBool>,
+}
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Poll::Ready(match self.is_started.upgrade() {
+            _ if self.bytes.is_empty() => None,
+            None => Some(Err(io::Error::other("the request was given up"))),
+            Some(is_started) => {
+                is_started.store(true, Relaxed);
+                Some(Ok(Frame::data(std::mem::take(&mut self.bytes))))
+            }
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.bytes.len() as u64)
+    }
+}

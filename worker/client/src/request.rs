@@ -1,0 +1,47 @@
+//! What a caller passes to the client.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use common::plan::{CancelAfter, LimitField};
+use common::{EndpointId, Prompt, RequestTypeId, TokenBound};
+
+/// What to request.
+#[derive(Clone, Copy, Debug)]
+pub struct RequestSpec<'a> {
+    pub endpoint: EndpointId,
+    pub request_type: RequestTypeId,
+    pub prompt: &'a Prompt,
+    pub output_tokens: u32,
+    /// Takes the place of the endpoint's usual field, where the API has a choice.
+    pub limit_field: Option<LimitField>,
+}
+
+/// A request that is ready to send, any number of times.
+#[derive(Clone, Debug)]
+pub struct Prepared {
+    pub(crate) endpoint: EndpointId,
+    pub(crate) request_type: RequestTypeId,
+    pub(crate) body: Bytes,
+    pub(crate) bound: TokenBound,
+}
+
+impl Prepared {
+    /// The most tokens that a server which obeys the output limit can bill, its own template aside.
+    pub fn bound(&self) -> TokenBound {
+        self.bound
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SendOptions {
+    /// The reply's times and the timeouts count from here.
+    pub started: Instant,
+    pub traceparent: Option<String>,
+    pub keep_text: bool,
+    pub cancel: Option<CancelAfter>,
+    /// A stream with more text events or tokens than this, over all its choices, is cut.
+    pub max_text_events: u64,
+    /// Opens a connection for this request alone.
+    pub fresh_connection: bool,
+}
