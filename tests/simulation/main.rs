@@ -1,4 +1,5 @@
-//! The real coordinator and worker machines, on simulated time, under seeded faults.
+//! The real coordinator and worker machines, on simulated time: under seeded faults here, and under
+//! chosen ones in `scripted`.
 //!
 //! `SEEDS=10000` tries more seeds, and `SEED=7` only that one.
 
@@ -7,6 +8,9 @@ mod endpoint;
 mod network;
 mod node;
 mod scenario;
+mod scripted;
+#[path = "../support/summary.rs"]
+mod summary;
 mod world;
 
 use common::StopReason;

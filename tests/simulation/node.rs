@@ -5,11 +5,10 @@ use std::sync::Arc;
 use common::plan::Plan;
 use common::{EndpointId, Micros, Reply};
 use proto::{Frame, Hello, LEASE, Lease, PROTOCOL};
-use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use worker::machine::{Admission, Claimed, InFlight, Machine, Observation, Resend};
 
-use crate::endpoint::{Endpoint, bound_of, cost_of};
+use crate::endpoint::{Endpoint, cost_of};
 
 const CORES: usize = 2;
 
@@ -150,7 +149,7 @@ impl Node {
         for (claimed, _) in
             self.waiting.extract_if(.., |(_, wakes)| *wakes <= now).collect::<Vec<_>>()
         {
-            let bound = bound_of(&claimed);
+            let bound = endpoint.bound_of(&claimed);
             match machine.admit(local, claimed, bound) {
                 Admission::Dropped => {}
                 Admission::Early(claimed, due) => {
@@ -165,13 +164,12 @@ impl Node {
                         self.clock_paused || now - self.last_lease < LEASE,
                         "a worker sent without a lease"
                     );
-                    // The server billed an attempt whose connection then closed.
-                    if rng.random_bool(0.03)
+                    if endpoint.drops_attempt(rng)
                         && machine.admit_resend(local, &mut flight) == Resend::Send
                     {
                         endpoint.bill += cost_of(bound);
                     }
-                    let reply = endpoint.serve(&flight.claimed, rng);
+                    let reply = endpoint.serve(now, &flight.claimed, rng);
                     self.requests.push(Request {
                         flight,
                         ends: now + reply.end,

@@ -15,12 +15,10 @@ pub struct Ending {
 
 impl World {
     pub(super) fn check_always(&self) {
-        let cap = self.plan.max_spend.unwrap();
-        assert!(
-            self.endpoint.bill <= cap,
-            "the bill is {} under a cap of {cap}",
-            self.endpoint.bill
-        );
+        if let Some(cap) = self.plan.max_spend {
+            let bill = self.endpoint.bill;
+            assert!(bill <= cap, "the bill is {bill} under a cap of {cap}");
+        }
         if let Some(slots) = self.plan.load.shape.slots().filter(|_| self.gentle) {
             let copies =
                 if self.plan.load.replicate { self.disk.state.log.regions.len() } else { 1 };
@@ -60,9 +58,10 @@ impl World {
             self.endpoint.requests <= outcomes + open,
             "a request was sent that the journal cannot account for"
         );
+        let Some(cap) = self.plan.max_spend else { return };
         let committed: Money = state.members.iter().map(|member| member.account.committed()).sum();
         assert!(self.endpoint.bill <= committed, "the journal does not cover the bill");
-        assert!(committed <= self.plan.max_spend.unwrap(), "more than the cap is granted");
+        assert!(committed <= cap, "more than the cap is granted");
     }
 
     pub(super) fn check_ending(&self) -> Ending {

@@ -1,6 +1,7 @@
 //! The cluster, stepped from one event to the next.
 
 mod checks;
+mod steering;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use common::Micros;
 use common::plan::Plan;
 use coordinator::machine::{LinkId, Machine, Outgoing, TICK};
+use journal::Commit;
 use proto::from_worker;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -58,18 +60,26 @@ pub struct World {
     links_opened: u64,
     endpoint: Endpoint,
     ended: Vec<Ended>,
+    /// In a scripted run, links have no delay, and every commit is kept for the report.
+    is_scripted: bool,
+    commits: Vec<Commit>,
 }
 
 impl World {
     pub fn new(scenario: Scenario) -> Self {
-        let gentle = scenario.is_gentle();
+        let endpoint = Endpoint::new(scenario.spec.plan.load.replicate);
+        Self::build(scenario, endpoint, false)
+    }
+
+    fn build(scenario: Scenario, endpoint: Endpoint, is_scripted: bool) -> Self {
+        let gentle = scenario.is_gentle() && !is_scripted;
         let Scenario { spec, workers, injections, rng } = scenario;
         let plan = Arc::new(spec.plan.clone());
         let workload = Arc::new(Workload::open(plan.clone()).unwrap());
         let mut world = Self {
             now: Micros::ZERO,
             rng,
-            endpoint: Endpoint::new(plan.load.replicate),
+            endpoint,
             coordinator: Some(Machine::start(
                 spec.clone(),
                 workload.clone(),
@@ -90,6 +100,8 @@ impl World {
             links: BTreeMap::new(),
             links_opened: 0,
             ended: Vec::new(),
+            is_scripted,
+            commits: Vec::new(),
         };
         workers.into_iter().for_each(|region| world.add_host(region));
         world
@@ -99,8 +111,9 @@ impl World {
         Node::new(Micros::from_secs(self.rng.random_range(100..7200)))
     }
 
-    fn add_host(&mut self, region: &'static str) {
-        let route = Route { delay: Micros(self.rng.random_range(100..60_000)), ..Route::default() };
+    pub fn add_host(&mut self, region: &'static str) {
+        let delay = if self.is_scripted { 0 } else { self.rng.random_range(100..60_000) };
+        let route = Route { delay: Micros(delay), ..Route::default() };
         let (node, now) = (self.new_node(), self.now);
         self.hosts.push(Host {
             region,
@@ -114,7 +127,13 @@ impl World {
     }
 
     pub fn run(mut self) -> Ending {
-        while !self.disk.state.log.ended {
+        self.run_until(Micros::NEVER);
+        self.check_ending()
+    }
+
+    /// Returns at that true time, or sooner if the run ends.
+    pub fn run_until(&mut self, time: Micros) {
+        while !self.disk.state.log.ended && self.now < time {
             assert!(self.now < MAX_RUN, "the run never ended: {:#?}", self.disk.state.members);
             while let Some(injection) = self.injections.pop_if(|injection| injection.at <= self.now)
             {
@@ -125,9 +144,8 @@ impl World {
                 self.step_coordinator();
             }
             self.check_always();
-            self.now = self.next_event().max(self.now + Micros(50));
+            self.now = self.next_event().max(self.now + Micros(50)).min(time);
         }
-        self.check_ending()
     }
 
     fn next_event(&mut self) -> Micros {
@@ -149,7 +167,7 @@ impl World {
         next
     }
 
-    fn inject(&mut self, injection: Injection) {
+    pub fn inject(&mut self, injection: Injection) {
         let (now, until) = (self.now, self.now + injection.lasts);
         let host = &mut self.hosts[injection.worker];
         let link = host.link.and_then(|link| self.links.get_mut(&link));
@@ -294,6 +312,7 @@ impl World {
                 death,
                 Some(Injection { fault: Fault::KillCoordinator { commit_lands: false, .. }, .. })
             ) {
+                self.commits.extend(self.is_scripted.then(|| commit.clone()));
                 self.disk.store(commit);
             }
             death.map_or(Ok(()), Err)

@@ -1,0 +1,191 @@
+//! Starting a scripted run, steering it, and reading its report.
+
+use std::cell::RefCell;
+use std::ops::{Deref, Range};
+use std::rc::Rc;
+
+use common::{Micros, RunSpec};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::server::{self, Answer, Log, Request, Served};
+use crate::scenario::{Fault, Injection, Scenario};
+use crate::summary::{Summary, assert_within};
+use crate::world::World;
+
+/// What the scripted endpoint charges, as a key of `[endpoint]`.
+pub const PRICE: &str = "price = { input = 1, output = 4 }";
+/// Longer than any run.
+pub const FOR_GOOD: Micros = Micros::HOUR;
+
+pub fn ms(millis: u64) -> Micros {
+    Micros::from_millis(millis)
+}
+
+pub fn secs(seconds: u64) -> Micros {
+    Micros::from_secs(seconds)
+}
+
+pub struct Setup {
+    dir: TempDir,
+    profile: String,
+    regions: Vec<&'static str>,
+    answer: Box<dyn Fn(&Request) -> Answer>,
+}
+
+impl Setup {
+    /// `rest` is a profile after the endpoint's URL and model. Unless it says otherwise, a request
+    /// has 20 tokens in and 5 out, and takes 100 ms.
+    pub fn new(rest: &str) -> Self {
+        let small = "[request]\ninput_tokens = 20\noutput_tokens = 5";
+        let request = if rest.contains("[request]") { "" } else { small };
+        Self {
+            dir: TempDir::new().unwrap(),
+            profile: format!(
+                "[endpoint]\nurl = 'http://127.0.0.1/v1'\nmodel = 'm'\n{rest}\n{request}"
+            ),
+            regions: vec!["eu"],
+            answer: Box::new(|_| Answer::after_ms(60)),
+        }
+    }
+
+    /// They are named `worker-0` and so on.
+    pub fn workers(self, count: usize) -> Self {
+        self.workers_in(&vec!["eu"; count])
+    }
+
+    pub fn workers_in(self, regions: &[&'static str]) -> Self {
+        Self { regions: regions.into(), ..self }
+    }
+
+    pub fn answering(self, answer: impl Fn(&Request) -> Answer + 'static) -> Self {
+        Self { answer: Box::new(answer), ..self }
+    }
+
+    pub fn file(self, name: &str, text: &str) -> Self {
+        std::fs::write(self.dir.path().join(name), text).unwrap();
+        self
+    }
+
+    pub fn start(self) -> Run {
+        let Self { dir, profile, regions, answer } = self;
+        let loaded = profile::parse(&profile, "the script", dir.path(), &[], 1);
+        let spec = RunSpec {
+            plan: loaded.unwrap_or_else(|error| panic!("{error}")).plan,
+            expected_workers: vec![(None, regions.len() as u32)],
+            listen: Some(String::new()),
+            ..RunSpec::default()
+        };
+        let log = Rc::<RefCell<Log>>::default();
+        let script = server::script(answer, profile.contains(PRICE), log.clone());
+        let rng = ChaCha8Rng::seed_from_u64(0);
+        let scenario = Scenario { spec, workers: regions, injections: Vec::new(), rng };
+        Run { world: World::scripted(scenario, script), dir, log }
+    }
+
+    #[track_caller]
+    pub fn run(self) -> Outcome {
+        self.start().finish()
+    }
+}
+
+pub struct Run {
+    world: World,
+    dir: TempDir,
+    log: Rc<RefCell<Log>>,
+}
+
+impl Run {
+    /// Goes on until this long after the load's start.
+    #[track_caller]
+    pub fn at(mut self, time: Micros) -> Self {
+        let world = &mut self.world;
+        while world.load_start().is_none() && !world.has_ended() {
+            world.run_until(world.now() + ms(10));
+        }
+        world.run_until(world.load_start().expect("the load starts") + time);
+        assert!(!world.has_ended(), "the run ended before {time}");
+        self
+    }
+
+    /// `worker` is ignored by a fault of the coordinator.
+    pub fn inject(mut self, fault: Fault, worker: usize, lasts: Micros) -> Self {
+        self.world.inject(Injection { at: self.world.now(), lasts, worker, fault });
+        self
+    }
+
+    pub fn stop(mut self) -> Self {
+        self.world.stop();
+        self
+    }
+
+    /// Runs to the end, and checks that the report accounts for all that the endpoint was sent.
+    #[track_caller]
+    pub fn finish(mut self) -> Outcome {
+        self.world.run_until(Micros::NEVER);
+        let out = self.dir.path().join("out");
+        self.world.write_journal(&out);
+        report::write_all(&out).unwrap();
+        let (summary, log) = (Summary::read(&out), self.log.take());
+        assert_within(log.requests, summary.sent()..=summary.sent() + summary.requests("unknown"));
+        Outcome { summary, served: log.load, bill_usd: self.world.bill().as_usd() }
+    }
+}
+
+/// The report, beside the endpoint's own record.
+pub struct Outcome {
+    summary: Summary,
+    /// The requests of the load, in the order that they came.
+    pub served: Vec<Served>,
+    pub bill_usd: f64,
+}
+
+impl Deref for Outcome {
+    type Target = Summary;
+
+    fn deref(&self) -> &Summary {
+        &self.summary
+    }
+}
+
+impl Outcome {
+    /// `expected` maps dotted paths of summary.json to their values.
+    #[track_caller]
+    pub fn has(&self, expected: Value) -> &Self {
+        self.assert_has(&expected);
+        self
+    }
+
+    #[track_caller]
+    pub fn finds(&self, kind: &str) -> &Self {
+        self.assert_finds(kind);
+        self
+    }
+
+    /// For a figure that a histogram's buckets or the world's 50 µs steps blur.
+    #[track_caller]
+    pub fn has_about(&self, path: &str, expected: f64) -> &Self {
+        let actual = self.number(path);
+        assert!((actual / expected - 1.0).abs() <= 0.002, "{path} is {actual}, not {expected}");
+        self
+    }
+
+    /// When each request came, to the nearest millisecond.
+    pub fn arrivals_ms(&self) -> Vec<u64> {
+        self.served.iter().map(|served| served.from.as_millis_f64().round() as u64).collect()
+    }
+
+    pub fn arrivals_in(&self, milliseconds: Range<u64>) -> usize {
+        self.arrivals_ms().iter().filter(|time| milliseconds.contains(time)).count()
+    }
+
+    pub fn in_flight_at(&self, time: Micros) -> usize {
+        self.served.iter().filter(|served| (served.from..served.until).contains(&time)).count()
+    }
+
+    pub fn peak_in_flight(&self) -> usize {
+        self.served.iter().map(|served| self.in_flight_at(served.from)).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,21 @@
+//! Chosen loads and faults on simulated time, where every figure has one right value.
+//!
+//! A test starts a [`Run`] from a profile, moves it to a moment of the load, injects a fault, and
+//! reads the real report. The checks of the seeded runs are made after every step here too.
+
+mod coordinator_faults;
+mod figures;
+mod harness;
+mod loads;
+mod money;
+mod server;
+mod stop_rules;
+mod worker_faults;
+
+use common::{ErrorKind, Micros};
+use serde_json::json;
+
+use self::harness::{FOR_GOOD, Outcome, PRICE, Run, Setup, ms, secs};
+use self::server::{Answer, Request};
+use crate::scenario::Fault;
+use crate::summary::assert_within;

@@ -1,0 +1,109 @@
+//! An endpoint that answers as a test tells it to, and remembers what it was sent.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use common::{Ending, ErrorKind, Failure, Micros, Money, RegionId, Reply, TokenBound, Usage};
+
+use crate::endpoint::{Script, cost_of, synthetic_tokens};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// Since the load's first request. `None` for a probe or a baseline.
+    pub at: Option<Micros>,
+    /// Its place in the schedule.
+    pub index: u64,
+    /// Regions are numbered in the order of their names.
+    pub region: RegionId,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl Request {
+    pub fn is_from(&self, time: Micros) -> bool {
+        self.at >= Some(time)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Answer {
+    /// As many tokens as were asked for. `itl` is for each token, however many an event carries.
+    Stream { ttft: Micros, itl: Micros, tokens_per_event: u64 },
+    /// An error status, a millisecond later.
+    Refuse(u16, ErrorKind),
+}
+
+impl Answer {
+    /// The first token comes after this many milliseconds, and then one every ten.
+    pub fn after_ms(ttft: u64) -> Self {
+        let [ttft, itl] = [ttft, 10].map(Micros::from_millis);
+        Self::Stream { ttft, itl, tokens_per_event: 1 }
+    }
+
+    fn reply(self, request: &Request) -> Reply {
+        match self {
+            Self::Stream { ttft, itl, tokens_per_event } => {
+                let (input, output) = (request.input_tokens, request.output_tokens);
+                let events = (0..output).step_by(tokens_per_event as usize);
+                let text_times: Vec<_> = events.map(|token| ttft + itl.times(token)).collect();
+                Reply {
+                    ending: Ending::Truncated,
+                    status: Some(200),
+                    streamed: true,
+                    first_answer: Some(ttft),
+                    end: text_times[text_times.len() - 1],
+                    text_times,
+                    usage: Some(Usage { input, output, ..Usage::default() }),
+                    ..Reply::default()
+                }
+            }
+            Self::Refuse(status, kind) => Reply {
+                ending: Ending::Failed(Failure { kind, message: format!("HTTP {status}") }),
+                status: Some(status),
+                end: Micros::from_millis(1),
+                ..Reply::default()
+            },
+        }
+    }
+}
+
+/// A request of the load. Its times count from the first of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Served {
+    pub request: Request,
+    pub from: Micros,
+    pub until: Micros,
+}
+
+#[derive(Default)]
+pub struct Log {
+    pub load: Vec<Served>,
+    /// Of every phase.
+    pub requests: u64,
+    first_at: Option<Micros>,
+}
+
+pub fn script(
+    answer: impl Fn(&Request) -> Answer + 'static,
+    bills_tokens: bool,
+    log: Rc<RefCell<Log>>,
+) -> Script {
+    Box::new(move |now, claimed| {
+        let mut log = log.borrow_mut();
+        let request = Request {
+            at: claimed.step().is_load().then(|| now - *log.first_at.get_or_insert(now)),
+            index: claimed.job.index,
+            region: claimed.cell().lane.region,
+            input_tokens: synthetic_tokens(claimed),
+            output_tokens: claimed.current_turn().output_tokens.into(),
+        };
+        let reply = answer(&request).reply(&request);
+        log.requests += 1;
+        log.load.extend(request.at.map(|from| Served { request, from, until: from + reply.end }));
+        let billed = match reply.usage.filter(|_| bills_tokens) {
+            Some(Usage { input, output, .. }) => cost_of(TokenBound { input, output }),
+            None => Money::ZERO,
+        };
+        (reply, billed)
+    })
+}
