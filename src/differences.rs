@@ -9,18 +9,34 @@ use crate::fingerprint;
 const MAX_VALUE_CHARS: usize = 80;
 
 /// A line for each setting that differs. The cap has rules of its own, and is left out.
-pub fn in_settings(stored: &RunSpec, given: &RunSpec) -> Vec<String> {
-    let settings = |spec: &RunSpec| {
+///
+/// The plans decide whether anything differs. The lines are about the two resolved `profiles` where
+/// those show it, since they have the user's own keys and units.
+pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Vec<String> {
+    let mut lines = between([stored, given].map(|spec| {
         let mut plan = spec.plan.clone();
         (plan.max_spend, plan.uncapped, plan.telemetry.tracing) = (None, false, false);
-        let mut settings = json!(plan);
-        settings["study"] = json!(spec.study);
-        settings["workers"] = json!(if spec.listen.is_some() { "remote" } else { "local" });
-        settings
-    };
-    let mut lines = Vec::new();
-    compare(&[], &settings(stored), &settings(given), &mut lines);
+        json!(plan)
+    }));
+    if !lines.is_empty()
+        && let Some(settings) = as_written(stored, profiles[0]).zip(as_written(given, profiles[1]))
+    {
+        lines = Some(between(settings.into())).filter(|it| !it.is_empty()).unwrap_or(lines);
+    }
+    lines.extend(between([stored, given].map(|spec| {
+        let workers = if spec.listen.is_some() { "remote" } else { "local" };
+        json!({"study": spec.study, "workers": workers})
+    })));
     lines
+}
+
+fn as_written(spec: &RunSpec, profile: &str) -> Option<Value> {
+    let mut settings: toml::Table = profile.parse().ok().filter(|_| !profile.is_empty())?;
+    settings.remove("budget");
+    let mut settings = json!(settings);
+    // A profile that states no seed resolves to a new one each time, which the run does not use.
+    settings["seed"] = json!(spec.plan.seed);
+    Some(settings)
 }
 
 /// A line for each of the run's files whose contents have changed.
@@ -28,6 +44,12 @@ pub fn in_files(stored: &RunSpec) -> Result<Vec<String>> {
     let digests = fingerprint::file_digests(&stored.plan)?;
     let changed = stored.file_digests.iter().filter(|(path, was)| digests.get(*path) != Some(was));
     Ok(changed.map(|(path, _)| format!("{} has changed or is gone", path.display())).collect())
+}
+
+fn between([was, is]: [Value; 2]) -> Vec<String> {
+    let mut lines = Vec::new();
+    compare(&[], &was, &is, &mut lines);
+    lines
 }
 
 fn compare(path: &[&str], was: &Value, is: &Value, lines: &mut Vec<String>) {

@@ -1,5 +1,6 @@
 //! `resume`, `--resume` and `--resume-if-exists`: a stored run goes on as it began, or not at all.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +20,7 @@ use crate::launch::{self, Launch, WorkerPort};
 use crate::runtime::coordinate;
 use crate::terminal::{print, say};
 
+pub const RESOLVED_PROFILE: &str = "resolved.toml";
 const MAX_DIFFERENCES_SHOWN: usize = 12;
 
 #[derive(Args)]
@@ -134,12 +136,15 @@ impl StoredRun {
     pub fn resume_as(
         mut self,
         given: RunSpec,
+        resolved_toml: &str,
         inline_secrets: Secrets,
         initiator: Initiator,
         wait: &WaitFlags,
     ) -> Result<Exit> {
         let cap = given.plan.max_spend;
-        let mut found = differences::in_settings(self.spec(), &given);
+        let stored_toml = fs::read_to_string(self.dir.join(RESOLVED_PROFILE)).unwrap_or_default();
+        let mut found =
+            differences::in_settings(self.spec(), &given, [&stored_toml, resolved_toml]);
         found.extend(self.difference_in_cap(cap, initiator));
         found.extend(differences::in_files(self.spec())?);
         refuse_differences(&self.dir, found)?;

@@ -13,7 +13,7 @@ use journal::Journal;
 use profile::Loaded;
 
 use super::estimate::{estimate, open_workload};
-use super::resume::{Initiator, StoredRun, time_of_day};
+use super::resume::{Initiator, RESOLVED_PROFILE, StoredRun, time_of_day};
 use crate::credentials::Credentials;
 use crate::exit::Exit;
 use crate::fingerprint;
@@ -22,8 +22,6 @@ use crate::launch::local_workers::DEFAULT_REGION;
 use crate::launch::{Launch, WorkerPort};
 use crate::runtime::coordinate;
 use crate::terminal::say;
-
-const RESOLVED_PROFILE: &str = "resolved.toml";
 
 #[derive(Args)]
 pub struct Run {
@@ -68,7 +66,13 @@ impl Run {
             loaded.plan.seed = stored.spec().plan.seed;
         }
         let given = RunSpec { plan: loaded.plan, ..spec };
-        stored.resume_as(given, loaded.inline_secrets, initiator, &self.cluster.wait)
+        stored.resume_as(
+            given,
+            &loaded.resolved_toml,
+            loaded.inline_secrets,
+            initiator,
+            &self.cluster.wait,
+        )
     }
 }
 
