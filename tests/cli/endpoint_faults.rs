@@ -1,108 +1,147 @@
-//! Every way an endpoint fails is a typed failure in bounded time, and stop rules end a lost cause.
+//! Every way an endpoint fails is a typed failure, and stop rules end a lost cause.
 
 use crate::harness::*;
 
-scenarios!(
-    each_fault_has_its_kind,
-    a_redirect_is_not_followed,
-    an_endpoint_that_goes_away_fails_everything,
-    a_spent_quota_stops_the_run,
-    a_rejected_key_stops_the_run_after_its_grace,
-    an_error_rate_stops_the_run,
-    a_missed_slo_stops_the_run,
-);
-
-fn each_fault_has_its_kind() {
-    let faults = [
-        ("500", "server_error"),
-        ("503", "server_error"),
-        ("429", "rate_limited"),
-        ("401", "auth"),
-        ("redirect", "redirect"),
-        ("html", "malformed"),
-        ("empty", "cut_stream"),
-        ("error-before-text", "error_in_stream"),
-        ("error-after-text", "error_in_stream"),
-        ("cut", "cut_stream"),
-        ("reset", "cut_stream"),
-        ("stall-before-text", "timeout"),
-        ("stall-after-text", "timeout"),
-        ("drip-keepalives", "timeout"),
-        ("drip-tokens", "overrun"),
-        ("endless-line", "too_large"),
-    ];
-    let types = faults.map(|(fault, _)| {
-        format!(
-            "[[request]]\nname = '{fault}'\noutput_tokens = 5\nheaders.x-sim-fault = '{fault}'\n"
-        )
-    });
-    let sim = Sim::start("--itl 20ms");
-    let load = format!("[load]\nrate = 50\nrequests = {}\ntimeout = '8s'", faults.len());
-    let report = run(&sim.profile(&format!("{load}\n{}", types.concat())), "--set cold_start=true");
-    let kinds =
-        faults.map(|(fault, _)| (fault, report.at(&format!("by_request.{fault}.errors")).clone()));
-    assert_eq!(kinds, faults.map(|(fault, kind)| (fault, json!({kind: 1}))));
-    report.has(json!({"verdict": "inconclusive", "overall.e2e_ms.count": 0, "overall.goodput": 0}));
+fn fails_as(fault: &str, kind: &str) {
+    let sim = Sim::start(&format!("--itl 20ms --fault {fault}"));
+    // Only a fault that never ends gets a short timeout, so that a slow machine cannot cause one.
+    let timeout = if kind == "timeout" { "500ms" } else { "10m" };
+    let load = format!("[load]\nconcurrency = 1\nrequests = 1\ntimeout = '{timeout}'");
+    run(&sim.profile(&load), COLD).has(json!({
+        "verdict": "inconclusive", "overall.errors": {kind: 1}, "overall.e2e_ms.count": 0,
+    }));
     sim.wait_for_in_flight(0);
 }
 
+#[test]
+fn a_500_is_a_server_error() {
+    fails_as("500", "server_error");
+}
+
+#[test]
+fn a_503_is_a_server_error() {
+    fails_as("503", "server_error");
+}
+
+#[test]
+fn a_429_is_a_rate_limit() {
+    fails_as("429", "rate_limited");
+}
+
+#[test]
+fn a_401_is_a_rejected_key() {
+    fails_as("401", "auth");
+}
+
+#[test]
+fn a_307_is_a_redirect() {
+    fails_as("redirect", "redirect");
+}
+
+#[test]
+fn a_web_page_is_malformed() {
+    fails_as("html", "malformed");
+}
+
+#[test]
+fn an_empty_body_is_a_cut_stream() {
+    fails_as("empty", "cut_stream");
+}
+
+#[test]
+fn an_error_before_any_text_is_an_error_in_the_stream() {
+    fails_as("error-before-text", "error_in_stream");
+}
+
+#[test]
+fn an_error_after_some_text_is_an_error_in_the_stream() {
+    fails_as("error-after-text", "error_in_stream");
+}
+
+#[test]
+fn a_body_with_no_proper_end_is_a_cut_stream() {
+    fails_as("cut", "cut_stream");
+}
+
+#[test]
+fn a_reset_in_mid_reply_is_a_cut_stream() {
+    fails_as("reset", "cut_stream");
+}
+
+#[test]
+fn silence_before_any_text_times_out() {
+    fails_as("stall-before-text", "timeout");
+}
+
+#[test]
+fn silence_after_some_text_times_out() {
+    fails_as("stall-after-text", "timeout");
+}
+
+#[test]
+fn endless_keep_alives_time_out() {
+    fails_as("drip-keepalives", "timeout");
+}
+
+#[test]
+fn endless_tokens_are_an_overrun() {
+    fails_as("drip-tokens", "overrun");
+}
+
+#[test]
+fn an_endless_line_is_too_large() {
+    fails_as("endless-line", "too_large");
+}
+
+#[test]
 fn a_redirect_is_not_followed() {
     let elsewhere = Sim::start("");
     let status = format!("307 Moved\r\nlocation: {}/chat/completions", elsewhere.url());
     let mock = Mock::start(move |_, _| http(&status, "text/plain", ""));
-    let report =
-        run(&profile(&mock.url, "api_key = 'stay-here'\n[load]\nrate = 5\nrequests = 5"), "");
+    let report = run(&profile(&mock.url, &format!("api_key = 'stay-here'\n{ENDLESS}")), "");
     report.has(json!({"stop_reason": "probe"})).says("redirect");
     assert_eq!(elsewhere.truth().connections, 0);
 }
 
-fn an_endpoint_that_goes_away_fails_everything() {
+#[test]
+fn an_endpoint_that_goes_away_fails_the_rest_of_the_run() {
     let port = ClosedPort::new();
-    let sim = Sim::start(&format!("--listen {}", port.address()));
-    let running = Home::new().run(
-        &sim.profile(
-            "[load]\nrate = 20\nrequests = 60\n[slo]\nerror_rate = '5%'\nbaseline = false",
-        ),
-        "",
-    );
-    sim.wait_for_more(10);
+    let sim = Sim::start(&format!("--listen {} --fault stall-before-text=50%", port.address()));
+    let rest = "[load]\nconcurrency = 10\nrequests = 30\n[slo]\nerror_rate = '25%'";
+    let running = Home::new().run(&sim.profile(rest), COLD);
+    // Every other request stalls, so the run cannot end by itself.
+    sim.wait_for_in_flight(10);
     drop(sim);
     let report = running.report();
-    report.has(json!({"verdict": "fail", "overall.requests.scheduled": 60})).says("refused");
-    assert_within(report.count("overall.errors.connect"), 10..);
+    report.has(json!({"verdict": "fail", "overall.requests.scheduled": 30})).says("refused");
 }
 
-/// A long run whose endpoint begins to fail after a good start.
+/// An endless run whose endpoint begins to fail once the load is on.
 fn fails_later(fault: &str, rules: &str) -> Report {
-    let sim = Sim::start("--stall 300ms");
-    let running =
-        Home::new().run(&sim.profile(&format!("[load]\nrate = 20\nduration = '80s'\n{rules}")), "");
-    sim.wait_for_more(10);
+    let sim = Sim::start("--ttft 50ms");
+    let running = Home::new().run(&sim.profile(&format!("{ENDLESS}\n{rules}")), "");
+    sim.wait_for_more(24);
     sim.fail_with(fault);
     let report = running.report();
-    assert_eq!(report.sent(), sim.truth().started);
+    report.brackets(&sim);
     report
 }
 
+#[test]
 fn a_spent_quota_stops_the_run() {
     fails_later("quota", "").has(json!({"verdict": "inconclusive", "stop_reason": "quota"}));
 }
 
-fn a_rejected_key_stops_the_run_after_its_grace() {
-    let report = fails_later("401", "[stop]\nrejected_key_grace = '2s'");
+#[test]
+fn a_rejected_key_stops_the_run() {
+    let report = fails_later("401", "[stop]\nrejected_key_grace = '1s'");
     report.has(json!({"verdict": "inconclusive", "stop_reason": "key_rejected"}));
-    assert_within(report.count("overall.errors.auth"), 15..);
 }
 
-fn an_error_rate_stops_the_run() {
-    let report = fails_later("503", "[stop]\nerror_rate = '50%'\nerror_window = '2s'");
+#[test]
+fn an_error_rate_stops_the_run_and_names_the_error() {
+    let report = fails_later("503", "[stop]\nerror_rate = '50%'\nerror_window = '1s'");
     report
         .has(json!({"verdict": "inconclusive", "stop_reason": "error_rate"}))
         .says("server_error");
-}
-
-fn a_missed_slo_stops_the_run() {
-    let rules = "[slo]\nttft = { p50 = '250ms' }\nbaseline = false\n[stop]\nslo_missed_for = '2s'";
-    fails_later("stall-before-text", rules)
-        .has(json!({"verdict": "fail", "stop_reason": "slo_missed"}));
 }

@@ -1,29 +1,13 @@
-//! Replies that are easy to measure wrongly. A busy machine only adds time, so times have floors.
+//! Replies that are easy to count wrongly.
 
 use crate::harness::*;
 
-scenarios!(
-    an_error_in_a_200_is_a_failure,
-    failures_stay_out_of_latencies,
-    reasoning_is_text_but_no_answer,
-    a_short_reply_counts_what_came,
-    events_are_not_tokens,
-    a_last_usage_chunk_is_priced,
-    a_reply_without_usage_is_counted_and_said,
-    ignore_eos_is_opt_in,
-    idle_connections_that_close_fail_nothing,
-    repeated_prompts_are_a_choice,
-    a_slow_minority_stays_visible,
-);
-
 /// With a cold start, the server's counts and its faults' shares are of these ten alone.
 fn ten_requests(url: &str, rest: &str) -> Report {
-    run(
-        &profile(url, &format!("[load]\nconcurrency = 5\nrequests = 10\n{rest}")),
-        "--set cold_start=true",
-    )
+    run(&profile(url, &format!("[load]\nconcurrency = 5\nrequests = 10\n{rest}")), COLD)
 }
 
+#[test]
 fn an_error_in_a_200_is_a_failure() {
     let events = "data: {\"error\":{\"message\":\"the GPU fell over\"}}\n\ndata: [DONE]\n\n";
     let mock = Mock::start(move |_, _| http("200 OK", "text/event-stream", events));
@@ -35,26 +19,33 @@ fn an_error_in_a_200_is_a_failure() {
     }));
 }
 
-fn failures_stay_out_of_latencies() {
-    let sim = Sim::start("--itl 100ms --fault error-after-text=50%");
-    let report = ten_requests(&sim.url(), "[slo]\ne2e = { p95 = '1m' }");
-    report.has(json!({
-        "verdict": "fail", "overall.error_rate": 0.5, "overall.goodput": 0.5,
-        "overall.e2e_ms.count": 5, "overall.tokens.output": 25, "overall.wasted_tokens.output": 10,
+#[test]
+fn the_tokens_of_a_failure_are_counted_apart() {
+    let sim = Sim::start("--fault error-after-text=50%");
+    ten_requests(&sim.url(), "").has(json!({
+        "overall.error_rate": 0.5, "overall.tokens.output": 25, "overall.wasted_tokens.output": 10,
     }));
+}
+
+#[test]
+fn reasoning_is_text_but_no_answer() {
+    let sim = Sim::start("--reasoning-tokens 50");
+    ten_requests(&sim.url(), "").has_gaps_in_each_reply("overall", 4).has(json!({
+        "overall.tokens.output": 50, "overall.tokens.reasoning": 50,
+        "overall.first_answer_ms.p50": null,
+    }));
+}
+
+/// A busy machine can only add time.
+#[test]
+fn no_reply_is_timed_as_quicker_than_its_server() {
+    let sim = Sim::start("--ttft 200ms --itl 50ms");
+    let report = ten_requests(&sim.url(), "");
+    assert_within(report.number("overall.ttft_ms.min"), 200.0..);
     assert_within(report.number("overall.e2e_ms.min"), 400.0..);
 }
 
-fn reasoning_is_text_but_no_answer() {
-    let sim = Sim::start("--ttft 200ms --reasoning-tokens 50");
-    let report = ten_requests(&sim.url(), "");
-    report.has(json!({
-        "overall.tokens.output": 50, "overall.tokens.reasoning": 50, "overall.ttft_ms.count": 10,
-        "overall.itl_ms.count": 40, "overall.first_answer_ms.p50": null,
-    }));
-    assert_within(report.number("overall.ttft_ms.min"), 200.0..);
-}
-
+#[test]
 fn a_short_reply_counts_what_came() {
     let sim = Sim::start("--stop-after 11");
     let report =
@@ -64,16 +55,14 @@ fn a_short_reply_counts_what_came() {
     }));
 }
 
+#[test]
 fn events_are_not_tokens() {
-    let sim = Sim::start("--tokens-per-event 4 --itl 10ms");
+    let sim = Sim::start("--tokens-per-event 4");
     let report = ten_requests(&sim.url(), "[request]\noutput_tokens = 41");
-    report.finds("tokens_per_event");
-    report.has(json!({"overall.tokens.output": 410, "overall.itl_ms.count": 100}));
-    let gap_in_tokens =
-        report.number("overall.itl_ms.mean") / report.number("overall.tpot_ms.mean");
-    assert_within(gap_in_tokens, 3.95..4.05);
+    report.has(json!({"overall.tokens.output": 410})).has_gaps_in_each_reply("overall", 10);
 }
 
+#[test]
 fn a_last_usage_chunk_is_priced() {
     let mock = Mock::start(|_, _| chat_stream("three short words"));
     let priced = "price = { input = 100, output = 1000 }\n[load]\nconcurrency = 1\nrequests = 10";
@@ -83,6 +72,7 @@ fn a_last_usage_chunk_is_priced() {
     }));
 }
 
+#[test]
 fn a_reply_without_usage_is_counted_and_said() {
     let sim = Sim::start("--fault no-usage");
     let report = ten_requests(&sim.url(), "");
@@ -90,63 +80,75 @@ fn a_reply_without_usage_is_counted_and_said() {
     report.has(json!({"overall.tokens.output": 50, "overall.counted_by.events": 10}));
 }
 
-fn ignore_eos_is_opt_in() {
-    for (exact, verdict, failed) in [(false, "pass", 0), (true, "fail", 13)] {
-        let mock = Mock::start(|request, number| match request.body.get("ignore_eos") {
-            Some(_) if number < 13 => {
-                http("500 Oops", "application/json", r#"{"error":"bad token id"}"#)
-            }
-            _ => chat_stream("fine"),
-        });
-        let rest = "[load]\nconcurrency = 2\nrequests = 20\n[slo]\ne2e = { p50 = '1m' }";
-        let flags = format!("--set cold_start=true --set request.exact_output={exact}");
-        let report = run(&profile(&mock.url, rest), &flags);
-        report.has(json!({"verdict": verdict, "overall.requests.failed": failed}));
-        assert_eq!(
-            report.stdout().lines().take(6).any(|line| line.contains("bad token id")),
-            exact
-        );
-    }
+fn sends_ignore_eos(rest: &str) -> bool {
+    let mock = Mock::start(|_, _| chat_stream("fine"));
+    ten_requests(&mock.url, rest).has(json!({"overall.requests.succeeded": 10}));
+    mock.seen().iter().any(|request| request.body.get("ignore_eos").is_some())
 }
 
+#[test]
+fn a_model_may_stop_by_itself_by_default() {
+    assert!(!sends_ignore_eos(""));
+}
+
+#[test]
+fn exact_output_asks_for_the_whole_length() {
+    assert!(sends_ignore_eos("[request]\nexact_output = true"));
+}
+
+#[test]
+fn the_cause_of_a_failed_run_is_at_the_top_of_its_report() {
+    let mock = Mock::start(|_, number| match number % 2 {
+        0 => http("500 Oops", "application/json", r#"{"error":"bad token id"}"#),
+        _ => chat_stream("fine"),
+    });
+    let report = ten_requests(&mock.url, "[slo]\nerror_rate = '10%'");
+    report.has(json!({"verdict": "fail", "overall.requests.failed": 5}));
+    assert!(report.process.stdout().lines().take(6).any(|line| line.contains("bad token id")));
+}
+
+#[test]
 fn idle_connections_that_close_fail_nothing() {
     let sim = Sim::start("--idle-timeout 100ms");
-    let load =
-        "[load]\nconcurrency = 2\nrequests = 50\nthink_time = { min = '90ms', max = '110ms' }";
-    let report = run(&sim.profile(load), "");
-    report.has(json!({"overall.requests.succeeded": 50}));
-    assert_eq!(sim.truth().completed, 50 + report.count("unmeasured_requests"));
+    let report =
+        run(&sim.profile("[load]\nconcurrency = 2\nrequests = 6\nthink_time = '500ms'"), COLD);
+    report.has(json!({"overall.requests.succeeded": 6}));
+    assert_eq!(sim.truth().completed, 6);
 }
 
-fn repeated_prompts_are_a_choice() {
-    for (cache, repeats) in [("cold", 0), ("repeat", 10)] {
-        let sim = Sim::start("");
-        let rest = "[load]\nconcurrency = 2\nrequests = 10\n[request]\ninput_tokens = 160\noutput_tokens = 2";
-        let flags = format!("--seed 7 --set cache={cache} --set cold_start=true");
-        let [_, second] = [(); 2].map(|()| run(&sim.profile(rest), &flags));
-        assert_eq!(sim.truth().duplicate_prompts, repeats);
-        if repeats == 0 {
-            second.has(json!({"overall.tokens.cached": 0}));
-        } else {
-            assert_within(second.finds("cache").number("overall.cache_hit_share"), 0.8..=1.0);
-        }
-    }
+/// Gives the second of two runs with one seed.
+fn run_twice(sim: &Sim, cache: &str) -> Report {
+    let rest =
+        "[load]\nconcurrency = 2\nrequests = 10\n[request]\ninput_tokens = 160\noutput_tokens = 2";
+    let flags = format!("--seed 7 --set cache={cache} {COLD}");
+    let [_, second] = [(); 2].map(|()| run(&sim.profile(rest), &flags));
+    second
 }
 
-fn a_slow_minority_stays_visible() {
-    let (near, far) = (Sim::start(""), Sim::start("--ttft 2s"));
-    let rest = format!(
-        "region.far.url = '{}'\n[load]\nrate = 50\nrequests = 100\nregion_weights = {{ near = 49, far = 1 }}",
-        far.url()
-    );
-    let report = run(&near.profile(&rest), "--workers near=1,far=1 --set cold_start=true");
-    let mut times: Vec<_> =
-        report.measured().iter().map(|record| record["e2e_ms"].as_f64().unwrap()).collect();
+#[test]
+fn a_second_run_with_the_same_seed_meets_a_cold_cache() {
+    let sim = Sim::start("");
+    run_twice(&sim, "cold").has(json!({"overall.tokens.cached": 0}));
+    assert_eq!(sim.truth().duplicate_prompts, 0);
+}
+
+#[test]
+fn repeated_prompts_are_a_choice_and_are_pointed_out() {
+    let sim = Sim::start("");
+    let second = run_twice(&sim, "repeat");
+    second.finds("cache").has(json!({"overall.tokens.cached": sim.truth().cached_tokens}));
+    assert_eq!(sim.truth().duplicate_prompts, 10);
+}
+
+#[test]
+fn percentiles_merged_from_workers_are_those_of_the_records() {
+    let sim = Sim::start("--jitter 0.5");
+    let report = run(&sim.profile("[load]\nconcurrency = 6\nrequests = 100"), "--workers 3");
+    let records = report.records_of("measured");
+    let mut times = Vec::from_iter(records.iter().filter_map(|record| record["e2e_ms"].as_f64()));
     times.sort_by(f64::total_cmp);
     for percentile in [50, 90, 95, 99] {
         let merged = report.number(&format!("overall.e2e_ms.p{percentile}"));
-        assert_within(merged / times[percentile - 1], 0.999..=1.001);
+        assert_within(merged / times[(times.len() * percentile).div_ceil(100) - 1], 0.999..=1.001);
     }
-    report.has(json!({"by_worker.far-1.requests.succeeded": 2}));
-    assert_within(report.number("by_worker.far-1.e2e_ms.p50"), 2000.0..);
 }

@@ -2,59 +2,50 @@
 
 use crate::harness::*;
 
-scenarios!(
-    any_number_of_workers_sends_one_schedule,
-    separate_workers_run_a_mix_and_then_another_run,
-    seventeen_users_are_seventeen,
-    stages_and_ramps_keep_their_rates,
-    users_come_and_go_with_stages,
-    a_warm_up_is_not_among_the_requests,
-    users_think_between_requests,
-    arrivals_past_the_limit_are_skipped,
-    each_endpoint_gets_the_whole_load,
-    regions_split_or_replicate_the_load,
-    a_late_start_is_not_part_of_the_run,
-);
-
-fn any_number_of_workers_sends_one_schedule() {
-    let [one, four] = [1, 4].map(|workers| {
-        let sim = Sim::start("");
-        let rest = "[load]\nrate = 50\nduration = '2s'\n\
-            [request]\ninput_tokens = { min = 10, max = 90 }\noutput_tokens = { min = 1, max = 9 }";
-        let report = run(&sim.profile(rest), &format!("--seed 3 --workers {workers}"));
-        assert_eq!(report.agrees_with(&sim).each("by_worker", "requests.succeeded").len(), workers);
-        let keys = ["index", "input_tokens", "output_tokens"];
-        let mut requests: Vec<_> =
-            report.measured().iter().map(|record| keys.map(|key| record[key].as_u64())).collect();
-        requests.sort();
-        requests
-    });
-    assert_within(one.len(), 70..130);
-    assert_eq!(one, four);
+#[test]
+fn every_arrival_of_a_rate_is_accounted_for() {
+    let sim = Sim::start("");
+    let load = "[load]\nrate = 50\narrivals = 'constant'\nduration = '1s'";
+    run(&sim.profile(load), "--workers 2").agrees_with(&sim).has(json!({
+        "overall.requests.scheduled": 50, "overall.requests.failed": 0, "partial": false,
+    }));
 }
 
-fn separate_workers_run_a_mix_and_then_another_run() {
-    let cluster = Cluster::new();
-    let workers =
-        ["a --region eu", "b --region eu", "c --region us"].map(|name| cluster.worker(name));
+#[test]
+fn seventeen_users_on_four_workers_are_seventeen() {
+    let sim = Sim::start("");
+    let gate = Gate::after(0, &sim);
+    let load = "[load]\nconcurrency = 17\nrequests = 51";
+    let running = Home::new().run(&gate.profile(load), &format!("--workers 4 {COLD}"));
+    gate.wait_to_hold(17);
+    gate.open();
+    let report = running.report();
+    report.has(json!({"overall.requests.succeeded": 51})).agrees_with(&sim);
+    assert_eq!(report.each("by_worker", "requests.succeeded").len(), 4);
+}
+
+#[test]
+fn a_mix_keeps_its_weights_across_workers() {
     let types =
-        [("short", 60, 2), ("medium", 30, 4), ("long", 10, 8)].map(|(name, weight, output)| {
+        [("short", 6, 2), ("medium", 3, 4), ("long", 1, 8)].map(|(name, weight, output)| {
             format!("[[request]]\nname = '{name}'\nweight = {weight}\noutput_tokens = {output}\n")
         });
-    let rest =
-        format!("[load]\nrate = 100\narrivals = 'constant'\nduration = '1s'\n{}", types.concat());
+    let sim = Sim::start("");
+    let rest = format!("[load]\nconcurrency = 6\nrequests = 50\n{}", types.concat());
+    run(&sim.profile(&rest), "--workers 3").agrees_with(&sim).has(json!({
+        "by_request.short.requests.succeeded": 30, "by_request.medium.requests.succeeded": 15,
+        "by_request.long.requests.succeeded": 5, "overall.tokens.output": 160,
+    }));
+}
+
+#[test]
+fn workers_serve_one_run_after_another_until_they_are_stopped() {
+    let cluster = Cluster::new();
+    let workers = ["a --region eu", "b --region us"].map(|name| cluster.worker(name));
     for _ in 0..2 {
         let sim = Sim::start("");
-        let report = cluster.run(&sim.profile(&rest), "eu=2,us=1").report();
-        report.agrees_with(&sim).has(json!({
-            "by_request.short.requests.succeeded": 60, "by_request.medium.requests.succeeded": 30,
-            "by_request.long.requests.succeeded": 10, "overall.tokens.output": 320,
-            "by_region.us.requests.succeeded": 50, "partial": false,
-        }));
-        assert_eq!(report.each("by_worker", "requests.succeeded").len(), 3);
-        let rate = |group| report.number(&format!("{group}.output_tokens_per_s"));
-        let of_types = ["by_request.short", "by_request.medium", "by_request.long"].map(rate);
-        assert_within(of_types.iter().sum::<f64>() / rate("overall"), 0.999..1.001);
+        let report = cluster.run(&sim.profile(SIXTY_REQUESTS), "eu=1,us=1").report();
+        report.agrees_with(&sim).has(json!({"overall.requests.succeeded": 60, "partial": false}));
         std::fs::remove_dir_all(cluster.home.path("out")).unwrap();
     }
     for mut worker in workers {
@@ -63,107 +54,47 @@ fn separate_workers_run_a_mix_and_then_another_run() {
     }
 }
 
-fn seventeen_users_are_seventeen() {
-    let sim = Sim::start("--ttft 1s");
-    let load = "[load]\nconcurrency = 17\nrequests = 51";
-    let report = run(&sim.profile(load), "--workers 4 --set cold_start=true");
-    report.has(json!({"overall.requests.succeeded": 51})).agrees_with(&sim);
-    assert_eq!(sim.truth().peak_in_flight, 17);
-}
-
-fn stages_and_ramps_keep_their_rates() {
-    let sim = Sim::start("");
-    let load = "[load]\narrivals = 'constant'\nstage = [\
-        { name = 'ramp', rate = 40, ramp = true, duration = '1s' },\
-        { name = 'pause', rate = 0, duration = '500ms' },\
-        { name = 'spike', rate = 60, duration = '1s' }]";
-    let report = run(&sim.profile(load), "--workers 2");
-    report.agrees_with(&sim).has(json!({
-        "by_stage.ramp.requests.succeeded": 20, "by_stage.spike.requests.succeeded": 60,
-        "overall.requests.scheduled": 80,
-    }));
-}
-
-fn users_come_and_go_with_stages() {
-    let sim = Sim::start("--ttft 400ms");
-    let load = "[load]\nstage = [{ name = 'up', concurrency = 8, ramp = true, duration = '1s' },\
-        { name = 'top', duration = '2s' }, { name = 'low', concurrency = 1, duration = '2s' }]";
-    let report = run(&sim.profile(load), "--workers 2");
-    assert_eq!(sim.truth().peak_in_flight, 8);
-    assert_within(report.agrees_with(&sim).count("by_stage.low.requests.succeeded"), 1..=5);
-}
-
+#[test]
 fn a_warm_up_is_not_among_the_requests() {
-    for pace in ["rate = 20\narrivals = 'constant'", "concurrency = 3"] {
-        let sim = Sim::start("--ttft 50ms");
-        let load = format!("[load]\n{pace}\nwarmup = '1s'\nrequests = 10");
-        let report = run(&sim.profile(&load), "--workers 2");
-        report.has(json!({"overall.requests.scheduled": 10})).agrees_with(&sim);
-        let warm_ups = report.records().into_iter().filter(|record| record["phase"] == "warmup");
-        assert_within(warm_ups.count(), if pace.contains("rate") { 20..=20 } else { 1..=60 });
-    }
+    let sim = Sim::start("--ttft 50ms");
+    let load = "[load]\nconcurrency = 3\nwarmup = '500ms'\nrequests = 10";
+    let report = run(&sim.profile(load), "--workers 2");
+    report.has(json!({"overall.requests.succeeded": 10})).agrees_with(&sim);
 }
 
-fn users_think_between_requests() {
-    let sim = Sim::start("");
-    let report =
-        run(&sim.profile("[load]\nconcurrency = 1\nrequests = 4\nthink_time = '400ms'"), "");
-    let records = report.measured();
-    assert_eq!(records.len(), 4);
-    for pair in records.windows(2) {
-        let ms = |place: usize, key| pair[place][key].as_f64().unwrap();
-        assert_within(ms(1, "sent_ms") - ms(0, "sent_ms") - ms(0, "e2e_ms"), 390.0..);
-    }
-}
-
-fn arrivals_past_the_limit_are_skipped() {
-    let sim = Sim::start("--ttft 3s");
-    let load = "[load]\nrate = 10\narrivals = 'constant'\nrequests = 8\nmax_in_flight = 1";
-    let report = run(&sim.profile(load), "--workers 2 --set cold_start=true");
-    report.agrees_with(&sim).says("The offered rate was missed");
-    report.has(json!({"overall.requests.skipped": 7, "overall.goodput": 0.125}));
-}
-
-fn each_endpoint_gets_the_whole_load() {
-    let sims = [("good", Sim::start("")), ("slow", Sim::start("--ttft 3s"))];
+#[test]
+fn each_endpoint_gets_the_whole_load_and_its_own_result() {
+    let sims = [("good", Sim::start("")), ("broken", Sim::start("--fault error-after-text=50%"))];
     let endpoints = sims.each_ref().map(|(name, sim)| {
         format!("[[endpoint]]\nname = '{name}'\nurl = '{}'\nmodel = 'sim'\n", sim.url())
     });
-    let rest = "[load]\nrate = 20\nrequests = 20\n[slo]\nttft = { p50 = '2900ms' }";
-    let flags = "--workers 2 --set cold_start=true --output-tokens 3";
-    let report = run(&(endpoints.concat() + rest), flags);
-    report.has(json!({"verdict": "fail", "by_endpoint.slow.goodput": 0}));
-    assert!(report.at("reason").as_str().unwrap().contains("slow"));
-    for (name, sim) in &sims {
-        assert_eq!(report.count(&format!("by_endpoint.{name}.requests.succeeded")), 20);
-        assert_eq!(sim.truth().completed, 20);
-    }
+    let rest = "[load]\nconcurrency = 10\nrequests = 20\n[slo]\nerror_rate = '10%'";
+    let report =
+        run(&(endpoints.concat() + rest), &format!("--workers 2 {COLD} --output-tokens 3"));
+    report.has(json!({
+        "verdict": "fail",
+        "by_endpoint.good.requests.succeeded": 20, "by_endpoint.broken.requests.succeeded": 10,
+    }));
+    assert!(report.at("reason").as_str().unwrap().contains("broken"));
+    assert_eq!(sims.each_ref().map(|(_, sim)| sim.truth().started), [20, 20]);
 }
 
-fn regions_split_or_replicate_the_load() {
-    for (mode, shares) in
-        [("region_weights = { eu = 3 }", [30, 10]), ("regions = 'replicate'", [40, 40])]
-    {
-        let (eu, us) = (Sim::start(""), Sim::start("--model big"));
-        let own = format!("region.us = {{ url = '{}', model = 'big' }}", us.url());
-        let profile = eu.profile(&format!("{own}\n[load]\nrate = 40\nrequests = 40\n{mode}"));
-        let report = run(&profile, "--workers eu=1,us=2 --set cold_start=true");
-        assert_eq!([eu.truth().completed, us.truth().completed], shares);
-        assert_eq!(
-            Vec::from_iter(report.each("by_region", "requests.succeeded").into_values()),
-            shares
-        );
-    }
+#[test]
+fn a_replicated_load_goes_whole_to_each_regions_own_url_and_model() {
+    let (eu, us) = (Sim::start(""), Sim::start("--model big"));
+    let own = format!("region.us = {{ url = '{}', model = 'big' }}", us.url());
+    let rest = format!("{own}\n[load]\nconcurrency = 4\nrequests = 20\nregions = 'replicate'");
+    run(&eu.profile(&rest), &format!("--workers eu=1,us=2 {COLD}")).has(json!({
+        "by_region.eu.requests.succeeded": 20, "by_region.us.requests.succeeded": 20,
+    }));
+    assert_eq!([eu.truth().completed, us.truth().completed], [20, 20]);
 }
 
-fn a_late_start_is_not_part_of_the_run() {
-    let (cluster, sim) = (Cluster::new(), Sim::start(""));
-    let load = "[load]\nrate = 10\narrivals = 'constant'\nduration = '2s'";
-    let coordinator = cluster.run(&sim.profile(load), "1");
-    coordinator.wait_to_say("Listening");
-    std::thread::sleep(std::time::Duration::from_secs(4));
-    let _worker = cluster.worker("late");
-    let report = coordinator.report();
-    report.has(json!({"overall.requests.succeeded": 20, "overall.offered_requests_per_s": 10}));
-    assert_within(report.number("overall.duration_s"), ..5.0);
+#[test]
+fn a_sweep_runs_each_of_its_levels() {
+    let (home, sim) = (Home::new(), Sim::start(""));
+    home.write("profile.toml", &sim.profile("[load]\nconcurrency = 1\nrequests = 8"));
+    let report = home.spawn("sweep profile.toml --concurrencies 1..4 --out out").report();
+    let steps = report.agrees_with(&sim).each("by_stage", "requests.succeeded");
+    assert_eq!(json!(steps), json!({"concurrency=1": 8, "concurrency=2": 8, "concurrency=4": 8}));
 }

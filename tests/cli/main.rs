@@ -1,21 +1,25 @@
 //! The real binary, used as a person would use it, against endpoints on loopback.
 //!
-//! Scenarios mostly sleep, so each module runs its own side by side as one test.
-//! `SCENARIO=text cargo test --test cli` runs only those with that text in their names.
-
-#[macro_use]
-mod harness;
+//! A test here must hold on an overloaded machine. So it asserts counts, tokens, bills, exit
+//! statuses and messages, and waits for conditions, never for a time. Counts are exact for users
+//! with a number of `requests`; a late arrival of a `rate` is skipped. To act in the middle of a
+//! run, hold it at a `Gate`. Whatever depends on timing belongs in tests/simulation/scripted.
 
 mod apis;
 mod commands;
 mod coordinator_faults;
 mod endpoint_faults;
 mod figures;
+mod harness;
 mod loads;
+mod logging;
 mod money;
 mod refusals;
+mod resuming;
 mod secrets;
 mod signals;
 mod stored_runs;
+#[path = "../support/summary.rs"]
+mod summary;
 mod worker_faults;
 mod workloads;

@@ -2,8 +2,7 @@
 
 use crate::harness::*;
 
-scenarios!(no_secret_is_shown_even_when_echoed, a_key_file_rotates_during_a_run);
-
+#[test]
 fn no_secret_is_shown_even_when_echoed() {
     let secrets = ["zq7FromTheVariable", "zq7InAHeader", "zq7InTheQuery", "zq7FromAFile"];
     let mock = Mock::start(|request, number| {
@@ -26,20 +25,17 @@ fn no_secret_is_shown_even_when_echoed() {
     );
     home.write("profile.toml", &profile(&mock.url, &rest));
     home.write("tenant", secrets[3]);
-    let start = |arguments: &str| {
-        let mut command = home.command(arguments);
-        home.start(command.env("KEY", secrets[0]).env("TOKENSTORM_LOG", "debug"))
-    };
+    let start =
+        |arguments: &str| home.spawn_with(&[("KEY", secrets[0]), ("RUST_LOG", "trace")], arguments);
     let address = cluster.address();
     let worker = start(&format!("worker --join {address} --key key"));
-    let report =
-        start(&format!("run profile.toml --out out --listen {address} --key key --expect 1"))
-            .report();
+    let flags = format!("--listen {address} --key key --expect 1 {COLD}");
+    let report = start(&format!("run profile.toml --out out {flags}")).report();
     report.has(json!({"overall.requests.failed": 6})).says("echo");
 
     let files = home.path("out").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let files = files.map(|path| (path.display().to_string(), std::fs::read(path).unwrap()));
-    let printed = [("the coordinator", report.output()), ("the worker", worker.output())];
+    let printed = [("the coordinator", report.process.output()), ("the worker", worker.output())];
     for (place, bytes) in files.chain(printed.map(|(who, text)| (who.into(), text.into()))) {
         let text = String::from_utf8_lossy(&bytes);
         secrets.iter().for_each(|secret| assert!(!text.contains(secret), "{secret} is in {place}"));
@@ -47,14 +43,24 @@ fn no_secret_is_shown_even_when_echoed() {
     assert!(secrets.iter().all(|secret| mock.seen()[0].head.contains(secret)));
 }
 
+#[test]
 fn a_key_file_rotates_during_a_run() {
-    let (home, sim) = (Home::new(), Sim::start("--api-key old-token --api-key new-token"));
+    let sim = Sim::start("--ttft 100ms --api-key old-token --api-key new-token");
+    let home = Home::new();
     home.write("token", "old-token\n");
-    let mut running =
-        home.run(&sim.profile("api_key_file = 'token'\n[load]\nrate = 10\nduration = '80s'"), "");
+    let mut running = home.run(&sim.profile(&format!("api_key_file = 'token'\n{ENDLESS}")), "");
     sim.wait_for_more(5);
     home.write("token", "new-token\n");
     wait_until("the new key is used", || sim.truth().by_key[1] >= 5);
     running.signal(Signal::SIGINT);
     running.report().has(json!({"overall.requests.failed": 0})).agrees_with(&sim);
+}
+
+#[test]
+fn a_flag_cannot_send_the_profiles_key_to_another_origin() {
+    let (production, staging) = (Sim::start(""), Sim::start(""));
+    let profile = production.profile(&format!("api_key = 'for-production'\n{ENDLESS}"));
+    let refused = Home::new().run(&profile, &format!("--url {}", staging.url())).exits(2);
+    refused.says(&production.origin()).says("--set endpoint.api_key=unset");
+    assert_eq!(staging.truth().connections, 0);
 }

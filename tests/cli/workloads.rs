@@ -2,19 +2,7 @@
 
 use crate::harness::*;
 
-scenarios!(
-    a_session_carries_the_real_replies,
-    a_dataset_reaches_workers_that_have_no_files,
-    a_trace_replays_and_so_does_its_own_log,
-    a_shared_prefix_is_cached,
-    lengths_follow_the_servers_own_count,
-    a_cut_prompt_is_noticed,
-    cancelled_requests_are_neither_good_nor_bad,
-    each_tenant_has_its_model_and_key,
-);
-
-const COLD: &str = "--set cold_start=true";
-
+#[test]
 fn a_session_carries_the_real_replies() {
     let mock = Mock::start(|_, number| chat_stream(&format!("reply {number}")));
     let rest = "[load]\nconcurrency = 1\nrequests = 6\n[request]\nturns = 3\nsystem = 'Be brief.'";
@@ -27,6 +15,7 @@ fn a_session_carries_the_real_replies() {
     assert_eq!([2, 4].map(|place| &messages[place]["content"]), ["reply 3", "reply 4"]);
 }
 
+#[test]
 fn a_dataset_reaches_workers_that_have_no_files() {
     let (cluster, mock) = (Cluster::new(), Mock::start(|_, _| chat_stream("It is Paris.")));
     let rows = "\u{feff}Question;Answer\r\nFrance?;Paris\r\n\r\n\"Italy; and why?\";Rome\r\n";
@@ -45,29 +34,43 @@ fn a_dataset_reaches_workers_that_have_no_files() {
     }
 }
 
-fn a_trace_replays_and_so_does_its_own_log() {
-    let rows = (0..30)
-        .map(|row| format!("2023-11-16 18:15:{row:02}.5000000,{},{}\r\n", 20 + row, 1 + row % 3));
-    let mut log = (
-        "trace.csv",
-        format!("TIMESTAMP,ContextTokens,GeneratedTokens\r\n{}", String::from_iter(rows)),
-    );
-    for speed in [20, 1] {
-        let (home, sim) = (Home::new(), Sim::start(""));
-        home.write(log.0, &log.1);
-        let load = format!("[load]\ntrace = '{}'\nspeed = {speed}\n[request]", log.0);
-        let report = home.run(&sim.profile(&load), "--workers 3").report();
-        report.agrees_with(&sim).has(json!({
-            "overall.requests.succeeded": 30, "overall.tokens.input": 1035, "overall.tokens.output": 60,
-        }));
-        let mut due: Vec<_> =
-            report.measured().iter().map(|it| it["due_ms"].as_f64().unwrap()).collect();
-        due.sort_by(f64::total_cmp);
-        assert_within(due[29] - due[0], 1350.0..1550.0);
-        log = ("requests.jsonl", report.file("requests.jsonl"));
+/// Every row is accounted for, and each one that was sent has its own lengths.
+fn replays(name: &str, text: &str, speed: u32, lengths: &[(u64, u64)]) {
+    let (home, sim) = (Home::new(), Sim::start(""));
+    home.write(name, text);
+    let load = format!("[load]\ntrace = '{name}'\nspeed = {speed}\n[request]");
+    let report = home.run(&sim.profile(&load), "--workers 2").report();
+    report.agrees_with(&sim).has(json!({"overall.requests.scheduled": lengths.len()}));
+    for record in report.records_of("measured").iter().filter(|it| it["outcome"] != "skipped") {
+        let number = |key| record[key].as_u64().unwrap();
+        let sent = (number("input_tokens"), number("output_tokens"));
+        assert_eq!(sent, lengths[number("index") as usize]);
     }
 }
 
+#[test]
+fn a_production_log_replays() {
+    let lengths = Vec::from_iter((0..30).map(|row| (20 + row, 1 + row % 3)));
+    let rows = lengths.iter().enumerate().map(|(second, (input, output))| {
+        format!("2023-11-16 18:15:{second:02}.5000000,{input},{output}\r\n")
+    });
+    let text = format!("TIMESTAMP,ContextTokens,GeneratedTokens\r\n{}", String::from_iter(rows));
+    replays("trace.csv", &text, 30, &lengths);
+}
+
+#[test]
+fn a_runs_own_log_replays() {
+    let sim = Sim::start("");
+    let rest = "[load]\nconcurrency = 1\nrequests = 12\n\
+        [request]\ninput_tokens = { min = 20, max = 90 }\noutput_tokens = { min = 1, max = 9 }";
+    let first = run(&sim.profile(rest), "");
+    let lengths = first.records_of("measured").into_iter().map(|record| {
+        (record["input_tokens"].as_u64().unwrap(), record["output_tokens"].as_u64().unwrap())
+    });
+    replays("requests.jsonl", &first.file("requests.jsonl"), 1, &Vec::from_iter(lengths));
+}
+
+#[test]
 fn a_shared_prefix_is_cached() {
     let sim = Sim::start("");
     let rest =
@@ -79,6 +82,7 @@ fn a_shared_prefix_is_cached() {
         .has(json!({"overall.tokens.input": 2400, "overall.tokens.cached": 1600}));
 }
 
+#[test]
 fn lengths_follow_the_servers_own_count() {
     let sim = Sim::start("--tokens-per-word 1.5 --template-tokens 10");
     let rest =
@@ -87,6 +91,7 @@ fn lengths_follow_the_servers_own_count() {
     assert_within(report.agrees_with(&sim).count("overall.tokens.input") / 4, 2970..=3030);
 }
 
+#[test]
 fn a_cut_prompt_is_noticed() {
     let sim = Sim::start("--context 1024 --cut-prompts");
     let rest =
@@ -94,18 +99,19 @@ fn a_cut_prompt_is_noticed() {
     run(&sim.profile(rest), "").finds("prompts_cut").has(json!({"overall.quality.prompt_cut": 4}));
 }
 
-fn cancelled_requests_are_neither_good_nor_bad() {
-    let sim = Sim::start("--itl 100ms");
-    let rest = "[load]\nconcurrency = 20\nrequests = 20\n\
-        [request]\noutput_tokens = 30\ncancel = { share = '50%', after_events = 2 }";
-    let report = run(&sim.profile(rest), &format!("{COLD} --seed 1"));
-    let cancelled = report.requests("cancelled");
-    assert_within(cancelled, 5..=15);
-    report.has(json!({"overall.goodput": 1, "overall.e2e_ms.count": 20 - cancelled}));
+#[test]
+fn a_client_that_hangs_up_closes_its_stream() {
+    let sim = Sim::start("--fault stall-after-text --fault-after 3");
+    let rest = "[load]\nconcurrency = 4\nrequests = 8\n\
+        [request]\noutput_tokens = 30\ncancel = { share = '100%', after_events = 2 }";
+    run(&sim.profile(rest), COLD).has(json!({
+        "overall.requests.cancelled": 8, "overall.requests.failed": 0,
+    }));
     sim.wait_for_in_flight(0);
-    assert_eq!(sim.truth().aborted, cancelled);
+    assert_eq!(sim.truth().aborted, 8);
 }
 
+#[test]
 fn each_tenant_has_its_model_and_key() {
     let sim = Sim::start("--api-key first-tenant --api-key second-tenant");
     let rest = "api_key = 'first-tenant'\n[load]\nconcurrency = 2\nrequests = 8\n\

@@ -4,12 +4,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 
-use super::{ClosedPort, Home, Process, Value, runtime};
+use super::endpoints::ClosedPort;
+use super::process::{Home, Process};
+use super::waiting::{runtime, wait_until};
 
 pub struct Cluster {
     pub home: Home,
@@ -54,8 +57,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn wait_for_worker(&self, name: &str, presence: &str) {
-        super::wait_until(&format!("{name} is {presence}"), || {
-            std::thread::sleep(std::time::Duration::from_millis(300));
+        wait_until(&format!("{name} is {presence}"), || {
             let is_so = |worker: &Value| worker["name"] == name && worker["presence"] == presence;
             self.status()["workers"].as_array().unwrap().iter().any(is_so)
         });
@@ -70,8 +72,8 @@ impl Cluster {
 /// Passes bytes to a coordinator and back, except in a direction that is set to lose them.
 pub struct Relay {
     address: SocketAddr,
-    pub loses_reports: Arc<AtomicBool>,
-    pub loses_orders: Arc<AtomicBool>,
+    pub drops_frames: Arc<AtomicBool>,
+    pub drops_leases: Arc<AtomicBool>,
     _runtime: Runtime,
 }
 
@@ -81,7 +83,7 @@ impl Relay {
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         let losses = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
-        let [loses_reports, loses_orders] = losses.clone();
+        let [drops_frames, drops_leases] = losses.clone();
         let accept = async move {
             while let Ok((worker, _)) = listener.accept().await {
                 let Ok(coordinator) = TcpStream::connect(coordinator).await else { continue };
@@ -92,7 +94,7 @@ impl Relay {
             }
         };
         runtime.spawn(accept);
-        Self { address, loses_reports, loses_orders, _runtime: runtime }
+        Self { address, drops_frames, drops_leases, _runtime: runtime }
     }
 }
 

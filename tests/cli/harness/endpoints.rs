@@ -4,13 +4,16 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use clap::{Args, FromArgMatches};
+use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 use tokio::runtime::Runtime;
 
-use super::{PATIENCE, Value, json, runtime, wait_until};
+use super::waiting::{PATIENCE, runtime, wait_until};
+
+/// A key of `[endpoint]`: the price at which [`Sim::bill`] charges.
+pub const PRICE: &str = "price = { input = 1, output = 136 }";
 
 /// A profile with one endpoint. `rest` may begin with more of that endpoint's keys.
 pub fn profile(url: &str, rest: &str) -> String {
@@ -19,7 +22,7 @@ pub fn profile(url: &str, rest: &str) -> String {
     format!("[endpoint]\nurl = '{url}'\nmodel = 'sim'\n{rest}\n{request}\n")
 }
 
-/// It has a thread of its own, so that no other scenario holds it up.
+/// It has a thread of its own, so that no other test holds it up.
 pub struct Sim {
     server: sim::Server,
     _runtime: Runtime,
@@ -64,15 +67,9 @@ impl Sim {
         wait_until(&format!("{requests} are in flight"), || self.truth().in_flight == requests);
     }
 
-    #[track_caller]
-    pub fn wait_for_quiet(&self) {
-        let mut last = (self.truth().started, Instant::now());
-        wait_until("the load stops", || {
-            if self.truth().started != last.0 {
-                last = (self.truth().started, Instant::now());
-            }
-            last.1.elapsed() > Duration::from_secs(2)
-        });
+    pub fn bill(&self) -> f64 {
+        let truth = self.truth();
+        (truth.prompt_tokens + truth.completion_tokens * 136) as f64 / 1e6
     }
 }
 

@@ -9,7 +9,7 @@ pub use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::{Report, wait_until};
+use super::waiting::wait_until;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_tokenstorm");
 
@@ -40,7 +40,7 @@ impl Home {
     }
 
     /// The binary with these space-separated arguments, and none of our environment.
-    pub fn command(&self, arguments: &str) -> Command {
+    fn command(&self, arguments: &str) -> Command {
         self.command_after("", arguments)
     }
 
@@ -55,6 +55,10 @@ impl Home {
 
     pub fn spawn(&self, arguments: &str) -> Process {
         self.start(&mut self.command(arguments))
+    }
+
+    pub fn spawn_with(&self, variables: &[(&str, &str)], arguments: &str) -> Process {
+        self.start(self.command(arguments).envs(variables.iter().copied()))
     }
 
     pub fn start(&self, command: &mut Command) -> Process {
@@ -72,7 +76,7 @@ impl Home {
     }
 }
 
-/// Dropping it kills it, and shows what it printed if the scenario is failing.
+/// Dropping it kills it, and shows what it printed if the test is failing.
 pub struct Process {
     child: Child,
     arguments: String,
@@ -121,6 +125,13 @@ impl Process {
         self.status();
     }
 
+    /// Signals a coordinator that has requests in flight, and waits until it is draining them.
+    #[track_caller]
+    pub fn stop_with(&mut self, signal: Signal) {
+        self.signal(signal);
+        self.wait_to_say("A second Ctrl-C stops at once");
+    }
+
     pub fn kill_its_workers(&self) {
         let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
         let children =
@@ -143,11 +154,6 @@ impl Process {
         assert_eq!(self.status(), Some(status), "the exit status of `{}`", self.arguments);
         self
     }
-
-    #[track_caller]
-    pub fn report(self) -> Report {
-        Report::read(self, "out")
-    }
 }
 
 impl Drop for Process {
@@ -155,8 +161,7 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            let scenario = std::thread::current().name().unwrap_or_default().to_owned();
-            eprintln!("--- {scenario}: tokenstorm {}\n{}", self.arguments, self.output());
+            eprintln!("--- tokenstorm {}\n{}", self.arguments, self.output());
         }
     }
 }
