@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use common::{Ending, Health, Micros, Reply, TokenBound, Usage};
+use common::{Ending, Health, Micros, Reply, Usage};
 use proto::cluster_client::ClusterClient;
 use proto::{FromWorker, Hello, Message, PROTOCOL, from_worker, to_worker};
 use tokio::sync::{Notify, mpsc};
@@ -34,7 +34,6 @@ pub struct Fleet {
     pub traffic: RefCell<Traffic>,
     pub load_began: Notify,
     epoch: Instant,
-    bound: TokenBound,
     replies: Vec<Observation>,
 }
 
@@ -44,7 +43,7 @@ impl Fleet {
             traffic: RefCell::default(),
             load_began: Notify::new(),
             epoch: Instant::now(),
-            bound: TokenBound { input: PROMPT_TOKENS, output: load.tokens },
+
             replies: (0..DIFFERENT_REPLIES).map(|_| made_up_reply(load)).collect(),
         }
     }
@@ -91,7 +90,7 @@ impl Worker<'_> {
             (traffic.streams, traffic.replies) = (traffic.streams - 1, traffic.replies + 1);
         }
         while let Some(claimed) = self.machine.claim(0, now) {
-            match self.machine.admit(now, claimed, self.fleet.bound) {
+            match self.machine.admit(now, claimed) {
                 Admission::Send(flight) => {
                     let observation = &self.fleet.replies[rand::random_range(..DIFFERENT_REPLIES)];
                     let key = (now + observation.reply.end, flight.claimed.job.index);
@@ -146,7 +145,7 @@ pub async fn serve(number: u64, mut client: ClusterClient<Channel>, fleet: &Flee
         to_worker::Message::Prepare(prepare) => serde_json::from_str(&prepare.plan_json)?,
         other => bail!("the coordinator began with {other:?}"),
     };
-    let machine = Machine::new(plan, REGION.into(), 1);
+    let machine = Machine::new(plan, REGION, 1);
     let mut worker = Worker { fleet, machine, in_flight: BTreeMap::new() };
     loop {
         let now = fleet.now();

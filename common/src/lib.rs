@@ -1,26 +1,30 @@
 //! The plan, money, histograms and SLO rules: pure, with no I/O.
 
+mod cost;
 mod histogram;
 mod id;
 pub mod judge;
 mod money;
 pub mod plan;
+mod probe;
 mod prompt;
 pub mod random;
 mod reply;
 mod results;
 mod run;
 mod secret;
+mod size;
 mod status;
 mod step;
 mod study;
 mod tally;
+mod tariff;
 mod text;
 mod units;
 
 pub use enum_map::Enum;
 
 pub use self::{
-    histogram::*, id::*, money::*, prompt::*, reply::*, results::*, run::*, secret::*, status::*,
-    step::*, study::*, tally::*, text::*, units::*,
+    cost::*, histogram::*, id::*, money::*, probe::*, prompt::*, reply::*, results::*, run::*,
+    secret::*, size::*, status::*, step::*, study::*, tally::*, tariff::*, text::*, units::*,
 };

@@ -20,6 +20,7 @@ pub enum Stream {
     Prompt,
     Block,
     Image,
+    Backoff,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -117,6 +117,8 @@ pub struct Reply {
     pub streamed: bool,
     /// When each event with generated text arrived. An unstreamed reply with text has one.
     pub text_times: Vec<Micros>,
+    /// Of all generated text, with its JSON escapes, whether or not it is kept.
+    pub text_bytes: u64,
     /// The first text that was not reasoning.
     pub first_answer: Option<Micros>,
     pub end: Micros,
@@ -156,6 +158,8 @@ impl Reply {
         use ErrorKind::*;
         let never_sent =
             self.failure().is_some_and(|failure| matches!(failure.kind, Connect | Tls));
-        never_sent || self.refused_stream || matches!(self.status, Some(401 | 403 | 404 | 429))
+        // 408 and 499 can follow work, and so can any other 5xx.
+        let is_refusal = |status| matches!(status, 400..=498 | 503 | 529) && status != 408;
+        never_sent || self.refused_stream || self.status.is_some_and(is_refusal)
     }
 }

@@ -1,7 +1,7 @@
 //! What a run is, and what has happened in it. Journals store these as JSON, so a new field
 //! needs a serde default. Every instant is in run time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::id::indexed_by;
 use crate::plan::{LimitField, Plan};
 use crate::{
-    Cell, EndpointId, Lane, MemberId, Micros, Money, PROBE_PROMPT_TOKENS, RunId, Span, Step,
-    StepClock, StepId,
+    ASSUMED_ADDED_TOKENS, Cell, EndpointId, Lane, MemberId, Micros, Money, RequestTypeId, RunId,
+    Span, Step, StepClock, StepId,
 };
 
 /// Fixed when the run is created.
@@ -76,6 +76,8 @@ pub struct RunLog {
     /// The plan's cap, unless it has been raised since.
     pub cap: Option<Money>,
     pub calibrations: Vec<Calibration>,
+    /// In order of lane and type.
+    pub added_tokens: Vec<AddedTokens>,
     pub steps: Vec<StepLog>,
     /// Times without the full load, through a fault of our own.
     pub outages: Vec<Span>,
@@ -110,11 +112,14 @@ pub struct StepLog {
 
 indexed_by!(StepId => StepLog);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DispatchProgress {
     pub next_index: u64,
     /// Requests that count toward the shape's `requests`.
     pub counted: u64,
+    /// Earlier jobs that came back unsent when the run stopped. A resumed run sends them first.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unsent: BTreeSet<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,7 +133,7 @@ pub struct Trial {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
     pub lane: Lane,
-    /// Prompt tokens that the server adds, such as its chat template.
+    /// The tokens that the server counted in the short probe besides its text, such as a template.
     pub overhead_tokens: u32,
     /// The server's tokens for each word of a synthetic prompt, if the probe could measure that.
     pub tokens_per_word: Option<f64>,
@@ -137,18 +142,19 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    /// Before any probe: room for a generous chat template.
+    /// Before any probe.
     pub fn assumed(lane: Lane) -> Self {
-        Self { lane, overhead_tokens: 256, tokens_per_word: None, limit_field: None }
+        let overhead_tokens = ASSUMED_ADDED_TOKENS;
+        Self { lane, overhead_tokens, tokens_per_word: None, limit_field: None }
     }
+}
 
-    /// The most tokens that the server can count, besides its overhead, for a request that differs
-    /// from the probe only in its `tokens` of synthetic text. Any body has at most one for each byte.
-    pub fn most_tokens_like_the_probe(&self, body_bytes: u64, tokens: u32) -> u64 {
-        // The overhead was found by taking the short probe's text to be as long as asked.
-        let measured = u64::from(tokens + tokens / 4 + PROBE_PROMPT_TOKENS[0]);
-        self.tokens_per_word.map_or(body_bytes, |_| measured.min(body_bytes))
-    }
+/// The most tokens that a server has been seen to add to a prompt of one type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AddedTokens {
+    pub lane: Lane,
+    pub request_type: RequestTypeId,
+    pub tokens: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,7 +212,25 @@ pub struct MemberLog {
     pub pending: Vec<(Cell, u64)>,
     /// Requests assigned to it since, by the sequence number of the lease that carried them.
     pub unconfirmed: Vec<(u64, Cell, u64)>,
+    /// For a local worker, which jobs those were. A crash may keep their lease from ever leaving.
+    pub unconfirmed_jobs: Vec<AssignedJobs>,
     pub health: Health,
+}
+
+/// The jobs numbered `first`, `first + stride` and so on, up to `last`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AssignedJobs {
+    pub lease: u64,
+    pub endpoint: EndpointId,
+    pub first: u64,
+    pub stride: u64,
+    pub last: u64,
+}
+
+impl AssignedJobs {
+    pub fn indexes(self) -> impl Iterator<Item = u64> {
+        (self.first..=self.last).step_by(self.stride.max(1) as usize)
+    }
 }
 
 impl MemberLog {
@@ -306,18 +330,4 @@ pub struct ServerSample {
     pub queued: Option<f64>,
     pub running: Option<f64>,
     pub kv_cache_use: Option<f64>,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_measured_count_lowers_the_bound_from_one_token_a_byte() {
-        let assumed = Calibration::assumed(Lane::default());
-        let measured = Calibration { tokens_per_word: Some(1.1), ..assumed };
-        assert_eq!(assumed.most_tokens_like_the_probe(1100, 200), 1100);
-        assert_eq!(measured.most_tokens_like_the_probe(1100, 200), 274);
-        assert_eq!(measured.most_tokens_like_the_probe(250, 200), 250);
-    }
 }

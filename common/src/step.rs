@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Shape;
-use crate::{Lane, Micros, RequestTypeId, Span, StageId, StepId};
+use crate::{Lane, Micros, Probe, RequestTypeId, Span, StageId, StepId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -19,22 +19,30 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
-    /// One synthetic prompt of `input_tokens` for each of these types, asking for [`PROBE_TOKENS`].
-    Probe { request_types: Vec<RequestTypeId> },
+    /// One request of each of these types: see [`Step::probe`].
+    Probe {
+        request_types: Vec<RequestTypeId>,
+        #[serde(default)]
+        streamed: bool,
+    },
     /// [`BASELINE_REQUESTS`] first turns of each type, one at a time.
     Baseline,
     /// `level` is this step's place on a study's axis.
     Load { level: Option<f64> },
 }
 
-pub const PROBE_TOKENS: u32 = 16;
-/// The prompts of a first probe, and of a second that shows how the server counts words.
-pub const PROBE_PROMPT_TOKENS: [u32; 2] = [24, 264];
 pub const BASELINE_REQUESTS: u64 = 5;
 
 impl Step {
     pub fn is_load(&self) -> bool {
         matches!(self.purpose, Purpose::Load { .. })
+    }
+
+    pub fn probe(&self) -> Option<Probe> {
+        let Purpose::Probe { streamed, .. } = self.purpose else { return None };
+        Probe::ALL.into_iter().find(|&probe| {
+            probe.input_tokens() == self.input_tokens && (probe == Probe::Streamed) == streamed
+        })
     }
 
     pub fn is_measured(&self, stage: StageId) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use enum_map::{Enum, EnumMap};
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorKind, Histogram, Money};
+use crate::{Cost, ErrorKind, Histogram, Money};
 
 /// Journals store these by position: add new ones at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
@@ -46,10 +46,10 @@ pub enum Count {
     SteadyTokens,
     /// The time that sent requests were in flight, whatever their outcome.
     BusyMicros,
-    /// What tokens cost. An hourly price is not in here.
+    /// What tokens cost, billed or estimated. An hourly price is not in here.
     CostPicodollars,
-    /// Requests charged their worst case, because the server reported no usage.
-    ChargedInFull,
+    /// Requests that may have been billed, and whose usage we did not get.
+    WithoutUsage,
 
     // Successes, by how their tokens were counted.
     CountedByUsage,
@@ -72,12 +72,21 @@ pub enum Count {
     NearRateLimit,
     /// Output tokens billed past the limit.
     OverrunTokens,
-    /// What requests cost beyond the worst case reserved for them.
+    /// What requests cost beyond their worst case, other than for input that the server added.
     OverrunPicodollars,
     /// Cancelled because the run could not wait for them, so they may be its very worst.
     Aborted,
     /// Made to wait by an HTTP/2 server's limit on streams.
     HeldBack,
+
+    /// The part of `CostPicodollars` that is estimated.
+    EstimatedPicodollars,
+    /// What requests without usage may have cost besides.
+    UnconfirmedPicodollars,
+    /// The time that a closed loop's users waited after failures, beyond their think time.
+    BackoffMicros,
+    /// All of those users' time: in requests, thinking and backing off.
+    UserMicros,
 }
 
 /// Journals store these by position: add new ones at the end.
@@ -230,6 +239,24 @@ impl Tally {
         self.latencies[Metric::Tpot].mean_ms().filter(|&ms| ms > 0.0).map(|ms| 1000.0 / ms)
     }
 
+    /// The share of a closed loop's users' time that went on waiting after failures.
+    pub fn backoff_share(&self) -> Option<f64> {
+        ratio(self.counts[Count::BackoffMicros], self.counts[Count::UserMicros])
+    }
+
+    pub fn add_cost(&mut self, cost: Cost) {
+        self.add(Count::CostPicodollars, cost.spend().0);
+        self.add(Count::EstimatedPicodollars, cost.estimated.0);
+        self.add(Count::UnconfirmedPicodollars, cost.unconfirmed.0);
+    }
+
+    pub fn cost(&self) -> Cost {
+        let estimated = Money(self.counts[Count::EstimatedPicodollars]);
+        let unconfirmed = Money(self.counts[Count::UnconfirmedPicodollars]);
+        Cost { billed: self.token_cost() - estimated, estimated, unconfirmed }
+    }
+
+    /// Billed and estimated.
     pub fn token_cost(&self) -> Money {
         Money(self.counts[Count::CostPicodollars])
     }

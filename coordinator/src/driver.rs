@@ -94,6 +94,7 @@ impl Coordinator {
         let Remote { inbox, status } = self.remote();
         let server = service::serve(listener, key, inbox, status, async { _ = finished.await })?;
         let (mut inputs, mut status_at) = (Vec::new(), Micros::ZERO);
+        let mut has_estimated = false;
         while !self.machine.has_ended() {
             let _ =
                 tokio::time::timeout(TICK.into(), self.inbox.recv_many(&mut inputs, INBOX_SIZE))
@@ -105,6 +106,7 @@ impl Coordinator {
                 .advance(now, store)?
                 .into_iter()
                 .for_each(|(link, message)| self.send(link, message));
+            has_estimated = has_estimated || self.start_estimate();
             if now >= status_at || self.machine.has_ended() {
                 status_at = now + STATUS_EVERY;
                 self.status.send_replace(self.machine.status(now));
@@ -114,6 +116,18 @@ impl Coordinator {
         self.journal.close()?;
         let _ = tokio::time::timeout(WAIT_FOR_HANG_UPS, server).await;
         Ok(())
+    }
+
+    /// On a thread of its own, as a large plan's estimate takes seconds. False until the load begins.
+    fn start_estimate(&self) -> bool {
+        let Some(estimate) = self.machine.estimate_after_baseline() else { return false };
+        let inbox = self.remote.inbox.clone();
+        std::thread::spawn(move || {
+            let Some(range) = estimate() else { return };
+            let text = format!("estimate, from half the baseline's speed to just over it: {range}");
+            let _ = inbox.blocking_send(Input::Command(Command::Show(text)));
+        });
+        true
     }
 
     fn take(&mut self, input: Input) {
@@ -137,6 +151,7 @@ impl Coordinator {
             }
             Input::Command(Command::Suspend { detail }) => machine.suspend(now, detail),
             Input::Command(Command::ServerSample(sample)) => machine.server_sample(now, sample),
+            Input::Command(Command::Show(text)) => machine.show(text),
             Input::Command(Command::Secrets(secrets)) => {
                 let secrets = Some(expose(&secrets));
                 if secrets != self.prepare.secrets {

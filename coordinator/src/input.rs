@@ -19,6 +19,8 @@ pub enum Command {
     },
     Secrets(Secrets),
     ServerSample(ServerSample),
+    /// A line for whoever is watching the run.
+    Show(String),
 }
 
 pub enum Input {

@@ -5,7 +5,7 @@ mod dial;
 mod key;
 mod size;
 
-use common::{Calibration, Micros, RegionId, RequestTypeId, StageId, Step, StepClock};
+use common::{AddedTokens, Calibration, Micros, RegionId, RequestTypeId, StageId, Step, StepClock};
 pub use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,6 @@ pub use self::convert::Malformed;
 pub use self::dial::{DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
 pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
-pub use self::size::{BYTES_PER_WORD, Size, rough_bytes};
 
 // Messages move once, so boxing the large variants would gain nothing.
 #[allow(clippy::large_enum_variant)]
@@ -37,6 +36,7 @@ pub struct StepConfig {
     /// The worker's own region.
     pub region: RegionId,
     pub calibrations: Vec<Calibration>,
+    pub added_tokens: Vec<AddedTokens>,
 }
 
 /// The stage that a request counts in if its worker is lost. A closed loop's request has no due

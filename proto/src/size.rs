@@ -1,93 +1,54 @@
-//! How large requests are, before they are written.
+//! A turn's size, which is what its cost follows from.
 
-use common::plan::{Cache, Images, JsonObject, Plan, RequestType};
+use common::plan::{JsonObject, reply_count};
+use common::{Size, TurnSize};
 
-use crate::generated::Turn;
 use crate::generated::turn::Input;
+use crate::generated::{self, Turn};
 
-/// A little more than a synthetic word takes, with its space and its share of full stops.
-pub const BYTES_PER_WORD: f64 = 6.5;
-/// Of ordinary English text, in usual vocabularies.
-const BYTES_PER_TOKEN: f64 = 4.0;
-const PIXELS_PER_TOKEN: f64 = 750.0;
-/// The model's name, the standard fields and a prompt's tag.
-const BODY_FRAME_BYTES: f64 = 300.0;
-const MESSAGE_FRAME_BYTES: f64 = 40.0;
-
-/// Part of a request's input.
-#[derive(Clone, Copy, Default)]
-pub struct Size {
-    pub tokens: f64,
-    /// In the body; a little over, if anything.
-    pub bytes: f64,
-}
-
-impl std::ops::Add for Size {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self { tokens: self.tokens + other.tokens, bytes: self.bytes + other.bytes }
-    }
-}
-
-impl Size {
-    /// A synthetic prompt, or a reply.
-    pub fn of_generated(tokens: u32) -> Self {
-        let tokens = f64::from(tokens);
-        Self { tokens, bytes: tokens * BYTES_PER_WORD + MESSAGE_FRAME_BYTES }
-    }
-
-    fn of_text(text: &str) -> Self {
-        let length = text.len() as f64;
-        // An eighth more, for JSON's escapes.
-        Self { tokens: length / BYTES_PER_TOKEN, bytes: length * 1.125 + MESSAGE_FRAME_BYTES }
-    }
-
-    pub fn of_turn(turn: &Turn) -> Self {
-        match &turn.input {
-            Some(Input::Synthetic(synthetic)) => Self::of_generated(synthetic.tokens),
-            Some(Input::Text(text) | Input::Body(text)) => Self::of_text(text),
+impl Turn {
+    /// Notes the size of the user's own input, which a shared prefix of this length will precede.
+    pub fn measure(&mut self, prefix_tokens: u32) {
+        let (size, replies, prompts) = match &self.input {
+            None | Some(Input::Synthetic(_)) => return,
+            Some(Input::Text(text)) => (Size::of_message(text), 1, 1),
             Some(Input::Conversation(conversation)) => {
-                let entries = conversation.entries.iter();
-                entries.fold(Self::default(), |sum, entry| sum + Self::of_text(&entry.text))
+                (conversation.entries.iter().map(|entry| Size::of_message(&entry.text)).sum(), 1, 1)
             }
-            None => Self::default(),
-        }
-    }
-
-    /// What every request of a type carries besides its turns.
-    pub fn of_type(request: &RequestType) -> Self {
-        let images = request.images.map_or(Self::default(), |images| {
-            let pixels =
-                f64::from(images.count) * f64::from(images.width) * f64::from(images.height);
-            Self { tokens: pixels / PIXELS_PER_TOKEN, bytes: image_bytes(images) as f64 }
+            Some(Input::Body(json)) => {
+                let body: JsonObject = serde_json::from_str(json).unwrap_or_default();
+                (Size::of_fields(&body), reply_count(&body), batch_size(&body))
+            }
+        };
+        // Each prompt of a batch gets the prefix, or the tag that makes it unique.
+        let lead = Size::of_synthetic(prefix_tokens.into());
+        self.size = Some(generated::Size {
+            synthetic_tokens: lead.synthetic_tokens * prompts,
+            text_bytes: size.text_bytes,
+            text_pieces: size.text_pieces,
+            spare_tokens: size.spare_tokens + lead.spare_tokens * prompts,
+            replies,
         });
-        let system = request.system.as_deref().map_or(Self::default(), Self::of_text);
-        Self { tokens: 0.0, bytes: BODY_FRAME_BYTES } + system + images
     }
 
-    pub fn of_fields(fields: &JsonObject) -> Self {
-        Self {
-            tokens: 0.0,
-            bytes: serde_json::to_string(fields).map_or(0, |json| json.len()) as f64,
-        }
-    }
-
-    /// The shared prefix that goes before a user's own prompt. A synthetic one includes it.
-    pub fn of_prefix(plan: &Plan, first: &Turn) -> Self {
-        match (plan.cache, &first.input) {
-            (_, Some(Input::Synthetic(_))) | (Cache::Cold | Cache::Repeat, _) => Self::default(),
-            (Cache::SharedPrefix { tokens, .. }, _) => Self::of_generated(tokens),
-        }
+    pub fn turn_size(&self) -> TurnSize {
+        let measured = self.size.unwrap_or_default();
+        let input = match &self.input {
+            Some(Input::Synthetic(synthetic)) => Size::of_synthetic(synthetic.tokens.into()),
+            _ => Size {
+                synthetic_tokens: measured.synthetic_tokens,
+                reply_tokens: 0,
+                text_bytes: measured.text_bytes,
+                text_pieces: measured.text_pieces,
+                spare_tokens: measured.spare_tokens,
+            },
+        };
+        TurnSize { input, replies: measured.replies.max(1), output_tokens: self.output_tokens }
     }
 }
 
-/// A little more than the bytes of a turn's body, with its system prompt and without its history.
-pub fn rough_bytes(request: &RequestType, turn: &Turn) -> u64 {
-    (Size::of_type(request) + Size::of_turn(turn)).bytes as u64
-}
-
-/// A little more than all of these images take in a request body.
-fn image_bytes(images: Images) -> u64 {
-    let stored = (u64::from(images.width.div_ceil(8)) + 1) * u64::from(images.height);
-    u64::from(images.count) * (stored * 27 / 20 + 300)
+/// How many prompts a body holds.
+fn batch_size(body: &JsonObject) -> u64 {
+    let lists = ["prompt", "input"].into_iter().filter_map(|field| body.get(field)?.as_array());
+    lists.flatten().filter(|item| item.is_string()).count().max(1) as u64
 }

@@ -22,6 +22,7 @@ use crate::terminal::{print, say};
 
 pub const RESOLVED_PROFILE: &str = "resolved.toml";
 const MAX_DIFFERENCES_SHOWN: usize = 12;
+const TIME_TO_LEAVE_RESULTS: Micros = Micros::from_secs(5);
 
 #[derive(Args)]
 pub struct Resume {
@@ -209,6 +210,8 @@ impl StoredRun {
             "Carrying on run {} with the profile that it began with.",
             state.spec.name()
         ));
+        let patience = state.spec.plan.load.timeouts.total + TIME_TO_LEAVE_RESULTS;
+        let last_results = launch::local_workers::last_results(&dir, patience.into())?;
         coordinate(async {
             let spec = &state.spec;
             let port = WorkerPort::open(spec.listen.as_deref(), wait.key.as_deref()).await?;
@@ -218,7 +221,8 @@ impl StoredRun {
             let clock = RunClock::starting_at(
                 (time_of_day() - spec.started).max(state.log.now + Micros(1)),
             );
-            let machine = Machine::resume(state, workload, clock.now(), wait.wait.into(), cap);
+            let machine =
+                Machine::resume(state, workload, clock.now(), wait.wait.into(), cap, last_results);
             Launch { dir, machine, journal, clock, port, credentials, telemetry }.run().await
         })
     }

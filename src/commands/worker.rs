@@ -33,10 +33,9 @@ pub struct Worker {
 impl Worker {
     pub async fn execute(self) -> Result<()> {
         let mut signals = Signals::listen()?;
-        let key = match self.cluster.key.to_str() {
-            Some(local_workers::KEY_FROM_PARENT) => local_workers::key_from_parent()?,
-            _ => read_key(&self.cluster.key)?,
-        };
+        let is_local = self.cluster.key.to_str() == Some(local_workers::KEY_FROM_PARENT);
+        let key =
+            if is_local { local_workers::key_from_parent()? } else { read_key(&self.cluster.key)? };
         if let Some(address) = self.health_listen {
             let listener = TcpListener::bind(address)
                 .await
@@ -63,8 +62,17 @@ impl Worker {
             leave.send_replace(true);
             signals.next().await;
         };
+        let orphaned = async {
+            if is_local {
+                local_workers::parent_is_gone().await
+            } else {
+                std::future::pending().await
+            }
+        };
         tokio::select! {
-            served = worker::serve(settings, leave.subscribe()) => Ok(served?),
+            served = worker::serve(settings, leave.subscribe(), orphaned) => {
+                served?.iter().try_for_each(local_workers::leave_results)
+            }
             () = twice => bail!("stopped before draining, so what was in flight counts as unknown"),
         }
     }

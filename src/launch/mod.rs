@@ -77,9 +77,10 @@ impl Launch {
         let signals = Signals::listen()?;
         let plan = Arc::new(machine.spec().plan.clone());
         let mut tasks = JoinSet::new();
+        let mut workers = None;
         if port.is_local {
             let wanted = &machine.spec().expected_workers;
-            tasks.spawn(LocalWorkers::start(wanted, port.address, &port.key)?.supervise());
+            workers = Some(LocalWorkers::start(wanted, port.address, &port.key, &dir.path()?)?);
         } else {
             say(format_args!("Listening for workers on {}", port.address));
         }
@@ -93,8 +94,19 @@ impl Launch {
             tokio::spawn(async move { remote.send(Command::ServerSample(sample)).await });
         }));
 
-        let outcome =
-            coordinator.run(port.listener, &port.key, |commit| telemetry.observe(commit)).await;
+        let supervising = async {
+            match &mut workers {
+                Some(workers) => workers.supervise().await,
+                None => std::future::pending().await,
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = coordinator.run(port.listener, &port.key, |commit| telemetry.observe(commit)) => outcome,
+            never = supervising => match never {},
+        };
+        if let (Some(workers), Ok(()), Ok(dir)) = (workers, &outcome, dir.path()) {
+            workers.dismiss(&dir);
+        }
         tasks.shutdown().await;
         // Requests have been sent, so from here on an error is no longer bad input.
         let exit = outcome

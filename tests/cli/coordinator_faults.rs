@@ -67,8 +67,9 @@ fn a_killed_local_run_is_resumed() {
     gate.wait_to_hold(4);
     running.kill();
     gate.open();
-    home.spawn("resume out").report().brackets(&sim).brackets_the_bill_of(&sim).has(json!({
-        "stop_reason": "completed", "overall.requests.scheduled": 60, "overall.requests.failed": 0,
+    home.spawn("resume out").report().agrees_with(&sim).has(json!({
+        "stop_reason": "completed", "partial": false, "overall.requests.succeeded": 60,
+        "spend_usd": sim.bill(), "spend_unconfirmed_usd": 0,
     }));
 }
 
@@ -101,7 +102,7 @@ fn supervise(sim: &Sim, end: impl FnOnce(&mut Process)) -> Report {
 #[test]
 fn a_supervisor_restarts_a_killed_run() {
     let sim = Sim::start("");
-    supervise(&sim, |process| process.kill()).brackets(&sim);
+    supervise(&sim, |process| process.kill()).agrees_with(&sim).has(json!({"partial": false}));
 }
 
 #[test]

@@ -73,3 +73,13 @@ fn an_hourly_price_needs_no_cap_and_is_charged_for_the_runs_time() {
     report.has(json!({"overall.requests.succeeded": 5}));
     assert_within(report.number("spend_usd"), 0.1..=report.number("elapsed_s"));
 }
+
+#[test]
+fn an_unstreamed_load_streams_its_first_probe_so_that_it_can_be_cut() {
+    let sim = Sim::start("--itl 100ms");
+    sim.fail_with("ignore-limit");
+    let report = run(&sim.profile(&format!("{PRICE}\n{ENDLESS}")), "--max-spend 1 --no-stream");
+    report.has(json!({"stop_reason": "probe"})).says("output limit");
+    // One for each name of the output limit.
+    assert_eq!((sim.truth().started, sim.truth().completed), (2, 0));
+}

@@ -15,7 +15,7 @@ plant() {
   [[ $source == *"$right"* ]] || { echo "$name: $file no longer has: $right" >&2; exit 1; }
   printf '%s\n' "${source/"$right"/"$wrong"}" >"$file"
   cargo test --quiet --test simulation --no-run 2>build.log || { cat build.log >&2; exit 1; }
-  if output=$(cargo test --quiet --test simulation 2>&1); then
+  if output=$(cargo test --quiet --test simulation no_result_is_lost 2>&1); then
     echo "$name: NOT CAUGHT" >&2
     exit 1
   fi
@@ -38,3 +38,15 @@ plant "a repeated lease is obeyed again" worker/src/machine/lease.rs \
 plant "messages leave before their commit is durable" coordinator/src/machine/mod.rs \
   '.map_or(Ok(()), store)?;' \
   '.map_or(Ok(()), store).ok();'
+plant "load starts after a probe has failed" coordinator/src/machine/planner/probe.rs \
+  'if log.cap.is_none() || (overran' \
+  'if log.cap.is_some() || (overran'
+plant "a 500 is taken to be free" common/src/reply.rs \
+  '400..=498 | 503 | 529' \
+  '400..=529'
+plant "a 503 is charged for" common/src/reply.rs \
+  '400..=498 | 503 | 529' \
+  '400..=498'
+plant "added input is reserved only once" common/src/tariff.rs \
+  'ADDED_TOKENS_MARGIN: u64 = 2' \
+  'ADDED_TOKENS_MARGIN: u64 = 1'

@@ -1,105 +1,163 @@
 //! The endpoint, which knows what was really sent and what it really billed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use common::{
-    Ending, EndpointId, ErrorKind, Failure, Micros, Money, RegionId, Reply, StepId, TokenBound,
-    Usage,
+    Ending, EndpointId, ErrorKind, Failure, Lane, Micros, Money, Probe, RegionId, Reply,
+    RequestTypeId, StepId, Usage,
 };
+use proto::turn::Input;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use worker::machine::Claimed;
 
-use crate::scenario::{INPUT_PRICE, OUTPUT_PRICE};
+use crate::scenario::{CACHE_WRITE_PRICE, INPUT_PRICE, OUTPUT_PRICE, REASONING_PRICE, Surprises};
 
 /// Gives the reply to a request that arrives at this time, and what is billed for it.
 pub type Script = Box<dyn FnMut(Micros, &Claimed) -> (Reply, Money)>;
 
+/// Step, endpoint, region if it has a schedule of its own, and index.
+type Job = (StepId, EndpointId, Option<RegionId>, u64);
+
+#[derive(Default)]
 pub struct Endpoint {
     pub bill: Money,
+    /// The part of the bill that replies have stated.
+    pub stated: Money,
+    /// What it added to the probes, which nobody could foresee.
+    pub unforeseeable: Money,
     pub requests: u64,
-    /// Step, endpoint, region if it has a schedule of its own, index and turn.
-    seen: BTreeSet<(StepId, EndpointId, Option<RegionId>, u64, usize)>,
+    /// Requests that it may have billed, as far as a client can tell, and gave no usage for.
+    pub without_usage: u64,
+    /// For each job, the turns that it has had and the tokens of its conversation so far.
+    jobs: BTreeMap<Job, (usize, u64)>,
+    probed: BTreeSet<(Lane, RequestTypeId)>,
     replicated: bool,
+    surprises: Surprises,
     /// Without one, replies are drawn at random.
     script: Option<Script>,
 }
 
 /// The length of the turn's prompt, if that is generated.
-pub fn synthetic_tokens(claimed: &Claimed) -> u64 {
+fn synthetic_tokens(claimed: &Claimed) -> u64 {
     match &claimed.current_turn().input {
-        Some(proto::turn::Input::Synthetic(prompt)) => prompt.tokens.into(),
+        Some(Input::Synthetic(prompt)) => prompt.tokens.into(),
         _ => 0,
     }
 }
 
-pub fn cost_of(tokens: TokenBound) -> Money {
-    INPUT_PRICE.times(tokens.input) + OUTPUT_PRICE.times(tokens.output)
+pub fn prompt_tokens(claimed: &Claimed) -> u64 {
+    match &claimed.current_turn().input {
+        Some(Input::Text(text)) => text.len() as u64 / 4,
+        _ => synthetic_tokens(claimed),
+    }
+}
+
+pub fn cost_of(usage: Usage) -> Money {
+    INPUT_PRICE.times(usage.input - usage.cache_write)
+        + CACHE_WRITE_PRICE.times(usage.cache_write)
+        + OUTPUT_PRICE.times(usage.output - usage.reasoning)
+        + REASONING_PRICE.times(usage.reasoning)
+}
+
+fn failure(kind: ErrorKind, status: Option<u16>, end: Micros) -> Reply {
+    let ending = Ending::Failed(Failure { kind, message: String::new() });
+    Reply { ending, status, end, ..Reply::default() }
 }
 
 impl Endpoint {
-    pub fn new(replicated: bool) -> Self {
-        Self { bill: Money::ZERO, requests: 0, seen: BTreeSet::new(), replicated, script: None }
+    pub fn new(replicated: bool, surprises: Surprises) -> Self {
+        Self { replicated, surprises, ..Self::default() }
     }
 
     pub fn scripted(replicated: bool, script: Script) -> Self {
-        Self { script: Some(script), ..Self::new(replicated) }
+        Self { replicated, script: Some(script), ..Self::default() }
     }
 
-    /// What the body of the job's turn could be billed for.
-    pub fn bound_of(&self, claimed: &Claimed) -> TokenBound {
-        let input = match self.script {
-            Some(_) => synthetic_tokens(claimed),
-            None => 100 + claimed.job.index % 7 * 30,
-        };
-        TokenBound { input, output: claimed.current_turn().output_tokens.into() }
-    }
-
-    /// Whether it bills this attempt and then closes its connection.
+    /// Whether it closes this attempt's connection.
     pub fn drops_attempt(&self, rng: &mut ChaCha8Rng) -> bool {
         self.script.is_none() && rng.random_bool(0.03)
+    }
+
+    pub fn bill_dropped_attempt(&mut self, claimed: &Claimed) {
+        let output = claimed.current_turn().output_tokens.into();
+        self.bill += cost_of(Usage { input: prompt_tokens(claimed), output, ..Usage::default() });
+        self.without_usage += 1;
     }
 
     pub fn serve(&mut self, now: Micros, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
         let (cell, is_load) = (claimed.cell(), claimed.step().is_load());
         let region = (self.replicated || !is_load).then_some(cell.lane.region);
-        let request = (cell.step, cell.lane.endpoint, region, claimed.job.index, claimed.turn);
-        assert!(self.seen.insert(request), "{request:?} was sent twice");
+        let job = (cell.step, cell.lane.endpoint, region, claimed.job.index);
+        let (turns, history) = self.jobs.entry(job).or_default();
+        assert_eq!(*turns, claimed.turn, "a turn of {job:?} was sent twice");
+        *turns += 1;
         self.requests += 1;
         if let Some(script) = &mut self.script {
             let (reply, billed) = script(now, claimed);
             self.bill += billed;
+            let added = reply.usage.map_or(0, |usage| usage.input - prompt_tokens(claimed));
+            self.unforeseeable += INPUT_PRICE.times(added);
             return reply;
         }
+        let (probe, route) = (claimed.step().probe(), (cell.lane, cell.request_type));
+        assert!(
+            probe.is_some() || self.probed.contains(&route),
+            "load came before its probe was answered"
+        );
 
-        let bound = self.bound_of(claimed);
         let first = Micros(rng.random_range(5_000..if is_load { 900_000 } else { 60_000 }));
-        let failed = |kind| Ending::Failed(Failure { kind, message: String::new() });
-        if rng.random_bool(0.03) {
-            return Reply {
-                ending: failed(ErrorKind::RateLimited),
-                status: Some(429),
-                end: first,
-                ..Reply::default()
+        let Surprises { listens_from, outage, added_tokens, adds_to_own_only, bills_dearer } =
+            self.surprises;
+        if now < listens_from {
+            return failure(ErrorKind::Connect, None, Micros(300));
+        } else if outage.contains(now) {
+            return failure(ErrorKind::ServerError, Some(503), Micros(300));
+        } else if rng.random_bool(0.03) {
+            let retry_after = rng.random_bool(0.3).then_some(Micros::SECOND);
+            return Reply { retry_after, ..failure(ErrorKind::RateLimited, Some(429), first) };
+        }
+
+        // Often the very worst case, or an overspend could hide in the slack.
+        let mut up_to = |least: u64, most: u64| {
+            if rng.random_bool(0.8) { most } else { rng.random_range(least..=most) }
+        };
+        let output = up_to(3, claimed.current_turn().output_tokens.into());
+        let added = match probe {
+            _ if adds_to_own_only && synthetic_tokens(claimed) > 0 => 0,
+            Some(_) => added_tokens,
+            None => up_to(0, 2 * added_tokens),
+        };
+        *history += prompt_tokens(claimed);
+        let mut usage = Usage { input: *history + added, output, ..Usage::default() };
+        if bills_dearer && probe.is_none() {
+            (usage.cache_write, usage.reasoning) = (usage.input, usage.output);
+        }
+        *history += usage.output - usage.reasoning;
+        self.bill += cost_of(usage);
+        if probe.is_some() {
+            self.unforeseeable += INPUT_PRICE.times(added);
+        }
+
+        let text_times: Vec<_> = (0..3).map(|event| first + Micros(event * 7000)).collect();
+        let end = text_times[2];
+        // A probe that failed after being billed for added input would hide that for good.
+        if (probe.is_none() || added == 0) && rng.random_bool(0.04) {
+            self.without_usage += 1;
+            return match rng.random() {
+                true => Reply { text_times, ..failure(ErrorKind::CutStream, Some(200), end) },
+                false => failure(ErrorKind::ServerError, Some(500), end),
             };
         }
-        // Often the very worst case, or an overspend could hide in the slack.
-        let output =
-            if rng.random_bool(0.8) { bound.output } else { rng.random_range(3..=bound.output) };
-        self.bill += cost_of(TokenBound { output, ..bound });
-        let text_times: Vec<_> = (0..3).map(|event| first + Micros(event * 7000)).collect();
-        let mut reply = Reply {
+        self.stated += cost_of(usage);
+        self.probed.extend((probe == Some(Probe::Own)).then_some(route));
+        Reply {
             streamed: true,
             status: Some(200),
-            end: text_times[2],
+            end,
             text_times,
+            usage: Some(usage),
             ..Reply::default()
-        };
-        if rng.random_bool(0.03) {
-            reply.ending = failed(ErrorKind::CutStream);
-        } else {
-            reply.usage = Some(Usage { input: bound.input, output, ..Usage::default() });
         }
-        reply
     }
 }

@@ -47,6 +47,8 @@ fn no_result_is_lost_or_doubled_and_the_cap_holds() {
             share(|ending| ending.lost_a_worker && ending.unknown == 0),
         ),
         ("resumed", share(|ending| ending.resumes > 0)),
+        ("took in what local workers had left", share(|ending| ending.recovered)),
+        ("repeated a probe", share(|ending| ending.probes_repeated)),
     ];
     println!("{} seeds, in percent: {shares:?}", endings.len());
     // The checks prove little unless the seeds reach each kind of ending.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use common::plan::Plan;
 use common::{EndpointId, Micros, Reply};
-use proto::{Frame, Hello, LEASE, Lease, PROTOCOL};
+use proto::{Frame, Hello, LEASE, LastResults, Lease, PROTOCOL};
 use rand_chacha::ChaCha8Rng;
 use worker::machine::{Admission, Claimed, InFlight, Machine, Observation, Resend};
 
-use crate::endpoint::{Endpoint, cost_of};
+use crate::endpoint::Endpoint;
 
 const CORES: usize = 2;
 
@@ -32,6 +32,8 @@ pub struct Node {
     pub incarnation: u64,
     pub machine: Option<Machine>,
     pub leaving: bool,
+    /// The run time at which it stopped sending, as the coordinator that started it had died.
+    pub orphaned: Option<Micros>,
     /// Its clock less true time.
     pub clock_ahead: Micros,
     pub clock_paused: bool,
@@ -50,6 +52,7 @@ impl Node {
             incarnation,
             machine: None,
             leaving: false,
+            orphaned: None,
             clock_ahead,
             clock_paused: false,
             waiting: Vec::new(),
@@ -74,7 +77,7 @@ impl Node {
     }
 
     pub fn prepare(&mut self, plan: &Arc<Plan>, region: &str) {
-        self.machine.get_or_insert_with(|| Machine::new(plan.clone(), region.into(), CORES));
+        self.machine.get_or_insert_with(|| Machine::new(plan.clone(), region, CORES));
     }
 
     pub fn take_lease(&mut self, now: Micros, lease: Lease) {
@@ -85,6 +88,22 @@ impl Node {
             .take_lease(now + self.clock_ahead, lease)
             .unwrap();
         self.waiting.iter_mut().for_each(|(_, wakes)| *wakes = now);
+    }
+
+    pub fn orphan(&mut self, now: Micros) {
+        self.orphaned =
+            self.machine.as_mut().map(|machine| machine.stop_sending(now + self.clock_ahead));
+        self.waiting.iter_mut().for_each(|(_, wakes)| *wakes = now);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.orphaned.is_some() && self.machine.as_ref().is_some_and(|machine| !machine.is_idle())
+    }
+
+    pub fn last_results(&mut self, now: Micros) -> Option<LastResults> {
+        let stopped_us = self.orphaned?.0;
+        let frames = self.machine.as_mut()?.last_frames(now + self.clock_ahead);
+        Some(LastResults { incarnation: self.incarnation, stopped_us, frames })
     }
 
     pub fn freeze(&mut self) {
@@ -149,8 +168,7 @@ impl Node {
         for (claimed, _) in
             self.waiting.extract_if(.., |(_, wakes)| *wakes <= now).collect::<Vec<_>>()
         {
-            let bound = endpoint.bound_of(&claimed);
-            match machine.admit(local, claimed, bound) {
+            match machine.admit(local, claimed) {
                 Admission::Dropped => {}
                 Admission::Early(claimed, due) => {
                     self.waiting
@@ -167,7 +185,7 @@ impl Node {
                     if endpoint.drops_attempt(rng)
                         && machine.admit_resend(local, &mut flight) == Resend::Send
                     {
-                        endpoint.bill += cost_of(bound);
+                        endpoint.bill_dropped_attempt(&flight.claimed);
                     }
                     let reply = endpoint.serve(now, &flight.claimed, rng);
                     self.requests.push(Request {

@@ -3,13 +3,28 @@
 use common::plan::{
     Arrivals, Distribution, Endpoint, Input, Pacing, Plan, RequestType, Shape, Stage,
 };
-use common::{Micros, Money, Price, Rates, RunId, RunSpec, TokenPrice};
+use common::{Micros, Money, Price, Rates, RunId, RunSpec, Span, TokenPrice};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 pub const INPUT_PRICE: Money = Money(1_000_000);
 pub const OUTPUT_PRICE: Money = Money(4_000_000);
+pub const CACHE_WRITE_PRICE: Money = Money(1_250_000);
+pub const REASONING_PRICE: Money = Money(6_000_000);
+
+/// What the endpoint does that the plan does not say.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Surprises {
+    pub listens_from: Micros,
+    /// It answers 503 then, perhaps from the very start.
+    pub outage: Span,
+    /// To each probe. Under load it adds up to twice as many.
+    pub added_tokens: u64,
+    pub adds_to_own_only: bool,
+    /// Under load every token is of the dearest kind.
+    pub bills_dearer: bool,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -52,6 +67,7 @@ pub struct Scenario {
     pub workers: Vec<&'static str>,
     /// Latest first.
     pub injections: Vec<Injection>,
+    pub surprises: Surprises,
     pub rng: ChaCha8Rng,
 }
 
@@ -84,10 +100,27 @@ fn draw_shape(rng: &mut ChaCha8Rng) -> Shape {
     Shape { pacing, stages, requests }
 }
 
-fn draw_plan(rng: &mut ChaCha8Rng) -> Plan {
+fn draw_surprises(rng: &mut ChaCha8Rng) -> Surprises {
+    let mut sometimes =
+        |most: u64| if rng.random_bool(0.3) { rng.random_range(0..most) } else { 0 };
+    let (from, lasts) = (Micros(sometimes(12_000_000)), Micros(sometimes(6_000_000)));
+    Surprises {
+        listens_from: Micros(sometimes(3_000_000)),
+        outage: Span { from, until: from + lasts },
+        added_tokens: sometimes(3000),
+        adds_to_own_only: rng.random(),
+        bills_dearer: rng.random_bool(0.3),
+    }
+}
+
+fn draw_plan(rng: &mut ChaCha8Rng, surprises: Surprises) -> Plan {
     let endpoint = |place| {
         let mut endpoint = Endpoint { name: format!("endpoint-{place}"), ..Endpoint::default() };
-        let base = Rates::flat(INPUT_PRICE, OUTPUT_PRICE);
+        let base = Rates {
+            cache_write: CACHE_WRITE_PRICE,
+            reasoning: REASONING_PRICE,
+            ..Rates::flat(INPUT_PRICE, OUTPUT_PRICE)
+        };
         endpoint.default_target.price = Some(Price::Tokens(TokenPrice { base, tiers: Vec::new() }));
         endpoint
     };
@@ -99,6 +132,11 @@ fn draw_plan(rng: &mut ChaCha8Rng) -> Plan {
     let turns = rng.random_bool(0.25).then_some(Distribution::Uniform { min: 1, max: 3 });
     let session = RequestType {
         name: "session".into(),
+        input: if rng.random() {
+            Input::Prompt("What is your refund policy? ".repeat(9))
+        } else {
+            short.input.clone()
+        },
         turns,
         think_time: Distribution::Fixed(200_000),
         ..short.clone()
@@ -109,7 +147,8 @@ fn draw_plan(rng: &mut ChaCha8Rng) -> Plan {
         requests: vec![short, session],
         baseline: rng.random_bool(0.15),
         max_spend: Some(Money::from_usd(if rng.random_bool(0.4) {
-            rng.random_range(0.004..0.03)
+            // Enough for what is added to the probes, which no client can foresee.
+            rng.random_range(0.006..0.04) + surprises.added_tokens as f64 * 50e-6
         } else {
             10.0
         })),
@@ -133,27 +172,38 @@ fn draw_fault(rng: &mut ChaCha8Rng, gentle: bool) -> Fault {
         8 => Fault::SlowLink,
         9 => Fault::StepWorkerClock { forward: rng.random() },
         10 => Fault::FreezeCoordinator,
-        _ => Fault::KillCoordinator {
-            commit_lands: rng.random(),
-            clock_step_s: *[0, 0, 3600, -3600].choose(rng).unwrap(),
-        },
+        _ => draw_crash(rng),
     }
+}
+
+fn draw_local_fault(rng: &mut ChaCha8Rng) -> Fault {
+    if rng.random_bool(0.05) { Fault::KillWorker } else { draw_crash(rng) }
+}
+
+fn draw_crash(rng: &mut ChaCha8Rng) -> Fault {
+    let clock_step_s = *[0, 0, 3600, -3600].choose(rng).unwrap();
+    Fault::KillCoordinator { commit_lands: rng.random(), clock_step_s }
 }
 
 impl Scenario {
     pub fn draw(seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let plan = draw_plan(&mut rng);
+        let surprises = draw_surprises(&mut rng);
+        let plan = draw_plan(&mut rng, surprises);
         let workers: Vec<_> = (0..rng.random_range(1..=4))
             .map(|_| *["eu", "eu", "us"].choose(&mut rng).unwrap())
             .collect();
-        let gentle = rng.random_bool(0.2);
+        let (is_local, gentle) = (rng.random_bool(0.25), rng.random_bool(0.2));
         let mut injections: Vec<_> = (0..rng.random_range(0..7))
             .map(|_| Injection {
                 at: Micros(rng.random_range(0..16_000_000)),
                 lasts: Micros(rng.random_range(10_000..9_000_000)),
                 worker: rng.random_range(0..workers.len()),
-                fault: draw_fault(&mut rng, gentle),
+                fault: if is_local {
+                    draw_local_fault(&mut rng)
+                } else {
+                    draw_fault(&mut rng, gentle)
+                },
             })
             .collect();
         injections.sort_by_key(|injection| std::cmp::Reverse(injection.at));
@@ -162,10 +212,10 @@ impl Scenario {
             id: RunId(seed),
             plan,
             expected_workers,
-            listen: Some(String::new()),
+            listen: (!is_local).then(String::new),
             ..RunSpec::default()
         };
-        Self { spec, workers, injections, rng }
+        Self { spec, workers, injections, surprises, rng }
     }
 
     /// Whether workers only ever come and go in good order.
@@ -175,13 +225,22 @@ impl Scenario {
             .all(|injection| matches!(injection.fault, Fault::AddWorker | Fault::TerminateWorker))
     }
 
+    /// Whether its workers are local, and only their coordinator is ever killed.
+    pub fn only_crashes(&self) -> bool {
+        let is_crash =
+            |injection: &Injection| matches!(injection.fault, Fault::KillCoordinator { .. });
+        self.spec.listen.is_none() && self.injections.iter().all(is_crash)
+    }
+
     pub fn outline(&self) -> Vec<String> {
         let plan = &self.spec.plan;
         let cluster = format!(
-            "{:?}, {} endpoints, cap {:?}",
+            "{:?}, {} endpoints, cap {:?}, listening on {:?}, {:?}",
             self.workers,
             plan.endpoints.len(),
-            plan.max_spend
+            plan.max_spend,
+            self.spec.listen,
+            self.surprises
         );
         let injections = self.injections.iter().rev().map(|injection| format!("{injection:?}"));
         [format!("{:?}", plan.load), cluster].into_iter().chain(injections).collect()

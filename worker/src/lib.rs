@@ -23,6 +23,18 @@ pub use self::health::raise_open_files_limit;
 pub use self::settings::Settings;
 
 /// Serves runs one after another. Once `leave` turns true it drains, hands back its share and returns.
-pub async fn serve(settings: Settings, leave: watch::Receiver<bool>) -> Result<(), Error> {
-    link::Link::new(settings, leave).serve().await
+///
+/// If `orphaned` completes, its coordinator has died and no other can reach it. It then drains, and
+/// gives the results that were not stored.
+pub async fn serve(
+    settings: Settings,
+    leave: watch::Receiver<bool>,
+    orphaned: impl Future<Output = ()>,
+) -> Result<Option<proto::LastResults>, Error> {
+    let mut link = link::Link::new(settings, leave);
+    tokio::select! {
+        biased;
+        () = orphaned => Ok(link.last_results().await),
+        served = link.serve() => served.map(|()| None),
+    }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use common::Micros;
-use proto::{DialError, FromWorker, Hello, PROTOCOL, from_worker, to_worker};
+use proto::{DialError, FromWorker, Hello, LastResults, PROTOCOL, from_worker, to_worker};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
@@ -16,6 +16,7 @@ use crate::shared::Clock;
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 /// How long a worker that is leaving, and has drained, waits for a coordinator to take its results.
 const MAX_WAIT_TO_DELIVER: Micros = Micros::from_secs(20);
+const DRAIN_CHECKED_EVERY: Duration = Duration::from_millis(10);
 const SOCKETS_CHECKED_EVERY: Micros = Micros::from_secs(5);
 
 pub struct Link {
@@ -33,7 +34,7 @@ impl Link {
         Self { settings, clock: Clock::start(), open_files_limit, leave, incarnation: 0, run: None }
     }
 
-    pub async fn serve(mut self) -> Result<(), Error> {
+    pub async fn serve(&mut self) -> Result<(), Error> {
         let mut last_problem = String::new();
         let mut last_busy = self.clock.now();
         loop {
@@ -58,6 +59,18 @@ impl Link {
             }
             let _ = tokio::time::timeout(REDIAL_AFTER, self.leave.changed()).await;
         }
+    }
+
+    /// For when no coordinator can ever answer: stops sending, drains, and gives what is unstored.
+    pub async fn last_results(self) -> Option<LastResults> {
+        let shared = &self.run.as_ref()?.shared;
+        let stopped = shared.machine().stop_sending(self.clock.now());
+        shared.wake_cores();
+        while !shared.machine().is_idle() {
+            tokio::time::sleep(DRAIN_CHECKED_EVERY).await;
+        }
+        let frames = shared.machine().last_frames(self.clock.now());
+        Some(LastResults { incarnation: self.incarnation, stopped_us: stopped.0, frames })
     }
 
     fn check_leave(&mut self) -> bool {

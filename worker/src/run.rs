@@ -53,7 +53,7 @@ impl Run {
         let secrets = watch::Sender::new(secrets_from(prepare.secrets.unwrap_or_default()));
         let cores = settings.cores.get();
         let shared = Arc::new(Shared {
-            machine: Mutex::new(Machine::new(plan.clone(), settings.region.clone(), cores)),
+            machine: Mutex::new(Machine::new(plan.clone(), &settings.region, cores)),
             plan,
             region: settings.region.clone(),
             clock,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use client::{Prepared, RequestSpec, SendOptions};
-use common::{Message, Micros, Prompt, Purpose, Reply, Role, TokenBound, Usage};
+use common::{Message, Micros, Probe, Prompt, Reply, Role, Usage};
 use prompts::PromptId;
 use proto::turn::Input;
 
@@ -87,12 +87,13 @@ async fn send_turn(
     let shared = &core.shared;
     let (endpoint, request_type) = (claimed.endpoint, claimed.job.request_type_id());
     let (turn, calibration) = (claimed.current_turn(), claimed.calibration());
-    let step = claimed.step();
+    let (step, probe) = (claimed.step(), claimed.step().probe());
     let id = PromptId {
         step: step.id,
         lane: calibration.lane,
         index: claimed.job.index,
         turn: claimed.turn as u32,
+        is_probe: probe.is_some(),
     };
     let tokens_per_word = calibration.tokens_per_word.unwrap_or(1.0);
     let prompt =
@@ -103,21 +104,15 @@ async fn send_turn(
         prompt: &prompt,
         output_tokens: turn.output_tokens,
         limit_field: calibration.limit_field,
+        is_streamed_probe: probe == Some(Probe::Streamed),
     });
-
-    let mut bound = prepared.bound();
-    if let (Some(Input::Synthetic(synthetic)), 0) = (&turn.input, claimed.turn)
-        && shared.plan.requests[request_type].is_framed_like(&shared.plan.requests[0])
-    {
-        bound.input = calibration.most_tokens_like_the_probe(bound.input, synthetic.tokens);
-    }
 
     let prompt_tokens = match &turn.input {
         Some(Input::Synthetic(synthetic)) if claimed.turn == 0 => synthetic.tokens.into(),
         _ => texts(&prompt).map(|text| text.split_ascii_whitespace().count() as u64).sum(),
     };
     let mut observation = Observation { prompt_tokens, ..Observation::default() };
-    if matches!(step.purpose, Purpose::Probe { .. }) {
+    if probe.is_some() {
         observation.round_trip = Box::pin(core.client.round_trip(endpoint)).await;
     }
     let (checks, telemetry) = (&shared.checks[request_type.index()], &shared.plan.telemetry);
@@ -128,7 +123,7 @@ async fn send_turn(
     let prompt = keep_text.then_some(prompt);
     observation.trace = telemetry.tracing.then(rand::random);
 
-    let (started, mut flight) = admit(core, claimed, bound).await?;
+    let (started, mut flight) = admit(core, claimed).await?;
     let reply = exchange(core, &mut flight, &prepared, started, observation.trace, keep_text).await;
     observation.frozen = core.heartbeat.stood_still_since(shared.clock.at(started));
     if let Some(prompt) = &prompt {
@@ -191,11 +186,7 @@ fn tokenize(
 }
 
 /// Waits until the turn may be sent, and gives that instant. `None` if it never may.
-async fn admit(
-    core: &Rc<Core>,
-    mut claimed: Guard<Claimed>,
-    bound: TokenBound,
-) -> Option<(Instant, Guard<InFlight>)> {
+async fn admit(core: &Rc<Core>, mut claimed: Guard<Claimed>) -> Option<(Instant, Guard<InFlight>)> {
     let (shared, clock) = (&core.shared, core.shared.clock);
     loop {
         let may_admit = shared.may_admit.notified();
@@ -203,7 +194,7 @@ async fn admit(
         // The clock is read under the lock, so that waiting for it is never part of a latency.
         let (now, admission) = shared.act(|machine| {
             let now = Instant::now();
-            (now, machine.admit(clock.at(now), asking, bound))
+            (now, machine.admit(clock.at(now), asking))
         });
         let (waiting, due) = match admission {
             Admission::Send(flight) => {

@@ -92,17 +92,6 @@ impl Plan {
         with_targets.chain(self.load.region_weights.keys()).collect()
     }
 
-    /// The request types that get a probe: the first with each model, key and set of headers.
-    pub fn probed_types(&self) -> impl Iterator<Item = RequestTypeId> {
-        let route = |place: usize| {
-            let request = &self.requests[place];
-            (&request.model, &request.credentials, &request.headers)
-        };
-        (0..self.requests.len())
-            .filter(move |&place| (0..place).all(|earlier| route(earlier) != route(place)))
-            .map(RequestTypeId::from_index)
-    }
-
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
         let targets = self.endpoints.iter().flat_map(Endpoint::targets);
         let of_requests = self.requests.iter().flat_map(|request| &request.credentials);

@@ -41,14 +41,6 @@ pub struct RequestType {
 
 indexed_by!(RequestTypeId => RequestType);
 
-impl RequestType {
-    /// Whether a server adds the same tokens to a prompt of either type.
-    pub fn is_framed_like(&self, other: &Self) -> bool {
-        (&self.model, &self.system, &self.body, self.images)
-            == (&other.model, &other.system, &other.body, other.images)
-    }
-}
-
 impl Default for RequestType {
     fn default() -> Self {
         Self {

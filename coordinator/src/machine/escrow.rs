@@ -33,6 +33,13 @@ fn balance(member: &Member) -> Money {
     member.log.account.unreported() - Money(member.budget.reserved)
 }
 
+/// What a worker must be granted to have this balance. Surprises in its bills may have taken it
+/// past what it held.
+fn short_of(member: &Member, balance: Money) -> Money {
+    let account = &member.log.account;
+    account.returned + account.spent + Money(member.budget.reserved) + balance - account.granted
+}
+
 impl Escrow {
     /// Charges for the time since `last_tick`, and shares out the money for tokens.
     pub fn fund(
@@ -89,14 +96,18 @@ impl Escrow {
         let for_queued = (unreserved - all_blocked).scaled(1, 2).min(all_queued);
 
         let mut top_up = |member: &mut Member, level: Money| {
-            let grant = (level - balance(member)).min(ungranted);
+            // What it has overspent is committed already.
+            let account = &mut member.log.account;
+            account.granted = account.granted.max(account.returned + account.spent);
+            let grant = short_of(member, level).min(ungranted);
             ungranted -= grant;
             member.log.account.granted += grant;
             member.needs_lease |= grant > Money::ZERO;
         };
         // Requests that are already due come first.
         funded.iter_mut().for_each(|member| top_up(member, blocked(member)));
-        let any_blocked = funded.iter().any(|member| balance(member) < blocked(member));
+        let any_blocked =
+            funded.iter().any(|member| short_of(member, blocked(member)) > Money::ZERO);
         for member in &mut funded {
             let share = if any_blocked {
                 Money::ZERO

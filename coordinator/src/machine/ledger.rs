@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use common::{
-    Cells, Count, Event, Histogram, MemberLog, Metric, Micros, RunLog, ServerSample, Span, Step,
-    StepClock, StepLog,
+    AddedTokens, Cells, Count, Event, Histogram, MemberLog, Metric, Micros, RunLog, ServerSample,
+    Span, Step, StepClock, StepLog,
 };
 use journal::{AcceptedFrame, Commit};
 
@@ -43,13 +43,43 @@ impl Ledger {
         }
     }
 
+    /// Undoes the end of a run that is to go on. Gives whether it had ended.
+    pub fn reopen(&mut self, now: Micros) -> bool {
+        let had_ended = std::mem::take(&mut self.log.ended);
+        if std::mem::take(&mut self.log.suspended) || had_ended {
+            self.log.stop = None;
+        }
+        self.log.steps.last_mut().into_iter().for_each(|logged| logged.ended = None);
+        self.note(now, "the coordinator resumed".into());
+        had_ended
+    }
+
     pub fn note(&mut self, now: Micros, text: String) {
+        self.show(text.clone());
+        self.unstored.events.push(Event { at: now, text });
+    }
+
+    /// For whoever is watching. It is not stored.
+    pub fn show(&mut self, text: String) {
         tracing::debug!("{}", common::plain(&text));
         if self.latest_events.back() != Some(&text) {
-            self.latest_events.push_back(text.clone());
+            self.latest_events.push_back(text);
             self.latest_events.drain(..self.latest_events.len().saturating_sub(EVENTS_IN_STATUS));
         }
-        self.unstored.events.push(Event { at: now, text });
+    }
+
+    /// Keeps the most for each lane and type. Gives what it replaces, if anything.
+    pub fn raise_added_tokens(&mut self, added: AddedTokens) -> Option<u32> {
+        let (all, key) =
+            (&mut self.log.added_tokens, |one: &AddedTokens| (one.lane, one.request_type));
+        match all.binary_search_by_key(&key(&added), key) {
+            Ok(place) if all[place].tokens >= added.tokens => None,
+            Ok(place) => Some(std::mem::replace(&mut all[place], added).tokens),
+            Err(place) => {
+                all.insert(place, added);
+                None
+            }
+        }
     }
 
     pub fn note_outage(&mut self, outage: Span) {
@@ -74,6 +104,8 @@ impl Ledger {
     }
 
     pub fn begin_step(&mut self, step: Step, start: Micros) {
+        let earlier = self.log.steps.last_mut().into_iter().flat_map(|logged| &mut logged.progress);
+        earlier.for_each(|progress| progress.unsent.clear());
         let clock = StepClock { start, ..StepClock::default() };
         self.log.steps.push(StepLog {
             step,

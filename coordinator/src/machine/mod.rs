@@ -18,13 +18,15 @@ mod recent;
 mod status;
 mod step;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use common::{
-    Cell, Micros, Money, Results, RunLog, RunSpec, ServerSample, Status, Stop, StopReason,
+    AddedTokens, Cell, EndpointId, Lane, MemberId, Micros, Money, Purpose, RequestTypeId, Results,
+    RunLog, RunSpec, ServerSample, Status, Step, Stop, StopReason,
 };
 use journal::{AcceptedFrame, Commit, RunState};
-use proto::{Frame, Hello, Prepare};
+use proto::{Frame, Hello, LastResults, Prepare};
 use workload::Workload;
 
 use self::cluster::Cluster;
@@ -65,17 +67,33 @@ impl Machine {
     }
 
     /// Carries on from a journal, even one whose run had stopped. `cap` replaces the run's own.
+    /// `last_results` are what the last coordinator's local workers left.
     pub fn resume(
         state: RunState,
         workload: Arc<Workload>,
         now: Micros,
         wait_for_workers: Micros,
         cap: Option<Money>,
+        last_results: Vec<LastResults>,
     ) -> Self {
         let mut machine = Self::from_state(state, workload, now, wait_for_workers);
-        let Self { spec, workload, cluster, ledger, .. } = &mut machine;
+        let Self { spec, workload, phase, ledger, .. } = &mut machine;
         ledger.log.cap = cap.or(ledger.log.cap).or(spec.plan.max_spend);
-        machine.phase = pause::after_restart(now, spec, workload, cluster, ledger);
+        let had_ended = ledger.reopen(now);
+        if let Some(step) = ActiveStep::of_last(&spec.plan, &ledger.log, workload) {
+            *phase = match ledger.log.stop {
+                Some(_) => Phase::Stopping { step, abort: false },
+                None => Phase::Paused { since: now, step },
+            };
+        }
+        if had_ended {
+            machine.cluster.dismiss_after_the_end();
+        }
+        let stopped = last_results.into_iter().filter_map(|last| machine.recover(now, last)).max();
+        let Self { spec, workload, phase, cluster, ledger, .. } = &mut machine;
+        phase.step_mut().into_iter().for_each(|step| step.rewind(workload, ledger));
+        pause::after_restart(now, stopped, spec, phase, cluster, ledger);
+        cluster.after_restart(now);
         machine
     }
 
@@ -111,6 +129,23 @@ impl Machine {
         status::of(now, &self.spec, &self.phase, &self.cluster, &self.ledger)
     }
 
+    /// Once the load has begun: works out a sharper estimate from the baseline, which may take a while.
+    pub fn estimate_after_baseline(
+        &self,
+    ) -> Option<impl FnOnce() -> Option<workload::Range> + use<>> {
+        let Ledger { log, cells, .. } = &self.ledger;
+        log.steps.last().filter(|logged| logged.step.is_load() && self.spec.study.is_none())?;
+        let baseline: BTreeMap<_, _> = (cells.iter())
+            .filter(|(cell, _)| log.steps[cell.step].step.purpose == Purpose::Baseline)
+            .map(|(cell, totals)| ((cell.lane, cell.request_type), totals.tally.clone()))
+            .collect();
+        let (workload, regions) = (self.workload.clone(), log.regions.clone());
+        Some(move || {
+            let tally = |lane, id| baseline.get(&(lane, id)).cloned().unwrap_or_default();
+            (!baseline.is_empty()).then(|| workload.estimate_after_baseline(&regions, tally))?
+        })
+    }
+
     /// What a new worker is sent, without the secrets.
     pub fn preparation(&self) -> Prepare {
         Prepare {
@@ -126,7 +161,7 @@ impl Machine {
 impl Machine {
     pub fn hello(&mut self, now: Micros, link: LinkId, hello: Hello) {
         let mut skipped = Vec::new();
-        for (cell, requests) in self.cluster.hello(now, link, hello, &mut self.ledger) {
+        for (cell, requests) in self.cluster.hello(now, link, hello, &mut self.ledger).requests {
             if !self.ledger.log.steps[cell.step].step.shape.is_closed_loop() {
                 skipped.extend((0..requests).map(|_| (cell, now)));
             } else if let Some(step) = self.phase.step_mut().filter(|step| step.id == cell.step) {
@@ -137,15 +172,61 @@ impl Machine {
     }
 
     pub fn frame(&mut self, now: Micros, link: LinkId, frame: Frame) {
-        let Some((member, accepted)) = self.cluster.frame(now, link, frame, &mut self.ledger)
-        else {
-            return;
-        };
+        if let Some((member, accepted)) = self.cluster.frame(now, link, frame, &mut self.ledger) {
+            self.take_frame(now, member, accepted);
+        }
+    }
+
+    fn take_frame(&mut self, now: Micros, member: MemberId, accepted: AcceptedFrame) {
         let is_offering = self.phase.is_offering(&self.ledger);
+        let member = &mut self.cluster.members[member];
         if let Some(step) = self.phase.step_mut() {
-            step.take_demands(&mut self.cluster.members[member], &accepted.frame, is_offering);
+            step.take_demands(member, &accepted.frame, is_offering);
+        }
+        let region = member.region.unwrap_or_default();
+        for added in &accepted.frame.added {
+            let lane = Lane { endpoint: EndpointId(added.endpoint), region };
+            let request_type = RequestTypeId(added.request_type);
+            self.raise_added_tokens(now, AddedTokens { lane, request_type, tokens: added.tokens });
         }
         self.record(now, accepted);
+    }
+
+    /// Takes in what a local worker left when its coordinator died. Gives when it stopped sending.
+    fn recover(&mut self, now: Micros, last: LastResults) -> Option<Micros> {
+        let stopped = Micros(last.stopped_us).min(now);
+        let recovered = self.cluster.recover(now, last, &mut self.ledger)?;
+        for accepted in recovered.frames {
+            self.take_frame(now, recovered.member, accepted);
+        }
+        let region = self.cluster.members[recovered.member].region;
+        if let Some((step, region)) = self.phase.step_mut().zip(region) {
+            step.take_back(region, &recovered.undelivered, &self.ledger.log);
+        }
+        Some(stopped)
+    }
+
+    fn raise_added_tokens(&mut self, now: Micros, added: AddedTokens) {
+        let before = self.ledger.raise_added_tokens(added);
+        let Ledger { log, .. } = &self.ledger;
+        let is_load = log.steps.last().is_some_and(|logged| logged.step.is_load());
+        // Only a jump past what was reserved is news.
+        if is_load && log.cap.is_some() && before.is_some_and(|before| added.tokens / 2 > before) {
+            let (plan, tokens) = (&self.spec.plan, added.tokens);
+            let (endpoint, name) = (
+                &plan.endpoints[added.lane.endpoint].name,
+                &plan.requests[added.request_type].name,
+            );
+            let text = format!(
+                "{endpoint} added {tokens} tokens to a prompt of {name}, so more is now reserved"
+            );
+            self.ledger.note(now, text);
+        }
+    }
+
+    /// Shows a line to whoever is watching the run.
+    pub fn show(&mut self, text: String) {
+        self.ledger.show(text);
     }
 
     /// A worker could not prepare. Before the first step that ends the run, as the others would fail too.
@@ -249,7 +330,8 @@ impl Machine {
         let is_paused = self.phase.step().is_some();
         if cluster::is_ready(&self.spec, &self.cluster.members, now - since, is_paused) {
             match self.phase.take_step() {
-                Some(step) => {
+                Some(mut step) => {
+                    step.rewind(&self.workload, &mut self.ledger);
                     pause::end(now, &self.cluster, &mut self.ledger);
                     self.phase = Phase::Running(step);
                 }
@@ -274,14 +356,19 @@ impl Machine {
     fn start_next_step(&mut self, now: Micros) {
         match planner::next(&self.spec, &mut self.ledger.log, &self.ledger.cells) {
             Next::Stop(Stop { reason, detail }) => self.stop(now, reason, detail),
-            Next::Step(step) => {
-                let start = now + self.cluster.lead_time(&step);
-                self.ledger.begin_step(step, start);
-                self.cluster.members.iter_mut().for_each(|member| member.demands.clear());
-                let step = ActiveStep::of_last(&self.spec.plan, &self.ledger.log, &self.workload);
-                self.phase = step.map_or(Phase::Ended, Phase::Running);
+            Next::Step(step) => self.start_step(now + self.cluster.lead_time(&step), step),
+            Next::Retry { step, wait, cause } => {
+                self.ledger.note(now, format!("{cause}; trying again in {wait}"));
+                self.start_step(now + wait, step);
             }
         }
+    }
+
+    fn start_step(&mut self, start: Micros, step: Step) {
+        self.ledger.begin_step(step, start);
+        self.cluster.members.iter_mut().for_each(|member| member.demands.clear());
+        let step = ActiveStep::of_last(&self.spec.plan, &self.ledger.log, &self.workload);
+        self.phase = step.map_or(Phase::Ended, Phase::Running);
     }
 
     /// Applies the stop rules, and moves on from a step that is over.

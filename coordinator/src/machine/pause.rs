@@ -1,49 +1,34 @@
 //! The schedule pauses while there is no coordinator: after a restart, or a stall.
 
 use common::{Micros, RunSpec, Span};
-use workload::Workload;
 
 use super::cluster::Cluster;
 use super::ledger::Ledger;
 use super::phase::Phase;
 use super::step::{ActiveStep, HORIZON};
 
-/// Takes over from the journal's last coordinator, and gives the phase to go on in.
+/// Takes over from the journal's last coordinator. Its local workers, if they left their results,
+/// sent until `workers_stopped`.
 pub fn after_restart(
     now: Micros,
+    workers_stopped: Option<Micros>,
     spec: &RunSpec,
-    workload: &Workload,
-    cluster: &mut Cluster,
+    phase: &mut Phase,
+    cluster: &Cluster,
     ledger: &mut Ledger,
-) -> Phase {
-    let (last_commit, had_ended) = (ledger.log.now, std::mem::take(&mut ledger.log.ended));
-    if std::mem::take(&mut ledger.log.suspended) || had_ended {
-        ledger.log.stop = None;
+) {
+    let last_commit = ledger.log.now;
+    let is_local = spec.listen.is_none();
+    if is_local && cluster.members.iter().any(|member| member.is_present() && member.is_ready()) {
+        ledger.note_outage(Span { from: ledger.unreported_since(last_commit), until: now });
     }
-    ledger.note(now, "the coordinator resumed".into());
-    let phase = match ActiveStep::of_last(&spec.plan, &ledger.log, workload) {
-        None => Phase::Gathering { since: now },
-        Some(mut step) => {
-            ledger.log.steps[step.id].ended = None;
-            if spec.listen.is_none() && !had_ended {
-                ledger.note_outage(Span { from: ledger.unreported_since(last_commit), until: now });
-            }
-            if ledger.log.stop.is_some() {
-                Phase::Stopping { step, abort: false }
-            } else {
-                // Local workers stop sending when their coordinator dies.
-                let users_stopped =
-                    spec.listen.as_ref().and(cluster.leases_end()).unwrap_or(last_commit);
-                if let Some(paused) = begin(now, last_commit, users_stopped, &mut step, ledger) {
-                    let unpaid = paused - last_commit;
-                    ledger.log.time_cost += spec.plan.cost_of_time(&ledger.log.regions, unpaid);
-                }
-                Phase::Paused { since: now, step }
-            }
-        }
-    };
-    cluster.after_restart(now, had_ended);
-    phase
+    let Phase::Paused { step, .. } = phase else { return };
+    let users_stopped = if is_local { workers_stopped } else { cluster.leases_end() };
+    if let Some(paused) =
+        begin(now, last_commit, users_stopped.unwrap_or(last_commit), step, ledger)
+    {
+        ledger.log.time_cost += spec.plan.cost_of_time(&ledger.log.regions, paused - last_commit);
+    }
 }
 
 /// A coordinator that was frozen, or stuck on its disk, is treated as having been gone.

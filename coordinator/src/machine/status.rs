@@ -20,7 +20,8 @@ pub fn of(
     ledger: &Ledger,
 ) -> Status {
     let (plan, log) = (&spec.plan, &ledger.log);
-    let spent = cluster.logs().map(|member| member.account.spent).sum::<Money>() + log.time_cost;
+    let spent = ledger.cells.values().map(|totals| totals.tally.token_cost()).sum::<Money>()
+        + log.time_cost;
     let mut targets = plan.endpoints.iter().flat_map(|endpoint| endpoint.targets());
     let is_priced = targets.any(|target| target.price.is_some());
     // A restarted worker replaces the earlier member of the same name.

@@ -15,12 +15,12 @@ mod turn;
 
 use std::sync::Arc;
 
-use common::Step;
 use common::plan::{Pacing, Plan, Shape};
+use common::{Lane, RequestTypeId, Step, Tally};
 
 use self::dataset::Dataset;
 pub use self::error::Error;
-pub use self::estimate::{EndpointEstimate, Estimate, Figures};
+pub use self::estimate::{EndpointEstimate, Estimate, Figures, Range};
 pub use self::schedule::Jobs;
 use self::schedule::Sources;
 use self::trace::Trace;
@@ -66,6 +66,15 @@ impl Workload {
     /// A whole run of these loads, one after another. No regions means one, unnamed.
     pub fn estimate(&self, regions: &[String], loads: &[Shape]) -> Estimate {
         estimate::of_run(&self.sources, regions, loads.iter().map(|shape| (shape, None)))
+    }
+
+    /// A timed closed loop's total, given the baseline's results. `None` for any other load.
+    pub fn estimate_after_baseline(
+        &self,
+        regions: &[String],
+        baseline: impl Fn(Lane, RequestTypeId) -> Tally,
+    ) -> Option<Range> {
+        estimate::after_baseline(&self.sources, regions, baseline)
     }
 
     /// A whole sweep of the plan's load over these prompt lengths.

@@ -7,7 +7,7 @@ const CRASH: Fault = Fault::KillCoordinator { commit_lands: false, clock_step_s:
 /// 400 requests on two workers, whose coordinator has `fault` for half a minute after five seconds.
 fn goes_on_after(fault: Fault) {
     let load = "[load]\nrate = 20\narrivals = 'constant'\nwarmup = '1s'\nduration = '20s'";
-    let run = Setup::new(load).workers(2).start();
+    let run = Setup::new(&format!("{PRICE}\n{load}\n[budget]\nmax_spend = 5")).workers(2).start();
     let outcome = run.at(secs(5)).inject(fault, 0, secs(30)).finish();
     assert_eq!(outcome.arrivals_in(9000..35_000), 0);
     outcome.finds("outage").has(json!({
@@ -62,4 +62,24 @@ fn a_resumed_run_keeps_its_cap_and_can_use_it() {
     let outcome = run.at(secs(3)).inject(CRASH, 0, secs(10)).finish();
     outcome.has(json!({"stop_reason": "spend_cap", "spend_usd": outcome.bill_usd}));
     assert_within(outcome.bill_usd, 0.038..=0.04);
+}
+
+#[test]
+fn local_workers_leave_every_result_and_each_job_is_sent_once() {
+    let rate = "rate = 20\narrivals = 'constant'\nduration = '20s'";
+    for (load, commit_lands) in
+        [(rate, true), (rate, false), ("concurrency = 4\nrequests = 400", true)]
+    {
+        let profile = format!("{PRICE}\n[load]\n{load}\n[budget]\nmax_spend = 0.02");
+        let crash = Fault::KillCoordinator { commit_lands, clock_step_s: 0 };
+        let run = Setup::new(&profile).workers(2).local().start();
+        let outcome = run.at(secs(5)).inject(crash, 0, secs(30)).finish();
+        outcome.has(json!({
+            "partial": false, "overall.requests.succeeded": 400,
+            "spend_usd": outcome.bill_usd, "spend_unconfirmed_usd": 0,
+        }));
+        let mut sent: Vec<_> = outcome.served.iter().map(|served| served.request.index).collect();
+        sent.sort_unstable();
+        assert!(sent.into_iter().eq(0..400), "{load}");
+    }
 }

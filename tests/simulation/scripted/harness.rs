@@ -32,6 +32,7 @@ pub struct Setup {
     dir: TempDir,
     profile: String,
     regions: Vec<&'static str>,
+    is_local: bool,
     answer: Box<dyn Fn(&Request) -> Answer>,
 }
 
@@ -47,6 +48,7 @@ impl Setup {
                 "[endpoint]\nurl = 'http://127.0.0.1/v1'\nmodel = 'm'\n{rest}\n{request}"
             ),
             regions: vec!["eu"],
+            is_local: false,
             answer: Box::new(|_| Answer::after_ms(60)),
         }
     }
@@ -60,6 +62,15 @@ impl Setup {
         Self { regions: regions.into(), ..self }
     }
 
+    pub fn cold_start(self) -> Self {
+        Self { profile: format!("cold_start = true\n{}", self.profile), ..self }
+    }
+
+    /// Its workers are the coordinator's own children.
+    pub fn local(self) -> Self {
+        Self { is_local: true, ..self }
+    }
+
     pub fn answering(self, answer: impl Fn(&Request) -> Answer + 'static) -> Self {
         Self { answer: Box::new(answer), ..self }
     }
@@ -70,18 +81,24 @@ impl Setup {
     }
 
     pub fn start(self) -> Run {
-        let Self { dir, profile, regions, answer } = self;
+        let Self { dir, profile, regions, is_local, answer } = self;
         let loaded = profile::parse(&profile, "the script", dir.path(), &[], 1);
         let spec = RunSpec {
             plan: loaded.unwrap_or_else(|error| panic!("{error}")).plan,
             expected_workers: vec![(None, regions.len() as u32)],
-            listen: Some(String::new()),
+            listen: (!is_local).then(String::new),
             ..RunSpec::default()
         };
         let log = Rc::<RefCell<Log>>::default();
         let script = server::script(answer, profile.contains(PRICE), log.clone());
         let rng = ChaCha8Rng::seed_from_u64(0);
-        let scenario = Scenario { spec, workers: regions, injections: Vec::new(), rng };
+        let scenario = Scenario {
+            spec,
+            workers: regions,
+            injections: Vec::new(),
+            surprises: Default::default(),
+            rng,
+        };
         Run { world: World::scripted(scenario, script), dir, log }
     }
 

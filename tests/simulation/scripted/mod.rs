@@ -3,11 +3,13 @@
 //! A test starts a [`Run`] from a profile, moves it to a moment of the load, injects a fault, and
 //! reads the real report. The checks of the seeded runs are made after every step here too.
 
+mod backoff;
 mod coordinator_faults;
 mod figures;
 mod harness;
 mod loads;
 mod money;
+mod probes;
 mod server;
 mod stop_rules;
 mod worker_faults;

@@ -3,14 +3,16 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use common::{Ending, ErrorKind, Failure, Micros, Money, RegionId, Reply, TokenBound, Usage};
+use common::{Ending, ErrorKind, Failure, Micros, Money, RegionId, Reply, Usage};
 
-use crate::endpoint::{Script, cost_of, synthetic_tokens};
+use crate::endpoint::{Script, cost_of, prompt_tokens};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
     /// Since the load's first request. `None` for a probe or a baseline.
     pub at: Option<Micros>,
+    /// Since the run began.
+    pub run_time: Micros,
     /// Its place in the schedule.
     pub index: u64,
     /// Regions are numbered in the order of their names.
@@ -31,6 +33,12 @@ pub enum Answer {
     Stream { ttft: Micros, itl: Micros, tokens_per_event: u64 },
     /// An error status, a millisecond later.
     Refuse(u16, ErrorKind),
+    /// A 429 with this `Retry-After`.
+    Limit(Micros),
+    /// As `after_ms(60)`, with this many tokens added to the prompt.
+    Adding(u64),
+    /// As `after_ms(60)`, with no usage.
+    WithoutUsage,
 }
 
 impl Answer {
@@ -57,6 +65,13 @@ impl Answer {
                     ..Reply::default()
                 }
             }
+            Self::Limit(wait) => Reply {
+                retry_after: Some(wait),
+                ..Self::Refuse(429, ErrorKind::RateLimited).reply(request)
+            },
+            Self::Adding(tokens) => Self::after_ms(60)
+                .reply(&Request { input_tokens: request.input_tokens + tokens, ..*request }),
+            Self::WithoutUsage => Reply { usage: None, ..Self::after_ms(60).reply(request) },
             Self::Refuse(status, kind) => Reply {
                 ending: Ending::Failed(Failure { kind, message: format!("HTTP {status}") }),
                 status: Some(status),
@@ -92,18 +107,16 @@ pub fn script(
         let mut log = log.borrow_mut();
         let request = Request {
             at: claimed.step().is_load().then(|| now - *log.first_at.get_or_insert(now)),
+            run_time: now,
             index: claimed.job.index,
             region: claimed.cell().lane.region,
-            input_tokens: synthetic_tokens(claimed),
+            input_tokens: prompt_tokens(claimed),
             output_tokens: claimed.current_turn().output_tokens.into(),
         };
         let reply = answer(&request).reply(&request);
         log.requests += 1;
         log.load.extend(request.at.map(|from| Served { request, from, until: from + reply.end }));
-        let billed = match reply.usage.filter(|_| bills_tokens) {
-            Some(Usage { input, output, .. }) => cost_of(TokenBound { input, output }),
-            None => Money::ZERO,
-        };
+        let billed = reply.usage.filter(|_| bills_tokens).map_or(Money::ZERO, cost_of);
         (reply, billed)
     })
 }

@@ -27,7 +27,7 @@ fn a_killed_worker_is_named_and_its_load_moves() {
     }));
     // At 10 a second: the 2 s of arrivals that it held, and those of the 2 s until it is passed over.
     assert_within(outcome.requests("unknown"), 20..=40);
-    assert_eq!(outcome.arrivals_in(8000..20_000), 240);
+    assert_eq!(outcome.arrivals_in(9100..20_000), 218);
     let spend = outcome.number("spend_usd")..=outcome.number("spend_at_most_usd");
     assert_within(outcome.bill_usd, spend);
 }

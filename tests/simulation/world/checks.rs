@@ -1,6 +1,6 @@
 //! What must hold of the cluster: always, after each commit, and at the end.
 
-use common::{Count, EndpointId, Histogram, Metric, Micros, Money, StopReason, Tally};
+use common::{Count, EndpointId, Histogram, Metric, Micros, Money, Presence, StopReason, Tally};
 use worker::machine::succeeded;
 
 use super::World;
@@ -11,6 +11,8 @@ pub struct Ending {
     pub unknown: u64,
     pub lost_a_worker: bool,
     pub resumes: u32,
+    pub recovered: bool,
+    pub probes_repeated: bool,
 }
 
 impl World {
@@ -60,7 +62,10 @@ impl World {
         );
         let Some(cap) = self.plan.max_spend else { return };
         let committed: Money = state.members.iter().map(|member| member.account.committed()).sum();
-        assert!(self.endpoint.bill <= committed, "the journal does not cover the bill");
+        assert!(
+            self.endpoint.bill <= committed + self.endpoint.unforeseeable,
+            "the journal does not cover the bill"
+        );
         assert!(committed <= cap, "more than the cap is granted");
     }
 
@@ -76,7 +81,7 @@ impl World {
             successes().map(|ended| ended.reply.usage.unwrap().output).sum::<u64>()
         );
         assert_eq!(
-            merged.token_cost(),
+            merged.cost().possible(),
             state.members.iter().map(|member| member.account.spent).sum()
         );
 
@@ -87,9 +92,14 @@ impl World {
                 self.endpoint.requests,
                 "a result is missing"
             );
-            assert!(
-                merged.token_cost() >= self.endpoint.bill,
-                "the reported spend is under the bill"
+            let (cost, endpoint) = (merged.cost(), &self.endpoint);
+            assert!(cost.possible() >= endpoint.bill, "the possible spend is under the bill");
+            assert_eq!(cost.billed, endpoint.stated, "replies with usage are not paid as billed");
+            assert!(cost.spend() <= endpoint.bill.scaled(101, 100), "the spend is over the bill");
+            assert_eq!(
+                merged.counts[Count::WithoutUsage],
+                endpoint.without_usage,
+                "the wrong requests are free"
             );
         }
         let reason = state.log.stop.as_ref().unwrap().reason;
@@ -103,11 +113,24 @@ impl World {
             "it stopped with money to spare"
         );
         assert!(!self.gentle || unknown == 0, "an orderly exit lost requests");
+        if self.only_crashes {
+            assert_eq!(unknown, 0, "a crash lost results");
+            let stranded: Money = (state.members.iter())
+                .filter(|member| member.presence != Presence::Live)
+                .map(|member| member.account.unreported())
+                .sum();
+            assert_eq!(stranded, Money::ZERO, "a crash stranded money");
+            let skipped = merged.counts[Count::SkippedInOutage];
+            assert!(skipped == 0 || reason == StopReason::SpendCap, "a crash left requests unsent");
+        }
         if reason == StopReason::Completed {
             self.check_the_whole_schedule_is_accounted_for();
         }
         let lost_a_worker = self.disk.events.iter().any(|event| event.text.ends_with("was lost"));
-        Ending { reason, unknown, lost_a_worker, resumes: self.resumes }
+        let recovered = self.only_crashes && !self.last_results.is_empty();
+        let probes_repeated =
+            self.disk.events.iter().any(|event| event.text.contains("trying again"));
+        Ending { reason, unknown, lost_a_worker, resumes: self.resumes, recovered, probes_repeated }
     }
 
     fn check_the_whole_schedule_is_accounted_for(&self) {

@@ -10,7 +10,7 @@ use common::Micros;
 use common::plan::Plan;
 use coordinator::machine::{LinkId, Machine, Outgoing, TICK};
 use journal::Commit;
-use proto::from_worker;
+use proto::{LastResults, from_worker};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use workload::Workload;
@@ -46,6 +46,9 @@ pub struct World {
     workload: Arc<Workload>,
     injections: Vec<Injection>,
     gentle: bool,
+    only_crashes: bool,
+    /// What local workers have left in the run's directory.
+    last_results: Vec<LastResults>,
     disk: Disk,
     coordinator: Option<Machine>,
     /// Run time less true time.
@@ -67,13 +70,14 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: Scenario) -> Self {
-        let endpoint = Endpoint::new(scenario.spec.plan.load.replicate);
+        let endpoint = Endpoint::new(scenario.spec.plan.load.replicate, scenario.surprises);
         Self::build(scenario, endpoint, false)
     }
 
     fn build(scenario: Scenario, endpoint: Endpoint, is_scripted: bool) -> Self {
         let gentle = scenario.is_gentle() && !is_scripted;
-        let Scenario { spec, workers, injections, rng } = scenario;
+        let only_crashes = scenario.only_crashes() && !is_scripted;
+        let Scenario { spec, workers, injections, rng, .. } = scenario;
         let plan = Arc::new(spec.plan.clone());
         let workload = Arc::new(Workload::open(plan.clone()).unwrap());
         let mut world = Self {
@@ -90,6 +94,8 @@ impl World {
             workload,
             injections,
             gentle,
+            only_crashes,
+            last_results: Vec::new(),
             disk: Disk::new(spec),
             run_ahead_us: 0,
             turns_at: Micros::ZERO,
@@ -112,7 +118,8 @@ impl World {
     }
 
     pub fn add_host(&mut self, region: &'static str) {
-        let delay = if self.is_scripted { 0 } else { self.rng.random_range(100..60_000) };
+        let longest = if self.disk.state.spec.listen.is_some() { 60_000 } else { 1000 };
+        let delay = if self.is_scripted { 0 } else { self.rng.random_range(100..longest) };
         let route = Route { delay: Micros(delay), ..Route::default() };
         let (node, now) = (self.new_node(), self.now);
         self.hosts.push(Host {
@@ -272,6 +279,17 @@ impl World {
         let mut run_time = Micros(now.0.saturating_add_signed(self.run_ahead_us));
         let mut has_input = now >= self.turns_at;
         if self.coordinator.is_none() && has_input {
+            if self.hosts.iter().any(|host| host.node.is_draining()) {
+                self.turns_at = now + TICK;
+                return;
+            }
+            for place in (0..self.hosts.len())
+                .filter(|_| self.disk.state.spec.listen.is_none())
+                .collect::<Vec<_>>()
+            {
+                self.last_results.extend(self.hosts[place].node.last_results(now));
+                self.hosts[place].node = self.new_node();
+            }
             run_time = run_time.max(self.disk.state.log.now + Micros(1));
             self.run_ahead_us = run_time.0 as i64 - now.0 as i64;
             let state = self.disk.state.clone();
@@ -281,6 +299,7 @@ impl World {
                 run_time,
                 WAIT_FOR_WORKERS,
                 None,
+                self.last_results.clone(),
             ));
             self.resumes += 1;
         }
@@ -338,6 +357,10 @@ impl World {
             for link in self.links.values_mut().filter(|link| link.accepted) {
                 link.accepted = false;
                 link.break_off(now, &mut self.rng);
+            }
+            for host in self.hosts.iter_mut().filter(|_| self.disk.state.spec.listen.is_none()) {
+                host.link = None;
+                host.node.orphan(now);
             }
         }
         self.check_journal();

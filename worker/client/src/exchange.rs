@@ -86,7 +86,7 @@ impl<'a> Exchange<'a> {
         let expected = Expected {
             stream: route.stream,
             keep_text: options.keep_text,
-            output_limit: prepared.bound.output,
+            output_limit: prepared.output_limit,
             max_text_events: options.max_text_events,
             cancel_after,
         };

@@ -19,8 +19,8 @@ mod transcript;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use common::plan::{Endpoint, Plan};
-use common::{EndpointId, Micros, Reply, Secrets};
+use common::plan::{Endpoint, Plan, RequestType};
+use common::{EndpointId, Micros, Probe, Reply, RequestTypeId, Secrets};
 
 use self::api::RouteSettings;
 use self::error::ConfigError;
@@ -36,20 +36,29 @@ pub struct Client {
     plan: Arc<Plan>,
     region: String,
     endpoints: Vec<EndpointClient>,
+    streamed_probes: Vec<RequestTypeId>,
     redactor: RefCell<Redactor>,
 }
 
 struct EndpointClient {
     transport: Transport,
-    /// By request type.
+    /// One for each request type, then one for each of `Client::streamed_probes`.
     routes: Vec<Route>,
 }
 
 impl EndpointClient {
-    fn new(plan: &Plan, endpoint: &Endpoint, region: &str) -> Result<Self, ConfigError> {
+    fn new(
+        plan: &Plan,
+        endpoint: &Endpoint,
+        region: &str,
+        probes: &[RequestType],
+    ) -> Result<Self, ConfigError> {
         let url = endpoint.target(region).base_url()?;
-        let routes =
-            plan.requests.iter().map(|request| Route::new(endpoint, region, &url, request));
+        let routes = plan
+            .requests
+            .iter()
+            .chain(probes)
+            .map(|request| Route::new(endpoint, region, &url, request));
         let routes: Vec<_> = routes.collect::<Result<_, _>>()?;
         let mut connector = Connector::new(url, &endpoint.connection, plan.load.timeouts.connect)?;
         connector.ignores_request_host = routes.iter().any(Route::has_virtual_host);
@@ -59,12 +68,24 @@ impl EndpointClient {
 
 impl Client {
     pub fn new(plan: Arc<Plan>, region: &str, secrets: &Secrets) -> Result<Self, SetupError> {
+        let streamed_probes = Probe::Streamed.request_types(&plan);
+        let streamed =
+            |&id: &RequestTypeId| RequestType { stream: true, ..plan.requests[id].clone() };
+        let probes: Vec<_> = streamed_probes.iter().map(streamed).collect();
         let endpoints = plan
             .endpoints
             .iter()
-            .map(|endpoint| EndpointClient::new(&plan, endpoint, region).map_err(of(endpoint)))
+            .map(|endpoint| {
+                EndpointClient::new(&plan, endpoint, region, &probes).map_err(of(endpoint))
+            })
             .collect::<Result<_, _>>()?;
-        let client = Self { plan, region: region.into(), endpoints, redactor: RefCell::default() };
+        let client = Self {
+            plan,
+            region: region.into(),
+            endpoints,
+            streamed_probes,
+            redactor: RefCell::default(),
+        };
         client.set_secrets(secrets)?;
         Ok(client)
     }
@@ -91,9 +112,13 @@ impl Client {
 
     pub fn prepare(&self, spec: RequestSpec) -> Prepared {
         let RequestSpec { endpoint, request_type, .. } = spec;
-        let (body, bound) =
-            self.endpoints[endpoint.index()].routes[request_type.index()].body.build(spec);
-        Prepared { endpoint, request_type, body: body.into(), bound }
+        let probe = self
+            .streamed_probes
+            .iter()
+            .position(|&id| spec.is_streamed_probe && id == request_type);
+        let route = probe.map_or(request_type.index(), |place| self.plan.requests.len() + place);
+        let (body, output_limit) = self.endpoints[endpoint.index()].routes[route].body.build(spec);
+        Prepared { endpoint, route, body: body.into(), output_limit }
     }
 
     /// Makes one request, on a [`tokio::runtime::LocalRuntime`]. Dropping the future hangs up.
@@ -102,7 +127,7 @@ impl Client {
     /// The reply's generated text is as the server sent it: see [`Self::redact`].
     pub async fn send(&self, prepared: &Prepared, options: SendOptions) -> Reply {
         let EndpointClient { transport, routes } = &self.endpoints[prepared.endpoint.index()];
-        let route = &routes[prepared.request_type.index()];
+        let route = &routes[prepared.route];
         let mut exchange = Exchange::new(route, prepared, options, &self.plan.load.timeouts);
         exchange.run(transport).await;
         let mut reply = exchange.into_reply();

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use common::plan::{CancelAfter, LimitField};
-use common::{EndpointId, Prompt, RequestTypeId, TokenBound};
+use common::{EndpointId, Prompt, RequestTypeId};
 
 /// What to request.
 #[derive(Clone, Copy, Debug)]
@@ -15,21 +15,24 @@ pub struct RequestSpec<'a> {
     pub output_tokens: u32,
     /// Takes the place of the endpoint's usual field, where the API has a choice.
     pub limit_field: Option<LimitField>,
+    /// It is a [`common::Probe::Streamed`], which streams although its type does not.
+    pub is_streamed_probe: bool,
 }
 
 /// A request that is ready to send, any number of times.
 #[derive(Clone, Debug)]
 pub struct Prepared {
     pub(crate) endpoint: EndpointId,
-    pub(crate) request_type: RequestTypeId,
+    /// Its place among the endpoint's routes.
+    pub(crate) route: usize,
     pub(crate) body: Bytes,
-    pub(crate) bound: TokenBound,
+    pub(crate) output_limit: u64,
 }
 
 impl Prepared {
-    /// The most tokens that a server which obeys the output limit can bill, its own template aside.
-    pub fn bound(&self) -> TokenBound {
-        self.bound
+    /// The most output tokens that the body asks for, over all its replies.
+    pub fn output_limit(&self) -> u64 {
+        self.output_limit
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use common::plan::{Cache, JsonObject, Plan};
 use common::random::{Key, Stream};
-use common::{Lane, Message, Prompt, RequestTypeId, Role, RunId, StepId};
+use common::{BYTES_PER_WORD, Lane, Message, Prompt, RequestTypeId, Role, RunId, StepId};
 use proto::conversation::{Entry, entry};
 use proto::turn::Input;
-use proto::{BYTES_PER_WORD, Synthetic, Turn};
+use proto::{Synthetic, Turn};
 use serde_json::Value;
 pub use text::TokenizerError;
 use text::{Prose, Tokenizer};
@@ -22,6 +22,8 @@ pub struct PromptId {
     /// The job's.
     pub index: u64,
     pub turn: u32,
+    /// A probe is unique even where prompts repeat, so that it warms no cache for them.
+    pub is_probe: bool,
 }
 
 pub struct Writer {
@@ -94,22 +96,26 @@ impl Writer {
     }
 
     /// What the text of one step follows from.
-    fn text_key(&self, step: StepId) -> Key {
-        let run = if self.plan.cache == Cache::Repeat { 0 } else { self.run_id.0 };
-        Key::of_step(&self.plan, step).with(run)
+    fn text_key(&self, id: PromptId) -> Key {
+        let key = Key::of_step(&self.plan, id.step);
+        match self.plan.cache {
+            _ if id.is_probe => key.with(self.run_id.0).with(id.step.0.into()),
+            Cache::Repeat => key.with(0),
+            _ => key.with(self.run_id.0),
+        }
     }
 
     /// Consecutive within a lane, from a start that is random for each lane, step and run.
     fn number(&self, id: PromptId) -> u64 {
         let lane = if self.plan.cache == Cache::Repeat { Lane::default() } else { id.lane };
-        let key = self.text_key(id.step).stream(Stream::Prompt);
+        let key = self.text_key(id).stream(Stream::Prompt);
         let start =
             key.with(lane.endpoint.0.into()).with(lane.region.0.into()).with(id.turn.into());
         start.0.wrapping_add(id.index)
     }
 
-    fn block_number(&self, step: StepId, block: u64) -> u64 {
-        self.text_key(step).stream(Stream::Block).0.wrapping_add(block)
+    fn block_number(&self, id: PromptId, block: u64) -> u64 {
+        self.text_key(id).stream(Stream::Block).0.wrapping_add(block)
     }
 
     /// A length in the units of [`Prose`].
@@ -135,7 +141,7 @@ impl Writer {
         let mut written = 0;
         for (&block, count) in synthetic.shared_blocks.iter().zip(1..) {
             let end = end_of_block(count).min(body);
-            self.prose.passage(&mut text, self.block_number(id.step, block), end - written);
+            self.prose.passage(&mut text, self.block_number(id, block), end - written);
             written = end;
         }
         self.prose.passage(&mut text, self.number(id), body - written);
@@ -147,16 +153,16 @@ impl Writer {
     fn lead(&self, id: PromptId, tokens_per_word: f64) -> String {
         match self.plan.cache {
             _ if id.turn > 0 => String::new(),
-            Cache::Repeat => String::new(),
+            Cache::Repeat if !id.is_probe => String::new(),
             // An odd factor keeps the numbers distinct, and makes their first digits differ.
-            Cache::Cold => {
+            Cache::Cold | Cache::Repeat => {
                 format!("[{:012x}] ", self.number(id).wrapping_mul(0x9e37_79b9_7f4b) % (1 << 48))
             }
             Cache::SharedPrefix { tokens, groups } => {
                 let group = Key::of_step(&self.plan, id.step).group_of(id.index, groups);
                 let cost = self.cost(tokens, tokens_per_word);
                 let mut text = String::new();
-                self.prose.passage(&mut text, self.block_number(id.step, group), cost);
+                self.prose.passage(&mut text, self.block_number(id, group), cost);
                 text + "\n\n"
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::Engine;
 use common::plan::{Cache, Images, Plan, RequestType};
 use common::{EndpointId, Lane, Message, Prompt, RegionId, RequestTypeId, Role, RunId, StepId};
-use proto::{Synthetic, Turn, rough_bytes, turn};
+use proto::{Synthetic, Turn, turn};
 use serde_json::json;
 use tokenstorm_prompts::{PromptId, Writer};
 
@@ -71,6 +71,7 @@ fn cold_prompts_differ_from_their_first_words() {
             [[0; 4], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
         {
             let id = |index| PromptId {
+                is_probe: false,
                 step: StepId(step),
                 lane: Lane { endpoint: EndpointId(endpoint), region: RegionId(region) },
                 index,
@@ -142,7 +143,7 @@ fn a_body_is_tagged_at_its_first_text_only() {
 }
 
 #[test]
-fn images_are_valid_and_unique_and_rough_bytes_covers_them() {
+fn images_are_valid_and_unique() {
     let images = Some(Images { count: 2, width: 1001, height: 700 });
     let plan = Arc::new(plan(RequestType { images, ..RequestType::default() }));
     let (writer, turn) = (Writer::new(plan.clone(), RunId(1), &[]).unwrap(), generated(9000, &[]));
@@ -157,9 +158,29 @@ fn images_are_valid_and_unique_and_rough_bytes_covers_them() {
     let mut reader = png::Decoder::new(std::io::Cursor::new(bytes)).read_info().unwrap();
     let frame = reader.next_frame(&mut vec![0; 126 * 700]).unwrap();
     assert_eq!((frame.width, frame.height), (1001, 700));
+}
 
-    let real = (one.text.len() + 2 * one.images[0].base64.len()) as u64;
-    assert!((real..real * 11 / 10).contains(&rough_bytes(&plan.requests[0], &turn)));
+#[test]
+fn a_probe_warms_no_cache_for_prompts_that_repeat() {
+    let plan = Arc::new(Plan { cache: Cache::Repeat, ..plan(RequestType::default()) });
+    let writer = Writer::new(plan, RunId(1), &[]).unwrap();
+    let own = Turn {
+        input: Some(turn::Input::Text("What is your refund policy?".into())),
+        ..Turn::default()
+    };
+    for turn in [own, generated(100, &[]), generated(1000, &[1])] {
+        let [probe, measured] = [true, false].map(|is_probe| {
+            let prompt = writer.write(
+                PromptId { is_probe, ..id(0) },
+                RequestTypeId(0),
+                &turn,
+                1.0,
+                Vec::new(),
+            );
+            messages(prompt).remove(0).text
+        });
+        assert_ne!(probe[..12], measured[..12]);
+    }
 }
 
 fn assert_exact_lengths(bundle: &[u8]) {

@@ -1,7 +1,7 @@
 //! Claiming a job, and the checks that every send must pass.
 
 use common::plan::Api;
-use common::{Count, EndpointId, Micros, Money, TokenBound};
+use common::{Cost, Count, EndpointId, Micros, Money};
 
 use super::job::{Claimed, InFlight};
 use super::settlement::MAX_WAIT_FOR_MONEY;
@@ -54,8 +54,9 @@ impl Machine {
             if let Some(claim) =
                 self.queues[endpoint.index()].claim(core, &current.step().shape, offset)
             {
-                let claimed = self.claimed(current, core, endpoint, claim);
+                let claimed = Self::claimed(current, core, endpoint, claim);
                 if !self.is_missed(now, &claimed) {
+                    self.count_backoff_of(now, &claimed);
                     return Some(claimed);
                 }
                 // A worker that is behind must not spend its time on prompts that it will never send.
@@ -87,8 +88,8 @@ impl Machine {
         !still_ours || out_of_time || stopped || self.is_missed(now, claimed)
     }
 
-    /// Asks to send the job's current turn, whose body can be billed for at most `bound`.
-    pub fn admit(&mut self, now: Micros, mut claimed: Claimed, mut bound: TokenBound) -> Admission {
+    /// Asks to send the job's current turn.
+    pub fn admit(&mut self, now: Micros, mut claimed: Claimed) -> Admission {
         if self.is_called_off(now, &mut claimed) {
             self.abandon(now, claimed);
             return Admission::Dropped;
@@ -100,6 +101,13 @@ impl Machine {
         if now >= self.lease_end {
             return Admission::Wait(claimed);
         }
+        let route = claimed.route();
+        if self.budget.is_capped() && self.pricing.must_await_a_reply(route) {
+            if claimed.is_closed_loop() {
+                claimed.due = self.offset(&claimed.current, now);
+            }
+            return Admission::Wait(claimed);
+        }
         let (endpoint, needs_slot) = (claimed.endpoint, claimed.current.limits_in_flight);
         if needs_slot && !self.queues[endpoint.index()].has_free_slot() {
             self.skip(&mut claimed, Count::SkippedAtLimit);
@@ -107,15 +115,15 @@ impl Machine {
             return Admission::Dropped;
         }
 
-        bound.input += u64::from(claimed.calibration().overhead_tokens);
-        let price = self.token_price(endpoint, &claimed.job);
-        let reserved = price.map_or(Money::ZERO, |price| price.worst_case(bound));
-        let rough = claimed.queued.scaled(1, (claimed.job.turns.len() - claimed.turn) as u64);
-        if !self.reserve(&mut claimed, reserved, rough) {
+        let counting = self.pricing.counting(route, claimed.calibration().tokens_per_word);
+        let turn = claimed.current_turn().turn_size();
+        let quote = self.pricing.tariff(route).quote(claimed.history, &turn, counting);
+        if !self.reserve(&mut claimed, quote.worst_case) {
             return Admission::Wait(claimed);
         }
-        claimed.queued -= rough;
-        self.budget.unqueue(rough);
+        let its_part = claimed.queued.scaled(1, (claimed.job.turns.len() - claimed.turn) as u64);
+        claimed.queued -= its_part;
+        self.budget.unqueue(its_part);
         self.outbox.has_news |= self.budget.has_news();
 
         if needs_slot {
@@ -125,24 +133,25 @@ impl Machine {
         Admission::Send(InFlight {
             claimed,
             max_text_events: match self.plan.endpoints[endpoint].api {
-                _ if self.budget.is_capped() && reserved > Money::ZERO => bound.output,
+                _ if self.budget.is_capped() && quote.worst_case > Money::ZERO => {
+                    quote.bound.output
+                }
                 // An application may have no output limit at all.
                 Api::Custom => MAX_TEXT_EVENTS_WITHOUT_A_LIMIT,
-                _ => 2 * bound.output + 16,
+                _ => quote.bound.output.saturating_mul(2).saturating_add(16),
             },
             sampled: self.records.spans.draw_ordinary(now),
             started: now,
             sent: self.clock.to_run(now),
             send_lag: now - due,
-            reserved,
-            bound,
+            quote,
+            top_up_mark: self.pricing.start(route),
         })
     }
 
     /// Sets the worst case aside, or notes that the job is waiting for that much.
-    fn reserve(&mut self, claimed: &mut Claimed, worst_case: Money, rough: Money) -> bool {
-        let funded =
-            self.budget.reserve(worst_case, if rough > Money::ZERO { rough } else { worst_case });
+    fn reserve(&mut self, claimed: &mut Claimed, worst_case: Money) -> bool {
+        let funded = self.budget.reserve(worst_case);
         let blocked = if funded { Money::ZERO } else { worst_case };
         self.outbox.has_news |= blocked > claimed.blocked;
         self.budget.restate_wait(std::mem::replace(&mut claimed.blocked, blocked), blocked);
@@ -150,20 +159,20 @@ impl Machine {
     }
 
     /// Asks to send a request once more, as it met a closed connection. It keeps its first start,
-    /// and the first attempt is paid in full.
+    /// and the first attempt may have been billed in full.
     pub fn admit_resend(&mut self, now: Micros, flight: &mut InFlight) -> Resend {
         if self.overrun || now - flight.started >= MAX_WAIT_FOR_MONEY {
             return Resend::Never;
         }
-        if now >= self.lease_end || !self.reserve(&mut flight.claimed, flight.reserved, Money::ZERO)
-        {
+        let worst_case = flight.quote.worst_case;
+        if now >= self.lease_end || !self.reserve(&mut flight.claimed, worst_case) {
             return Resend::Wait;
         }
-        self.budget.settle(flight.reserved, flight.reserved);
+        self.budget.settle(worst_case, worst_case);
         let tally = self.recorder.tally(self.clock.to_run(now), &flight.claimed);
         tally.add(Count::Resent, 1);
-        tally.add(Count::CostPicodollars, flight.reserved.0);
-        tally.add(Count::ChargedInFull, (flight.reserved > Money::ZERO).into());
+        tally.add_cost(Cost::estimated(Money::ZERO, worst_case));
+        tally.add(Count::WithoutUsage, (worst_case > Money::ZERO).into());
         Resend::Send
     }
 }

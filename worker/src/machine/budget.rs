@@ -9,13 +9,10 @@ pub struct Budget {
     reserved: Money,
     /// The coordinator's limit on unreserved money.
     max_balance: Money,
-    /// A rough worst case for every request that is queued.
+    /// The worst case of every request that is queued.
     queued: Money,
     /// The worst case of the requests that are due and have no money.
     blocked: Money,
-    /// Totals over past requests, which scale rough worst cases to real ones.
-    rough_so_far: Money,
-    reserved_so_far: Money,
     reported_want: Money,
 }
 
@@ -32,16 +29,16 @@ impl Budget {
         self.blocked > Money::ZERO
     }
 
+    pub fn is_short(&self) -> bool {
+        self.capped && self.available() < self.wanted()
+    }
+
     fn available(&self) -> Money {
         self.account.unreported() - self.reserved
     }
 
     fn wanted(&self) -> Money {
-        let scaled = match self.rough_so_far {
-            Money::ZERO => self.queued,
-            rough => self.queued.scaled(self.reserved_so_far.0, rough.0),
-        };
-        scaled.max(self.blocked)
+        self.queued.max(self.blocked)
     }
 
     pub fn grant(&mut self, granted: Money, max_balance: Money) {
@@ -49,12 +46,12 @@ impl Budget {
         self.max_balance = max_balance;
     }
 
-    pub fn queue(&mut self, rough: Money) {
-        self.queued += rough;
+    pub fn queue(&mut self, worst_case: Money) {
+        self.queued += worst_case;
     }
 
-    pub fn unqueue(&mut self, rough: Money) {
-        self.queued -= rough;
+    pub fn unqueue(&mut self, worst_case: Money) {
+        self.queued -= worst_case;
     }
 
     /// Moves one request's wait for money from `before` to `now`.
@@ -62,14 +59,17 @@ impl Budget {
         self.blocked = self.blocked - before + now;
     }
 
-    pub fn reserve(&mut self, worst_case: Money, rough: Money) -> bool {
+    pub fn reserve(&mut self, worst_case: Money) -> bool {
         if self.capped && worst_case > self.available() {
             return false;
         }
         self.reserved += worst_case;
-        self.reserved_so_far += worst_case;
-        self.rough_so_far += rough;
         true
+    }
+
+    /// Reserves more for requests that are already in flight, whether or not the money is there.
+    pub fn top_up(&mut self, amount: Money) {
+        self.reserved += amount;
     }
 
     pub fn settle(&mut self, reserved: Money, cost: Money) {

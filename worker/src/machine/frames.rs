@@ -30,7 +30,20 @@ impl Machine {
         self.outbox.next_to_send(now)
     }
 
+    /// Once it has stopped sending and is idle: the frames that the journal may lack, for a later
+    /// coordinator to find. They go to a file, so they hold no prompts or replies.
+    pub fn last_frames(&mut self, now: Micros) -> Vec<Frame> {
+        self.push_frame(now);
+        self.outbox.relink();
+        let mut frames: Vec<_> = std::iter::from_fn(|| self.outbox.next_to_send(now)).collect();
+        for traced in frames.iter_mut().flat_map(|frame| &mut frame.traced) {
+            (traced.prompt, traced.reply) = (None, None);
+        }
+        frames
+    }
+
     fn push_frame(&mut self, now: Micros) {
+        self.count_backoffs(now);
         self.shed(now);
         let step = self.current.as_ref().map(|current| current.step());
         let offset =
@@ -54,6 +67,7 @@ impl Machine {
             in_flight: self.in_flight,
             health_json: self.health.take().and_then(|health| serde_json::to_string(&health).ok()),
             leaving: self.leaving,
+            added: self.pricing.report(),
             ..Frame::default()
         };
         self.records.move_into(&mut frame);

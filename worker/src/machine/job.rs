@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use common::{Calibration, Cell, EndpointId, Micros, Money, Step, TokenBound};
+use common::{Calibration, Cell, EndpointId, Micros, Money, Quote, Size, Step};
 use proto::{Job, Turn};
 
+use super::pricing::Route;
 use super::step::CurrentStep;
 
 /// A job whose next turn has not been sent.
@@ -19,7 +20,11 @@ pub struct Claimed {
     /// When that turn is due, as an offset into the step.
     pub(super) due: Micros,
     pub(super) slot: Option<u32>,
-    /// A rough worst case for the turns not yet sent.
+    /// The earlier turns, and their replies.
+    pub(super) history: Size,
+    /// How long its user waits afterwards, because it failed.
+    pub(super) backoff: Micros,
+    /// What the worker has asked the coordinator for, to pay for the turns not yet sent.
     pub(super) queued: Money,
     /// The money that it is waiting for.
     pub(super) blocked: Money,
@@ -46,6 +51,10 @@ impl Claimed {
         self.current.is_closed_loop()
     }
 
+    pub(super) fn route(&self) -> Route {
+        (self.endpoint, self.job.request_type_id())
+    }
+
     pub(super) fn due_in_run_time(&self) -> Micros {
         self.current.clock().run_time(self.due)
     }
@@ -64,6 +73,8 @@ pub struct InFlight {
     /// The same instant in run time.
     pub(super) sent: Micros,
     pub(super) send_lag: Micros,
-    pub(super) reserved: Money,
-    pub(super) bound: TokenBound,
+    /// Its worst case is reserved.
+    pub(super) quote: Quote,
+    /// See `Pricing::start`.
+    pub(super) top_up_mark: Money,
 }

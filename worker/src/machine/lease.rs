@@ -5,6 +5,7 @@ use std::sync::Arc;
 use common::{EndpointId, Micros, Money};
 use proto::{LEASE, Lease, StepConfig};
 
+use super::backoff::Backoffs;
 use super::queue::Queue;
 use super::state::Machine;
 use super::step::CurrentStep;
@@ -32,12 +33,21 @@ impl Machine {
             let offset = self.offset(&current, now);
             for assignment in lease.assignments {
                 let endpoint = EndpointId(assignment.endpoint);
-                for job in &assignment.jobs {
-                    *self.pending.entry(current.pending_cell(endpoint, job)).or_default() +=
+                let mut jobs = Vec::with_capacity(assignment.jobs.len());
+                for job in assignment.jobs {
+                    *self.pending.entry(current.pending_cell(endpoint, &job)).or_default() +=
                         job.turns.len() as u64;
-                    self.budget.queue(self.rough_worst_case(&current, endpoint, job));
+                    jobs.push(self.queued(&current, endpoint, job));
                 }
-                self.queues[endpoint.index()].take(assignment, &current.step().shape, offset);
+                let queue = &mut self.queues[endpoint.index()];
+                queue.exhausted = assignment.exhausted;
+                if let Some(slots) = assignment.slots {
+                    queue.set_slots(&slots.numbers, &current.step().shape, offset);
+                }
+                // Arrivals are paid for at once, so that they go out even if the coordinator dies.
+                let are_arrivals = !jobs.is_empty() && !current.is_closed_loop();
+                self.outbox.has_news |= are_arrivals && self.budget.is_short();
+                queue.take(jobs);
             }
         }
         self.shed(now);
@@ -50,6 +60,12 @@ impl Machine {
             self.retire_queued(now, Queue::clear);
             let queue = |_| Queue::new(&config.step.shape, self.cores);
             self.queues = self.plan.endpoints.iter().map(queue).collect();
+            self.backoffs = Backoffs::default();
+        }
+        for added in &config.added_tokens {
+            let top_up =
+                self.pricing.raise((added.lane.endpoint, added.request_type), added.tokens);
+            self.budget.top_up(top_up);
         }
         self.current = Some(Arc::new(CurrentStep::new(config)));
         self.outbox.has_news = true;
@@ -59,5 +75,17 @@ impl Machine {
     pub fn leave(&mut self, now: Micros) {
         (self.leaving, self.outbox.has_news) = (true, true);
         self.shed(now);
+    }
+
+    /// Sends nothing more, as the coordinator has died for good. Gives the run time of that.
+    pub fn stop_sending(&mut self, now: Micros) -> Micros {
+        let run_time = self.clock.to_run(now);
+        if let Some(current) = &self.current {
+            let mut config = current.config.clone();
+            config.clock.stopped_at.get_or_insert(run_time);
+            self.take_step(now, config);
+            self.shed(now);
+        }
+        run_time
     }
 }

@@ -9,6 +9,8 @@
 //! ```
 
 mod admission;
+mod backoff;
+mod billing;
 mod budget;
 mod clock;
 mod figures;
@@ -16,12 +18,14 @@ mod frames;
 mod job;
 mod lease;
 mod outbox;
+mod pricing;
 mod queue;
 mod recorder;
 mod records;
 mod settlement;
 mod state;
 mod step;
+mod user_time;
 
 pub use self::admission::{Admission, Resend};
 pub use self::figures::{Observation, credible_usage, succeeded};

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use common::plan::{Pacing, Shape};
-use common::{EndpointId, Micros};
-use proto::{Assignment, Demand, Job, LEASE};
+use common::{EndpointId, Micros, Money};
+use proto::{Demand, Job, LEASE};
 use rustc_hash::FxHashSet;
 
 /// An arrival is claimed this early, so that its body is built before it is due.
@@ -16,8 +16,20 @@ const RESTART_GAP: Micros = Micros(500);
 /// Bounds a worker's memory. A faster load asks for more before its next regular frame.
 const MAX_SPARE_JOBS: u32 = 16_384;
 
-pub struct Claim {
+pub struct Queued {
     pub job: Job,
+    /// Of all its turns, under a cap.
+    pub worst_case: Money,
+}
+
+impl Queued {
+    pub fn due(&self) -> Micros {
+        Micros(self.job.due_us())
+    }
+}
+
+pub struct Claim {
+    pub queued: Queued,
     pub due: Micros,
     /// A closed loop's user.
     pub slot: Option<u32>,
@@ -30,10 +42,10 @@ pub struct Queue {
     cores: Vec<CoreQueue>,
     next_core: usize,
     /// A closed loop's jobs, which any user may take.
-    jobs: VecDeque<Job>,
+    jobs: VecDeque<Queued>,
     refilled_to: usize,
     /// The coordinator has no more jobs for now.
-    exhausted: bool,
+    pub exhausted: bool,
     /// Jobs taken from `jobs`: the second, the count in it, and the count in the one before.
     taken: (u64, u32, u32),
     owned: FxHashSet<u32>,
@@ -41,12 +53,14 @@ pub struct Queue {
     /// An open loop's unused slots.
     free: Vec<u32>,
     pub uncounted: u64,
+    /// The jobs given up whole because the step was stopped.
+    pub unsent: Vec<u64>,
     pub has_news: bool,
 }
 
 #[derive(Default)]
 struct CoreQueue {
-    arrivals: VecDeque<Job>,
+    arrivals: VecDeque<Queued>,
     /// When each idle user is next ready, and its slot.
     users: BinaryHeap<Reverse<(Micros, u32)>>,
     next_restart: Micros,
@@ -63,18 +77,14 @@ impl Queue {
         self.next_core
     }
 
-    pub fn take(&mut self, assignment: Assignment, shape: &Shape, now: Micros) {
-        self.exhausted = assignment.exhausted;
-        if let Some(slots) = assignment.slots {
-            self.set_slots(&slots.numbers, shape, now);
-        }
+    pub fn take(&mut self, jobs: Vec<Queued>) {
         if !self.closed_loop {
-            for job in assignment.jobs {
+            for job in jobs {
                 let core = self.next_core();
                 self.cores[core].arrivals.push_back(job);
             }
-        } else if !assignment.jobs.is_empty() {
-            self.jobs.extend(assignment.jobs);
+        } else if !jobs.is_empty() {
+            self.jobs.extend(jobs);
             self.refilled_to = self.jobs.len();
         }
     }
@@ -106,6 +116,11 @@ impl Queue {
         self.owned.contains(&slot)
     }
 
+    /// Whether this user of a closed loop has anything left to send.
+    pub fn has_work_for(&self, slot: u32) -> bool {
+        self.owns(slot) && !(self.exhausted && self.jobs.is_empty())
+    }
+
     pub fn has_free_slot(&self) -> bool {
         !self.free.is_empty()
     }
@@ -128,7 +143,7 @@ impl Queue {
     pub fn next_claim(&self, core: usize) -> Option<Micros> {
         let core = &self.cores[core];
         let user = core.users.peek().filter(|_| !self.jobs.is_empty());
-        let arrival = core.arrivals.front().map(|job| Micros(job.due_us()) - HEAD_START);
+        let arrival = core.arrivals.front().map(|queued| queued.due() - HEAD_START);
         user.map(|Reverse((ready, _))| core.next_restart.max(*ready)).or(arrival)
     }
 
@@ -136,9 +151,9 @@ impl Queue {
         while self.next_claim(core)? <= now {
             let queue = &mut self.cores[core];
             let Some(Reverse((ready, slot))) = queue.users.pop() else {
-                return queue.arrivals.pop_front().map(|job| Claim {
-                    due: Micros(job.due_us()),
-                    job,
+                return queue.arrivals.pop_front().map(|queued| Claim {
+                    due: queued.due(),
+                    queued,
                     slot: None,
                 });
             };
@@ -151,14 +166,14 @@ impl Queue {
                 queue.next_restart = queue.next_restart.max(now - RESTART_GAP.times(4))
                     + RESTART_GAP.min(*start_gap);
             }
-            let job = self.jobs.pop_front()?;
+            let queued = self.jobs.pop_front()?;
             self.busy.insert(slot);
             self.roll_taken(now);
             self.taken.1 += 1;
             self.has_news |= !self.exhausted && self.jobs.len() * 2 < self.refilled_to;
             // A user that waited out a gap in the lease is not late by that gap.
             return Some(Claim {
-                job,
+                queued,
                 due: if now - ready > Micros::SECOND { now } else { ready },
                 slot: Some(slot),
             });
@@ -175,14 +190,14 @@ impl Queue {
     }
 
     /// Takes out the jobs if no user is left to send them.
-    pub fn take_surplus(&mut self) -> Vec<Job> {
+    pub fn take_surplus(&mut self) -> Vec<Queued> {
         let unwanted = !self.jobs.is_empty() && self.cores.iter().all(|core| core.users.is_empty());
         let in_use = || self.busy.iter().any(|slot| self.owned.contains(slot));
         if unwanted && !in_use() { self.jobs.drain(..).collect() } else { Vec::new() }
     }
 
     /// Takes out every job, and lets the idle users go.
-    pub fn clear(&mut self) -> Vec<Job> {
+    pub fn clear(&mut self) -> Vec<Queued> {
         self.owned.clear();
         self.cores.iter_mut().for_each(|core| core.users.clear());
         self.jobs
@@ -208,6 +223,7 @@ impl Queue {
             wanted_jobs: if self.closed_loop && users > 0 { users + per_lease } else { 0 },
             uncounted: std::mem::take(&mut self.uncounted),
             draining_slots,
+            unsent_jobs: std::mem::take(&mut self.unsent),
         }
     }
 }

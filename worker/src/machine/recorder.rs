@@ -23,7 +23,7 @@ pub struct Ended<'a> {
     pub request: &'a RequestType,
     pub observation: &'a Observation,
     pub figures: Figures,
-    /// `None` where tokens have no price.
+    /// Billed or estimated. `None` where tokens have no price.
     pub cost: Option<Money>,
 }
 
@@ -90,6 +90,10 @@ impl Recorder {
     /// Where a job's counts go when it has no reply.
     pub fn tally(&mut self, at: Micros, claimed: &Claimed) -> &mut Tally {
         &mut self.piece(at, claimed.cell(), claimed.turn, None).tally
+    }
+
+    pub fn tally_of(&mut self, at: Micros, cell: Cell) -> &mut Tally {
+        &mut self.piece(at, cell, 0, None).tally
     }
 
     fn flow(&mut self, at: Micros, lane: Lane) -> &mut Flow {
@@ -192,7 +196,7 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
 fn count_success(tally: &mut Tally, ended: &Ended) {
     let (observation, reply, figures) = (ended.observation, ended.reply(), &ended.figures);
     let usage = figures.usage;
-    let generates = ended.flight.bound.output > 0;
+    let generates = ended.flight.quote.bound.output > 0;
     let prompt_cut =
         observation.prompt_tokens >= 100 && usage.input * 10 < observation.prompt_tokens * 9;
     for (count, amount) in [

@@ -1,10 +1,11 @@
 //! The end of a request, and of a job: paying for it, recording it and freeing its slot.
 
-use common::{Count, Ending, ErrorKind, Micros, Money, Purpose, Reply, TokenBound};
+use common::{Cost, Count, Ending, Micros, Money, Probe, Reply, Size};
 
-use super::figures::{Figures, Observation, credible_usage, succeeded};
+use super::billing::{Charge, final_usage};
+use super::figures::{Figures, Observation, succeeded};
 use super::job::{Claimed, InFlight};
-use super::queue::{Claim, Queue};
+use super::queue::{Claim, Queue, Queued};
 use super::recorder::Ended;
 use super::state::Machine;
 
@@ -52,22 +53,25 @@ impl Machine {
         }
     }
 
-    /// Gives the request's cost, and whether that is its worst case for want of usage.
-    fn pay(&mut self, flight: &InFlight, reply: &Reply) -> (Option<Money>, bool) {
-        let Some(price) = self.token_price(flight.claimed.endpoint, &flight.claimed.job) else {
-            return (None, false);
-        };
-        let billed = credible_usage(reply).map(|usage| price.cost(&usage));
-        // A broken stream's usage may be from its start, so only a proper end settles below the worst case.
-        let (cost, in_full) = match billed {
-            _ if reply.is_free() => (Money::ZERO, false),
-            Some(cost) if succeeded(reply) && reply.usage.is_some_and(|usage| usage.input > 0) => {
-                (cost, false)
-            }
-            _ => (flight.reserved.max(billed.unwrap_or_default()), true),
-        };
-        self.budget.settle(flight.reserved, cost);
-        (Some(cost), in_full)
+    /// Settles the request's reservation, and learns from its usage.
+    fn pay(&mut self, flight: &InFlight, observation: &Observation) -> Charge {
+        let (claimed, reply) = (&flight.claimed, &observation.reply);
+        let (route, probe) = (claimed.route(), claimed.step().probe());
+        let reserved = flight.quote.worst_case + self.pricing.end(route, flight.top_up_mark);
+        let charge = Charge::of(self.pricing.tariff(route), &flight.quote, reserved, observation);
+        self.budget.settle(reserved, charge.cost.unwrap_or_default().possible());
+        if succeeded(reply) {
+            let input_tokens = final_usage(reply).map(|usage| usage.input);
+            let is_own_probe = probe == Some(Probe::Own);
+            let top_up = self.pricing.observe(route, &flight.quote, input_tokens, is_own_probe);
+            self.budget.top_up(top_up);
+            self.outbox.has_news |= self.pricing.has_news();
+        }
+        // The probe exists to find such a server, and the coordinator decides what follows it.
+        if charge.overrun > Money::ZERO && self.budget.is_capped() && probe.is_none() {
+            (self.overrun, self.outbox.has_news) = (true, true);
+        }
+        charge
     }
 
     fn record(&mut self, now: Micros, mut flight: InFlight, observation: &Observation) -> Claimed {
@@ -76,38 +80,33 @@ impl Machine {
         if flight.claimed.current.limits_in_flight {
             self.release_slot(&mut flight.claimed, Micros::ZERO);
         }
-        let (reply, claimed) = (&observation.reply, &flight.claimed);
-        let (cost, in_full) = self.pay(&flight, reply);
+        let charge = self.pay(&flight, observation);
+        let user_time = self.after_reply(now, &mut flight.claimed, &observation.reply);
         let ended = Ended {
             flight: &flight,
-            request: &self.plan.requests[claimed.job.request_type_id()],
+            request: &self.plan.requests[flight.claimed.job.request_type_id()],
             observation,
             figures: Figures::of(observation),
-            cost,
+            cost: charge.cost.map(Cost::spend),
         };
         let good = ended.is_good(Micros::ZERO);
-        let was_cut = reply.failure().is_some_and(|failure| failure.kind == ErrorKind::Overrun);
-        let extra_tokens =
-            ended.figures.usage.output.saturating_sub(flight.bound.output).max(was_cut.into());
-        let mut extra_cost = cost.unwrap_or_default() - flight.reserved;
-        if let Some(price) = self.token_price(claimed.endpoint, &claimed.job).filter(|_| was_cut) {
-            extra_cost =
-                extra_cost.max(price.worst_case(TokenBound { input: 0, output: extra_tokens }));
-        }
         self.records.add(now, &ended, good);
         let tally = self.recorder.record(&ended, good);
-        tally.add(Count::CostPicodollars, cost.unwrap_or_default().0);
-        tally.add(Count::ChargedInFull, in_full.into());
-        tally.add(Count::OverrunTokens, extra_tokens);
-        tally.add(Count::OverrunPicodollars, extra_cost.0);
+        tally.add_cost(charge.cost.unwrap_or_default());
+        tally.add(Count::WithoutUsage, charge.lacks_usage.into());
+        tally.add(Count::OverrunTokens, charge.overrun_tokens);
+        tally.add(Count::OverrunPicodollars, charge.overrun.0);
+        tally.add(Count::UserMicros, user_time.0);
 
-        // The probe exists to find such a server, and the coordinator decides what follows it.
-        let is_probe = matches!(claimed.step().purpose, Purpose::Probe { .. });
-        if extra_cost > Money::ZERO && self.budget.is_capped() && !is_probe {
-            (self.overrun, self.outbox.has_news) = (true, true);
+        let InFlight { mut claimed, quote, .. } = flight;
+        if claimed.turn + 1 < claimed.job.turns.len() {
+            // Without usage, the reply may have been as long as its limit.
+            let usage = final_usage(&observation.reply).unwrap_or(quote.likely);
+            let reply = Size::of_reply(usage.output.saturating_sub(usage.reasoning));
+            claimed.history = claimed.history + claimed.current_turn().turn_size().input + reply;
         }
-        self.end_turn(&mut flight.claimed);
-        flight.claimed
+        self.end_turn(&mut claimed);
+        claimed
     }
 
     /// Whether it is an arrival that the schedule called for and that can no longer go out on time.
@@ -163,9 +162,18 @@ impl Machine {
         if unsent > 0 {
             self.remove_pending(&mut claimed, unsent, true);
         }
+        let (index, was_stopped) =
+            (claimed.job.index, claimed.current.clock().stopped_at.is_some());
+        if claimed.turn == 0
+            && was_stopped
+            && let Some(queue) = self.refresh(&mut claimed)
+        {
+            queue.unsent.push(index);
+        }
         self.budget.unqueue(claimed.queued);
         self.budget.restate_wait(claimed.blocked, Money::ZERO);
-        let ready = self.offset(&claimed.current, now) + Micros(claimed.job.think_us);
+        let pause = Micros(claimed.job.think_us).max(claimed.backoff);
+        let ready = self.offset(&claimed.current, now) + pause;
         self.release_slot(&mut claimed, ready);
     }
 
@@ -174,22 +182,19 @@ impl Machine {
         let Some(current) = &self.current else { return };
         let users_are_done = self.leaving || self.offset(current, now) >= current.duration;
         if current.clock().stopped_at.is_some() || (current.is_closed_loop() && users_are_done) {
+            self.count_backoffs(now);
             self.retire_queued(now, Queue::clear);
         } else {
             self.retire_queued(now, Queue::take_surplus);
         }
     }
 
-    pub(super) fn retire_queued(
-        &mut self,
-        now: Micros,
-        take_out: fn(&mut Queue) -> Vec<proto::Job>,
-    ) {
+    pub(super) fn retire_queued(&mut self, now: Micros, take_out: fn(&mut Queue) -> Vec<Queued>) {
         let Some(current) = self.current.clone() else { return };
         for endpoint in common::EndpointId::of(&self.queues) {
-            for job in take_out(&mut self.queues[endpoint.index()]) {
-                let claim = Claim { due: Micros(job.due_us()), job, slot: None };
-                self.retire(now, self.claimed(&current, 0, endpoint, claim));
+            for queued in take_out(&mut self.queues[endpoint.index()]) {
+                let claim = Claim { due: queued.due(), queued, slot: None };
+                self.retire(now, Self::claimed(&current, 0, endpoint, claim));
             }
         }
     }

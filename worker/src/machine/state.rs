@@ -4,24 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use common::plan::Plan;
-use common::{Cell, EndpointId, Health, Micros, Money, Price, TokenBound, TokenPrice};
-use proto::Job;
+use common::{Cell, EndpointId, Health, Micros, Money, Size};
+use proto::{Job, Turn};
 
+use super::backoff::Backoffs;
 use super::budget::Budget;
 use super::clock::RunClock;
 use super::job::Claimed;
 use super::outbox::Outbox;
-use super::queue::{Claim, Queue};
+use super::pricing::Pricing;
+use super::queue::{Claim, Queue, Queued};
 use super::recorder::Recorder;
 use super::records::Records;
 use super::step::CurrentStep;
 
-/// A generous guess at the bytes of one token of a reply, as it goes back in the next turn.
-const BYTES_PER_REPLY_TOKEN: u64 = 6;
-
 pub struct Machine {
     pub(super) plan: Arc<Plan>,
-    pub(super) region: String,
     pub(super) cores: usize,
     pub(super) clock: RunClock,
     pub(super) acked_lease: u64,
@@ -32,6 +30,8 @@ pub struct Machine {
     /// Requests that are queued or in flight.
     pub(super) pending: BTreeMap<Cell, u64>,
     pub(super) in_flight: u32,
+    pub(super) backoffs: Backoffs,
+    pub(super) pricing: Pricing,
     pub(super) budget: Budget,
     pub(super) recorder: Recorder,
     pub(super) records: Records,
@@ -44,13 +44,14 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(plan: Arc<Plan>, region: String, cores: usize) -> Self {
+    pub fn new(plan: Arc<Plan>, region: &str, cores: usize) -> Self {
         let mut records = Records::default();
         records.event_times = plan.event_times;
         Self {
             budget: Budget::new(plan.max_spend.is_some()),
+            pricing: Pricing::new(&plan, region),
+            backoffs: Backoffs::default(),
             plan,
-            region,
             cores,
             clock: RunClock::default(),
             acked_lease: 0,
@@ -91,42 +92,33 @@ impl Machine {
         current.clock().offset(self.clock.to_run(now))
     }
 
-    pub(super) fn token_price(&self, endpoint: EndpointId, job: &Job) -> Option<&TokenPrice> {
-        self.plan.price(endpoint, &self.region, job.request_type_id()).and_then(Price::of_tokens)
-    }
-
-    /// Sizes the worker's grant before any body exists. It is no limit: `admit` is.
-    pub(super) fn rough_worst_case(
-        &self,
+    /// Adds the job's worst case to what the worker asks for. The limit is `admit`'s, not this.
+    pub(super) fn queued(
+        &mut self,
         current: &CurrentStep,
         endpoint: EndpointId,
-        job: &Job,
-    ) -> Money {
-        let Some(price) = self.token_price(endpoint, job).filter(|_| self.budget.is_capped())
-        else {
-            return Money::ZERO;
-        };
-        let request = &self.plan.requests[job.request_type_id()];
-        let mut input = u64::from(current.calibration(endpoint).overhead_tokens);
-        let turns = job.turns.iter().map(|turn| {
-            let output = u64::from(turn.output_tokens);
-            input += proto::rough_bytes(request, turn);
-            let worst_case = price.worst_case(TokenBound { input, output });
-            input += output * BYTES_PER_REPLY_TOKEN;
-            worst_case
-        });
-        turns.sum()
+        job: Job,
+    ) -> Queued {
+        let mut worst_case = Money::ZERO;
+        if self.budget.is_capped() {
+            let route = (endpoint, job.request_type_id());
+            let counting =
+                self.pricing.counting(route, current.calibration(endpoint).tokens_per_word);
+            let turns = job.turns.iter().map(Turn::turn_size);
+            let quotes = self.pricing.tariff(route).quote_session(turns, counting);
+            worst_case = quotes.map(|quote| quote.worst_case).sum();
+            self.budget.queue(worst_case);
+        }
+        Queued { job, worst_case }
     }
 
     pub(super) fn claimed(
-        &self,
         current: &Arc<CurrentStep>,
         core: usize,
         endpoint: EndpointId,
         claim: Claim,
     ) -> Claimed {
-        let Claim { job, due, slot } = claim;
-        let queued = self.rough_worst_case(current, endpoint, &job);
+        let Claim { queued: Queued { job, worst_case: queued }, due, slot } = claim;
         Claimed {
             job,
             endpoint,
@@ -135,6 +127,8 @@ impl Machine {
             core,
             due,
             slot,
+            history: Size::default(),
+            backoff: Micros::ZERO,
             queued,
             blocked: Money::ZERO,
         }

@@ -11,7 +11,9 @@ use crate::run::{Part, Run, Scope};
 #[derive(Serialize)]
 pub struct Spend {
     pub spend_usd: Option<f64>,
-    /// What workers may have spent and not yet reported.
+    /// The part of it that is by counted tokens, as replies had no usage.
+    pub spend_estimated_usd: Option<f64>,
+    /// What may have been billed besides: for requests without usage, and by lost workers.
     pub spend_unconfirmed_usd: Option<f64>,
     pub spend_at_most_usd: Option<f64>,
     pub spend_partly_priced: bool,
@@ -29,13 +31,15 @@ impl Spend {
         };
         let usd = |amount: Money| prices.contains(&true).then(|| amount.as_usd());
         let spend = Money(run.total(Count::CostPicodollars)) + run.log().time_cost;
-        let unconfirmed: Money = (run.contents.state.members.iter())
+        let unreported: Money = (run.contents.state.members.iter())
             .filter(|member| member.presence == Presence::Lost || !run.log().ended)
             .map(|member| member.account.unreported())
             .sum();
+        let unconfirmed = unreported + Money(run.total(Count::UnconfirmedPicodollars));
         let cap = run.log().cap.or(plan.max_spend).filter(|&cap| cap != Money::UNLIMITED);
         Self {
             spend_usd: usd(spend),
+            spend_estimated_usd: usd(Money(run.total(Count::EstimatedPicodollars))),
             spend_unconfirmed_usd: usd(unconfirmed),
             spend_at_most_usd: usd(spend + unconfirmed),
             spend_partly_priced: prices.contains(&true) && prices.contains(&false),

@@ -17,6 +17,8 @@ pub struct Group {
     pub errors: BTreeMap<ErrorKind, u64>,
     pub error_messages: BTreeMap<ErrorKind, BTreeMap<String, u64>>,
     pub error_rate: Option<f64>,
+    /// In a closed loop, the share of users' time spent waiting after failures.
+    pub backoff_share: Option<f64>,
     pub tokens: Tokens,
     /// Of failed and cancelled requests.
     pub wasted_tokens: WastedTokens,
@@ -260,6 +262,7 @@ impl<'a> GroupBuilder<'a> {
                 .map(|(&kind, errors)| (kind, errors.messages.clone()))
                 .collect(),
             error_rate: tally.error_rate(),
+            backoff_share: tally.backoff_share(),
             tokens: Tokens {
                 input,
                 output,

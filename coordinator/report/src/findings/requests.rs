@@ -177,8 +177,17 @@ impl Findings {
             let text = format!("The server generated {tokens} past the output limit");
             self.warn("overrun", format!("{text}{}.", cost.unwrap_or_default()));
         }
-        let unconfirmed = spend.spend_unconfirmed_usd.filter(|&amount| amount > 0.0);
-        if let Some((more, most)) = unconfirmed.zip(spend.spend_at_most_usd) {
+        let is_over = |(spent, cap): &(f64, f64)| spent > cap;
+        if let Some((spent, cap)) = spend.spend_usd.zip(spend.max_spend_usd).filter(is_over) {
+            let [spent, cap] = [spent, cap].map(usd);
+            let cause = "as the server billed far more than it had before";
+            self.warn("over_cap", format!("The run spent {spent} under a cap of {cap}, {cause}."));
+        }
+        let of_requests = Money(run.total(Count::UnconfirmedPicodollars)).as_usd();
+        let of_workers = spend.spend_unconfirmed_usd.map(|all| all - of_requests);
+        if let Some((more, most)) =
+            of_workers.filter(|&more| more > 0.0).zip(spend.spend_at_most_usd)
+        {
             let [more, most] = [more, most].map(usd);
             let text = format!("Lost workers may have spent {more} more: at most {most} in all.");
             self.warn("spend_unconfirmed", text);
@@ -189,12 +198,20 @@ impl Findings {
                 "Some requests have no price, and the spend leaves them out.".into(),
             );
         }
-        let in_full = run.total(Count::ChargedInFull);
-        if in_full > 0 && run.total(Count::CostPicodollars) > 0 {
-            let text = format!(
-                "The spend holds the worst case for {} that reported no usage, so the real bill may be lower.",
-                counted(in_full, "request")
-            );
+        let without_usage = run.total(Count::WithoutUsage);
+        if without_usage > 0 && spend.spend_usd.is_some() {
+            let requests = counted(without_usage, "request");
+            let estimated = spend.spend_estimated_usd.unwrap_or_default();
+            // A run of journal format 1 has no estimates: it counted these at their worst case.
+            let text = if estimated + of_requests > 0.0 {
+                let [estimated, more] = [estimated, of_requests].map(usd);
+                format!(
+                    "{requests} had no usage. The spend holds {estimated} for them, by the tokens \
+                     that came; at worst they cost {more} more."
+                )
+            } else {
+                format!("The spend holds the worst case for {requests} that had no usage.")
+            };
             self.note("charged_in_full", text);
         }
     }

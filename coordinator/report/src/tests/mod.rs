@@ -109,7 +109,7 @@ impl Fixture {
         fixture.plan().load.shape = shape.clone();
         *fixture.log() = RunLog { regions: vec!["eu".into()], ended: true, ..RunLog::default() };
         fixture.add_step(
-            Purpose::Probe { request_types: vec![RequestTypeId(0)] },
+            Purpose::Probe { request_types: vec![RequestTypeId(0)], streamed: false },
             users(1.0),
             Micros::ZERO,
         );

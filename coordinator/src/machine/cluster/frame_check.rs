@@ -53,6 +53,10 @@ pub fn check(
         frame.pending.iter().map(|held| held.cell).chain(records.map(|record| record.cell));
     if !cells.all(|cell| cell.map(Cell::from).is_some_and(is_its_cell))
         || !results.pieces.keys().all(|key| is_its_cell(key.cell))
+        || !frame.added.iter().all(|added| {
+            (added.endpoint as usize) < plan.endpoints.len()
+                && (added.request_type as usize) < plan.requests.len()
+        })
         || !results.flows.keys().all(|&(_, lane)| is_its_lane(lane))
     {
         return Err(BadFrame::ForeignCell);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 use common::{
-    Cell, EndpointId, Health, MemberId, MemberLog, Micros, Money, Presence, RegionId, StepId,
+    AssignedJobs, Cell, EndpointId, Health, MemberId, MemberLog, Micros, Money, Presence, RegionId,
+    StepId,
 };
 use proto::{Assignment, Budget, Demand, Frame, Hello, Job, LEASE, Lease, Message};
 
@@ -45,6 +46,14 @@ impl IndexMut<MemberId> for Members {
     fn index_mut(&mut self, id: MemberId) -> &mut Member {
         &mut self.0[id.index()]
     }
+}
+
+/// Work that was assigned to a worker and never reached it.
+#[derive(Default)]
+pub struct Undelivered {
+    pub requests: Vec<(Cell, u64)>,
+    /// Known only for a local worker.
+    pub jobs: Vec<AssignedJobs>,
 }
 
 #[derive(Default)]
@@ -166,6 +175,7 @@ impl Member {
             frame.pending.iter().filter_map(|held| Some((held.cell?.into(), held.requests)));
         log.pending = pending.collect();
         log.unconfirmed.retain(|&(lease, ..)| lease > frame.acked_lease);
+        log.unconfirmed_jobs.retain(|jobs| jobs.lease > frame.acked_lease);
         if let Some(health) =
             frame.health_json.as_ref().and_then(|json| serde_json::from_str::<Health>(json).ok())
         {
@@ -177,10 +187,38 @@ impl Member {
     }
 
     /// Takes back the requests of the leases after `acked_lease`, which it never received.
-    pub fn take_undelivered(&mut self, acked_lease: u64) -> Vec<(Cell, u64)> {
-        let undelivered =
-            self.log.unconfirmed.extract_if(.., |&mut (lease, ..)| lease > acked_lease);
-        undelivered.map(|(_, cell, requests)| (cell, requests)).collect()
+    pub fn take_undelivered(&mut self, acked_lease: u64) -> Undelivered {
+        let requests = self.log.unconfirmed.extract_if(.., |&mut (lease, ..)| lease > acked_lease);
+        let jobs = self.log.unconfirmed_jobs.extract_if(.., |jobs| jobs.lease > acked_lease);
+        Undelivered {
+            requests: requests.map(|(_, cell, requests)| (cell, requests)).collect(),
+            jobs: jobs.collect(),
+        }
+    }
+
+    /// Notes which jobs a lease carries.
+    pub fn log_jobs(&mut self, lease: &Lease) {
+        let logged = &mut self.log.unconfirmed_jobs;
+        for assignment in &lease.assignments {
+            let (lease, endpoint) = (lease.sequence, EndpointId(assignment.endpoint));
+            for index in assignment.jobs.iter().map(|job| job.index) {
+                let continues = |run: &&mut AssignedJobs| {
+                    (run.lease, run.endpoint) == (lease, endpoint)
+                        && index > run.last
+                        && (run.stride == 0 || index == run.last + run.stride)
+                };
+                match logged.last_mut().filter(continues) {
+                    Some(run) => (run.stride, run.last) = (index - run.last, index),
+                    None => logged.push(AssignedJobs {
+                        lease,
+                        endpoint,
+                        first: index,
+                        stride: 0,
+                        last: index,
+                    }),
+                }
+            }
+        }
     }
 
     pub fn has_open_requests(&self, step: StepId) -> bool {

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use common::{
-    Calibration, Cell, MemberId, MemberLog, Micros, Presence, RunSpec, Span, Step, StepClock,
-    StepId,
+    AddedTokens, Calibration, MemberId, MemberLog, Micros, Presence, RunSpec, Span, Step,
+    StepClock, StepId,
 };
 use journal::AcceptedFrame;
-use proto::{Frame, Hello, LEASE, Lease, PROTOCOL, StepConfig};
+use proto::{Frame, Hello, LEASE, LastResults, Lease, PROTOCOL, StepConfig};
 
 use super::frame_check;
 use super::link::{LinkId, Links, Outgoing};
-use super::member::{Member, Members};
+use super::member::{Member, Members, Undelivered};
 use crate::machine::ledger::Ledger;
 
 const MAX_CORES: u32 = 1024;
@@ -25,7 +25,16 @@ pub struct Cluster {
     /// Members that have come, gone or come back, so that their slots need another look.
     pub moved: BTreeSet<MemberId>,
     /// What workers were last told of the step, and whether to abort it.
-    announced: Option<(StepId, StepClock, Vec<Calibration>, bool)>,
+    announced: Option<Announcement>,
+}
+
+type Announcement = (StepId, StepClock, Vec<Calibration>, Vec<AddedTokens>, bool);
+
+/// What a dead coordinator's local worker left, that the journal lacked.
+pub struct Recovered {
+    pub member: MemberId,
+    pub frames: Vec<AcceptedFrame>,
+    pub undelivered: Undelivered,
 }
 
 fn is_plain_name(name: &str) -> bool {
@@ -84,7 +93,7 @@ impl Cluster {
         link: LinkId,
         hello: Hello,
         ledger: &mut Ledger,
-    ) -> Vec<(Cell, u64)> {
+    ) -> Undelivered {
         tracing::debug!(worker = ?hello.name, region = ?hello.region, cores = hello.cores, link = link.0, "hello");
         let known = self.members.iter().find(|member| member.log.incarnation == hello.incarnation);
         match known {
@@ -125,7 +134,7 @@ impl Cluster {
             }
             _ => self.links.send(link, Outgoing::Goodbye(None)),
         }
-        Vec::new()
+        Undelivered::default()
     }
 
     fn join(&mut self, now: Micros, link: LinkId, hello: Hello, regions: &[String]) {
@@ -203,6 +212,42 @@ impl Cluster {
         Some((id, AcceptedFrame { worker, frame, results: results? }))
     }
 
+    /// The worker has drained and ended, so whatever it has not reported, it has not sent or spent.
+    pub fn recover(
+        &mut self,
+        now: Micros,
+        last: LastResults,
+        ledger: &mut Ledger,
+    ) -> Option<Recovered> {
+        let member = self.members.iter_mut().find(|member| {
+            member.log.incarnation == last.incarnation && member.log.presence != Presence::Left
+        })?;
+        let (mut frames, stored) = (Vec::new(), member.log.acked_frame);
+        let (worker, mut is_whole) = (member.log.name.clone(), false);
+        for frame in last.frames.into_iter().filter(|frame| frame.sequence > stored) {
+            match frame_check::check(now, &self.spec.plan, &ledger.log, member, &frame) {
+                Ok(results) => {
+                    member.accept(&frame);
+                    is_whole = frame.pending.is_empty();
+                    frames.push(AcceptedFrame { worker: worker.clone(), frame, results });
+                }
+                Err(fault) => {
+                    ledger.note(now, format!("a frame that worker {worker} left {fault}"));
+                    is_whole = false;
+                    break;
+                }
+            }
+        }
+        let mut undelivered = Undelivered::default();
+        if is_whole {
+            undelivered = member.take_undelivered(0);
+            let account = &mut member.log.account;
+            account.returned = account.returned.max(account.granted - account.spent);
+            member.log.presence = Presence::Left;
+        }
+        Some(Recovered { member: member.id(), frames, undelivered })
+    }
+
     pub fn link_closed(&mut self, link: LinkId) {
         if let Some(id) = self.links.members.remove(&link) {
             tracing::debug!(worker = self.members[id].log.name, link = link.0, "link closed");
@@ -265,17 +310,23 @@ impl Cluster {
         }
     }
 
-    /// Only remote workers of a run that had not ended can still be there.
-    pub fn after_restart(&mut self, now: Micros, had_ended: bool) {
+    /// A run that had ended told its workers so.
+    pub fn dismiss_after_the_end(&mut self) {
+        let present = self.members.iter_mut().filter(|member| member.is_present());
+        present.for_each(|member| member.log.presence = Presence::Left);
+    }
+
+    /// Only remote workers can still be there.
+    pub fn after_restart(&mut self, now: Micros) {
         for member in self.members.iter_mut() {
-            if member.is_present() && !had_ended && self.spec.listen.is_some() {
+            if member.is_present() && self.spec.listen.is_some() {
                 // The time of day may have moved while we were gone, so assume the longest lease.
                 member.log.lease_end = now + LEASE;
                 continue;
             }
             member.last_seen = Micros::ZERO;
             if member.is_present() {
-                member.log.presence = if had_ended { Presence::Left } else { Presence::Lost };
+                member.log.presence = Presence::Lost;
             }
         }
     }
@@ -298,10 +349,10 @@ impl Cluster {
         abort: bool,
     ) -> Vec<(LinkId, Outgoing)> {
         let (log, telemetry) = (&ledger.log, &self.spec.plan.telemetry);
-        let current = log
-            .steps
-            .last()
-            .map(|logged| (logged.step.id, logged.clock.clone(), log.calibrations.clone(), abort));
+        let current = log.steps.last().map(|logged| {
+            let (calibrations, added) = (log.calibrations.clone(), log.added_tokens.clone());
+            (logged.step.id, logged.clock.clone(), calibrations, added, abort)
+        });
         if self.announced != current {
             self.announced = current;
             self.members.iter_mut().for_each(|member| member.knows_step = false);
@@ -315,12 +366,14 @@ impl Cluster {
             let step_json = untold.map(|(logged, region)| {
                 let calibrations =
                     log.calibrations.iter().filter(|known| known.lane.region == region);
+                let added = log.added_tokens.iter().filter(|known| known.lane.region == region);
                 let (step, clock) = (logged.step.clone(), logged.clock.clone());
                 let config = StepConfig {
                     step,
                     clock,
                     region,
                     calibrations: calibrations.cloned().collect(),
+                    added_tokens: added.copied().collect(),
                 };
                 serde_json::to_string(&config).expect("a step has only string keys")
             });
@@ -334,6 +387,9 @@ impl Cluster {
                     spans_per_s,
                     ..member.issue_lease(now)
                 };
+                if self.spec.listen.is_none() {
+                    member.log_jobs(&lease);
+                }
                 self.links.send(link, Outgoing::Lease(lease));
             }
         }

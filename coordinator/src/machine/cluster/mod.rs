@@ -7,6 +7,6 @@ mod membership;
 mod readiness;
 
 pub use self::link::{LinkId, Outgoing};
-pub use self::member::{Member, Members, SILENCE};
+pub use self::member::{Member, Members, SILENCE, Undelivered};
 pub use self::membership::Cluster;
 pub use self::readiness::{is_ready, joined, short_of_files};

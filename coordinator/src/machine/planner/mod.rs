@@ -3,6 +3,7 @@
 //! Every choice follows from what the journal holds, so a resumed run carries on where it was.
 
 mod baseline;
+mod calibration;
 mod next;
 mod probe;
 mod study;
@@ -20,11 +21,9 @@ pub fn next(spec: &RunSpec, log: &mut RunLog, cells: &Cells) -> Next {
         .flat_map(|endpoint| regions.clone().map(move |region| Lane { endpoint, region }))
         .collect();
     let concluded = match log.steps.last().map(|logged| logged.step.clone()) {
-        None => (!plan.cold_start).then(|| probe::first(plan, log, lanes.clone())),
+        None => probe::first(plan, log, cells, &lanes),
         Some(step) => match &step.purpose {
-            Purpose::Probe { request_types } => {
-                probe::conclude(plan, log, cells, &step, request_types)
-            }
+            Purpose::Probe { .. } => probe::conclude(plan, log, cells, &step, &lanes),
             Purpose::Baseline => baseline::gate(plan, log, cells, &step).map(Next::Stop),
             Purpose::Load { .. } => None,
         },

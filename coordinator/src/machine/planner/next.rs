@@ -1,11 +1,16 @@
 //! What the planner can decide, and the pieces that probes and baselines share.
 
 use common::plan::{Plan, Shape, Stage};
-use common::{Lane, Purpose, RunLog, Step, Stop};
+use common::{Lane, Micros, Purpose, RunLog, Step, Stop};
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each step, and it is never stored")]
 pub enum Next {
     Step(Step),
+    /// A probe failed for this cause, and is sent again after a wait.
+    Retry {
+        step: Step,
+        wait: Micros,
+        cause: String,
+    },
     Stop(Stop),
 }
 

@@ -1,61 +1,67 @@
-//! The first requests of a run. They find a wrong URL, model or key, check that the output limit
-//! holds, and measure how the server counts a prompt.
+//! Which probe comes next, and whether the load may start.
+//!
+//! Under a cap no load starts until every probe has succeeded, as the cap rests on what they show.
+//! Without one, a passing fault is the load's to measure.
 
-use common::plan::{Input, Pacing, Plan};
+use std::collections::BTreeSet;
+use std::ops::Add;
+
+use common::plan::Plan;
 use common::{
-    Calibration, Cells, Count, ErrorKind, Lane, PROBE_TOKENS, Purpose, RequestTypeId, RunLog, Step,
-    Stop, StopReason, Tally, tally_of,
+    Cells, Count, ErrorKind, Lane, Micros, Money, Probe, Purpose, RequestTypeId, RunLog, Span,
+    Step, StepLog, Stop, StopReason, Tally, tally_of,
 };
 
+use super::calibration::{self, attempts, calibration_of};
 use super::next::{Next, describe_lane, one_at_a_time};
 
-const SHORT_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[0];
-const LONG_PROMPT: u32 = common::PROBE_PROMPT_TOKENS[1];
-const ATTEMPTS: usize = 3;
+const QUICK_ATTEMPTS: usize = 3;
+/// Under a cap, the wait doubles from the first of these to the second.
+const WAITS: [Micros; 2] = [Micros::from_millis(250), Micros::from_secs(8)];
+const MAX_TRYING: Micros = Micros::from_secs(60);
+/// No connection more often means a wrong address than a late start.
+const MAX_TRYING_TO_CONNECT: Micros = Micros::from_secs(5);
 
-fn probe(
+/// What one lane's answers to a probe lead to.
+enum Outcome {
+    GoOn,
+    TryAgain(Micros),
+    Refuse(String),
+}
+
+fn step_of(
     log: &RunLog,
+    probe: Probe,
     request_types: Vec<RequestTypeId>,
     lanes: Vec<Lane>,
-    input_tokens: u32,
-) -> Next {
+) -> Step {
     let requests = request_types.len() as u64;
-    let step = one_at_a_time(log, Purpose::Probe { request_types }, lanes, requests);
-    Next::Step(Step { input_tokens: Some(input_tokens), ..step })
+    let purpose = Purpose::Probe { request_types, streamed: probe == Probe::Streamed };
+    Step { input_tokens: probe.input_tokens(), ..one_at_a_time(log, purpose, lanes, requests) }
 }
 
-pub fn first(plan: &Plan, log: &RunLog, lanes: Vec<Lane>) -> Next {
-    probe(log, plan.probed_types().collect(), lanes, SHORT_PROMPT)
+pub fn first(plan: &Plan, log: &RunLog, cells: &Cells, lanes: &[Lane]) -> Option<Next> {
+    following(None, plan, log, cells, lanes)
 }
 
-/// What the server counted for the prompt in the lane's latest probe of this length.
-fn counted_input(log: &RunLog, cells: &Cells, lane: Lane, length: u32) -> Option<u64> {
-    probes_of(log, lane, length).rev().find_map(|step| {
-        let tally = tally_of(cells, step.id, |cell| {
-            cell.lane == lane && cell.request_type == RequestTypeId(0)
-        });
-        tally.counts[Count::InputTokens]
-            .checked_div(tally.counts[Count::CountedByUsage])
-            .filter(|&tokens| tokens > 0)
+fn following(
+    last: Option<Probe>,
+    plan: &Plan,
+    log: &RunLog,
+    cells: &Cells,
+    lanes: &[Lane],
+) -> Option<Next> {
+    Probe::ALL.into_iter().filter(|&probe| Some(probe) > last).find_map(|probe| {
+        let has_use = |&lane: &Lane| match probe {
+            Probe::Streamed => plan.endpoints[lane.endpoint].can_stream(),
+            Probe::Long => calibration::counted_input(log, cells, lane, Probe::Short).is_some(),
+            Probe::Short | Probe::Own => true,
+        };
+        let lanes: Vec<_> = lanes.iter().copied().filter(has_use).collect();
+        let request_types = probe.request_types(plan);
+        (!lanes.is_empty() && !request_types.is_empty())
+            .then(|| Next::Step(step_of(log, probe, request_types, lanes)))
     })
-}
-
-fn probes_of(log: &RunLog, lane: Lane, length: u32) -> impl DoubleEndedIterator<Item = &Step> {
-    let steps = log.steps.iter().map(|logged| &logged.step);
-    steps.filter(move |step| {
-        matches!(step.purpose, Purpose::Probe { .. })
-            && step.input_tokens == Some(length)
-            && step.lanes.contains(&lane)
-    })
-}
-
-fn calibration_of(log: &mut RunLog, lane: Lane) -> &mut Calibration {
-    let known = log.calibrations.iter().position(|calibration| calibration.lane == lane);
-    let place = known.unwrap_or_else(|| {
-        log.calibrations.push(Calibration::assumed(lane));
-        log.calibrations.len() - 1
-    });
-    &mut log.calibrations[place]
 }
 
 /// Learns from a probe that has ended. `None` means that probing is over.
@@ -64,92 +70,142 @@ pub fn conclude(
     log: &mut RunLog,
     cells: &Cells,
     step: &Step,
-    request_types: &[RequestTypeId],
+    all_lanes: &[Lane],
 ) -> Option<Next> {
-    if step.input_tokens == Some(LONG_PROMPT) {
-        step.lanes.iter().for_each(|&lane| _ = calibrate_length(log, cells, lane));
+    let (probe, Purpose::Probe { request_types, .. }) = (step.probe()?, &step.purpose) else {
         return None;
-    }
-    let mut again = Vec::new();
+    };
+    let (mut lanes, mut types, mut wait, mut cause) =
+        (Vec::new(), BTreeSet::new(), Micros::ZERO, None);
     for &lane in &step.lanes {
+        calibration::learn(log, cells, step, lane);
+        let is_unanswered = |&&request_type: &&RequestTypeId| {
+            let tally = tally_of(cells, step.id, |cell| {
+                (cell.lane, cell.request_type) == (lane, request_type)
+            });
+            tally.counts[Count::Succeeded] == 0 || tally.counts[Count::OverrunTokens] > 0
+        };
+        let unanswered: Vec<_> = request_types.iter().filter(is_unanswered).collect();
+        if unanswered.is_empty() {
+            continue;
+        }
         let tally = tally_of(cells, step.id, |cell| cell.lane == lane);
-        match examine(plan, log, lane, &tally) {
-            Err(stop) => return Some(Next::Stop(stop)),
-            Ok(answered) if answered >= request_types.len() as u64 => {}
-            // A passing fault is the load's to measure, so the run goes on after a few.
-            Ok(_) => again
-                .extend((probes_of(log, lane, SHORT_PROMPT).count() < ATTEMPTS).then_some(lane)),
-        }
-        let of_lane = cells.iter().filter(|(cell, _)| (cell.step, cell.lane) == (step.id, lane));
-        let counted = of_lane.filter(|(_, totals)| totals.tally.counts[Count::CountedByUsage] > 0);
-        if let Some(most) = counted.map(|(_, totals)| totals.tally.counts[Count::InputTokens]).max()
-        {
-            calibration_of(log, lane).overhead_tokens =
-                most.saturating_sub(SHORT_PROMPT.into()).try_into().unwrap_or(u32::MAX);
+        let place = describe_lane(plan, log, lane);
+        match after_failure(plan, log, cells, probe, lane, &tally) {
+            Outcome::GoOn => {}
+            Outcome::Refuse(why) => {
+                return Some(Next::Stop(Stop {
+                    reason: StopReason::Probe,
+                    detail: format!("{place} {why}"),
+                }));
+            }
+            Outcome::TryAgain(after) => {
+                lanes.push(lane);
+                types.extend(unanswered);
+                if after > wait {
+                    (wait, cause) = (after, Some(format!("{place} {}", failed(&tally))));
+                }
+            }
         }
     }
-    if !again.is_empty() {
-        return Some(probe(log, request_types.to_vec(), again, SHORT_PROMPT));
+    if lanes.is_empty() {
+        return following(Some(probe), plan, log, cells, all_lanes);
     }
-    let is_synthetic = |input: &Input| matches!(input, Input::Synthetic(_));
-    let has_lengths = plan.requests.iter().any(|request| is_synthetic(&request.input))
-        || matches!(plan.load.shape.pacing, Pacing::Trace { .. });
-    let lanes = log.calibrations.iter().map(|calibration| calibration.lane);
-    let counted: Vec<_> =
-        lanes.filter(|&lane| counted_input(log, cells, lane, SHORT_PROMPT).is_some()).collect();
-    (has_lengths && plan.tokenizer.is_none() && !counted.is_empty())
-        .then(|| probe(log, vec![RequestTypeId(0)], counted, LONG_PROMPT))
+    let step = step_of(log, probe, types.into_iter().collect(), lanes);
+    Some(match cause {
+        Some(cause) => Next::Retry { step, wait, cause },
+        None => Next::Step(step),
+    })
 }
 
-/// Gives how many probes were answered as they should be, or why the run must not start.
-fn examine(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> Result<u64, Stop> {
-    let endpoint = &plan.endpoints[lane.endpoint];
-    let place = describe_lane(plan, log, lane);
-    let other_field = endpoint.other_limit_field(&log.regions[lane.region]);
-    let refuse = |detail| Err(Stop { reason: StopReason::Probe, detail });
-    let capped = log.cap.is_some() && tally.token_cost().0 > 0;
-    // An unstreamed reply cannot be cut, so a second try must be affordable even if it overruns too.
-    let affordable = log.cap.is_none_or(|cap| tally.token_cost().times(4) <= cap);
-    let calibration = calibration_of(log, lane);
+fn failed(tally: &Tally) -> String {
+    format!(
+        "failed the probe ({})",
+        tally.describe_errors().unwrap_or("its result was lost".into())
+    )
+}
+
+fn after_failure(
+    plan: &Plan,
+    log: &mut RunLog,
+    cells: &Cells,
+    probe: Probe,
+    lane: Lane,
+    tally: &Tally,
+) -> Outcome {
+    use ErrorKind::*;
+    let has = |kinds: &[ErrorKind]| kinds.iter().any(|&kind| tally.errors_of(kind) > 0);
     let overran = tally.counts[Count::OverrunTokens] > 0;
+    let may_have_cost = tally.cost().possible() > Money::ZERO;
+    let attempts_made = attempts(log, lane, probe).count();
+    let has_quick_attempts = attempts_made < QUICK_ATTEMPTS;
+
+    if switch_limit_field(plan, log, lane, tally) {
+        return Outcome::TryAgain(Micros::ZERO);
+    }
+    if overran && may_have_cost && log.cap.is_some() {
+        return Outcome::Refuse(
+            "generated more than the probe's output limit, so no spend cap can hold there".into(),
+        );
+    }
+    let is_refused = has(&[BadRequest, NotFound, Malformed]);
+    match probe {
+        // It may be unable to stream, which its load does not ask of it.
+        Probe::Streamed if is_refused || (may_have_cost && !has_quick_attempts) => {
+            return Outcome::GoOn;
+        }
+        // Only the prompts' lengths and the use of the cap suffer without it.
+        Probe::Long if is_refused || log.cap.is_none() => return Outcome::GoOn,
+        // The next attempt takes another row.
+        Probe::Own if has(&[BadRequest]) && has_quick_attempts => {
+            return Outcome::TryAgain(Micros::ZERO);
+        }
+        _ => {}
+    }
+    let may_pass =
+        |kind: &ErrorKind| !kind.is_permanent() || (*kind == Connect && log.cap.is_some());
+    if !tally.errors.keys().all(may_pass) {
+        return Outcome::Refuse(failed(tally));
+    }
+    if log.cap.is_none() || (overran && !may_have_cost) {
+        // Neither an overrun nor a timeout would go better a second time, and a timeout is long.
+        let is_worth_repeating = has_quick_attempts && !overran && !has(&[Timeout]);
+        return if is_worth_repeating { Outcome::TryAgain(Micros::ZERO) } else { Outcome::GoOn };
+    }
+    let wait_after = |attempt: usize| WAITS[0].times(1 << attempt.min(16)).min(WAITS[1]);
+    let time_of = |logged: &StepLog| {
+        Micros(tally_of(cells, logged.step.id, |cell| cell.lane == lane).counts[Count::BusyMicros])
+    };
+    // The time counts from the first failure.
+    let retries = attempts(log, lane, probe).skip(1).map(time_of);
+    let tried = retries.chain((0..attempts_made).map(wait_after)).fold(Micros::ZERO, Add::add);
+    let limit = if has(&[Connect]) { MAX_TRYING_TO_CONNECT } else { MAX_TRYING };
+    if tried <= limit {
+        return Outcome::TryAgain(wait_after(attempts_made - 1));
+    }
+    Outcome::Refuse(format!(
+        "{} {attempts_made} times, and under a cap no load starts without it",
+        failed(tally)
+    ))
+}
+
+/// Moves to the output limit's other name, if the usual one was rejected or ignored.
+fn switch_limit_field(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) -> bool {
+    let other = plan.endpoints[lane.endpoint].other_limit_field(&log.regions[lane.region]);
+    // A second try must be affordable even if it overruns too.
+    let affordable = log.cap.is_none_or(|cap| tally.cost().possible().times(4) <= cap);
+    let ignored = tally.counts[Count::OverrunTokens] > 0 && affordable;
     // After any other 400, a second try would bury the real cause under one about this field.
-    let refusals = tally
-        .errors
-        .get(&ErrorKind::BadRequest)
-        .into_iter()
-        .flat_map(|errors| errors.messages.keys());
-    let mut messages = refusals.map(|message| message.to_ascii_lowercase());
-    let rejected = messages.any(|message| {
+    let refusals = tally.errors.get(&ErrorKind::BadRequest).into_iter();
+    let rejected = refusals.flat_map(|errors| errors.messages.keys()).any(|message| {
+        let message = message.to_ascii_lowercase();
         ["max_tokens", "max_completion_tokens"].iter().any(|field| message.contains(field))
     });
-    if ((overran && affordable) || rejected)
-        && calibration.limit_field.is_none()
-        && other_field.is_some()
-    {
-        calibration.limit_field = other_field;
-        if probes_of(log, lane, SHORT_PROMPT).count() < ATTEMPTS {
-            return Ok(0);
-        }
+    if !(ignored || rejected) || other.is_none() {
+        return false;
     }
-    if tally.errors.keys().any(|kind| kind.is_permanent()) {
-        return refuse(format!(
-            "{place} failed the probe ({})",
-            tally.describe_errors().unwrap_or_default()
-        ));
-    }
-    if overran && capped {
-        let cause = format!("was asked for {PROBE_TOKENS} tokens and generated more");
-        return refuse(format!("{place} {cause}, so no spend cap can hold there"));
-    }
-    // Neither of these would go better a second time, and a timeout is long.
-    let final_failures = tally.errors_of(ErrorKind::Overrun) + tally.errors_of(ErrorKind::Timeout);
-    Ok(tally.counts[Count::Succeeded] + final_failures)
-}
-
-fn calibrate_length(log: &mut RunLog, cells: &Cells, lane: Lane) -> Option<()> {
-    let [short, long] =
-        [SHORT_PROMPT, LONG_PROMPT].map(|length| counted_input(log, cells, lane, length));
-    let slope = long?.checked_sub(short?)? as f64 / f64::from(LONG_PROMPT - SHORT_PROMPT);
-    // Outside this range the server is not counting the prompt at all.
-    (0.25..=8.0).contains(&slope).then(|| calibration_of(log, lane).tokens_per_word = Some(slope))
+    let field = &mut calibration_of(log, lane).limit_field;
+    let is_new = field.is_none();
+    *field = other;
+    is_new
 }

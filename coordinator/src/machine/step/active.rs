@@ -2,14 +2,15 @@
 
 use common::plan::Plan;
 use common::{
-    Cell, EndpointId, Lane, Micros, Purpose, RunLog, Span, StepId, StepLog, Stop, StopReason,
+    Cell, EndpointId, Lane, Micros, Purpose, RegionId, RunLog, Span, StepId, StepLog, Stop,
+    StopReason,
 };
 use proto::Frame;
 use workload::Workload;
 
 use super::dispatcher::{Dispatcher, Round};
 use super::stop_rules::StopRules;
-use crate::machine::cluster::{Cluster, Member, Members, SILENCE};
+use crate::machine::cluster::{Cluster, Member, Members, SILENCE, Undelivered};
 use crate::machine::ledger::Ledger;
 
 /// The machine is advanced at least this often.
@@ -55,6 +56,34 @@ impl ActiveStep {
         self.dispatcher(lane).into_iter().for_each(|dispatcher| dispatcher.uncount(requests));
     }
 
+    /// Takes back work that never reached a worker in this region.
+    pub fn take_back(&mut self, region: RegionId, undelivered: &Undelivered, log: &RunLog) {
+        let step = &log.steps[self.id].step;
+        for &(cell, requests) in &undelivered.requests {
+            if cell.step == step.id && (step.shape.is_closed_loop() || step.is_measured(cell.stage))
+            {
+                self.uncount(cell.lane, requests);
+            }
+        }
+        // A step ends only when nothing is open, unless a worker was lost with work of its own.
+        if undelivered.requests.iter().all(|(cell, _)| cell.step == step.id) {
+            for jobs in &undelivered.jobs {
+                let dispatcher = self.dispatcher(Lane { endpoint: jobs.endpoint, region });
+                dispatcher.into_iter().for_each(|dispatcher| dispatcher.take_back(jobs.indexes()));
+            }
+        }
+    }
+
+    /// Before a paused schedule goes on: the jobs that came back unsent will go first.
+    pub fn rewind(&mut self, workload: &Workload, ledger: &mut Ledger) {
+        let StepLog { step, clock, .. } = &mut ledger.log.steps[self.id];
+        for dispatcher in &mut self.dispatchers {
+            if dispatcher.rewind(workload, step) {
+                clock.steady_until = None;
+            }
+        }
+    }
+
     /// Learns from a new frame what the member needs, and what it has handed back.
     pub fn take_demands(&mut self, member: &mut Member, frame: &Frame, is_offering: bool) {
         member.demands.clear();
@@ -64,6 +93,9 @@ impl ActiveStep {
             let Some(dispatcher) = self.dispatcher(Lane { endpoint, region }) else { continue };
             if !is_offering || dispatcher.can_make_up() {
                 dispatcher.uncount(demand.uncounted);
+            }
+            if !is_offering {
+                dispatcher.take_back(demand.unsent_jobs.iter().copied());
             }
             if let Some(slots) = &mut dispatcher.slots {
                 slots.note_draining(member.id(), frame.acked_lease, &demand.draining_slots);
@@ -116,7 +148,7 @@ impl ActiveStep {
         }
         let skipped = round.skipped;
         clock.steady_until = clock.steady_until.or(ran_out_at);
-        *progress = self.dispatchers.iter().map(|dispatcher| dispatcher.progress).collect();
+        *progress = self.dispatchers.iter().map(|dispatcher| dispatcher.progress.clone()).collect();
 
         let grace = plan.stop_rules.no_workers_grace;
         let cannot_finish = step.shape.duration() == Micros::NEVER
@@ -156,7 +188,8 @@ impl ActiveStep {
     pub fn end(self, now: Micros, ledger: &mut Ledger) {
         tracing::debug!(at = %now, "the step has ended");
         let logged = &mut ledger.log.steps[self.id];
-        logged.progress = self.dispatchers.iter().map(|dispatcher| dispatcher.progress).collect();
+        logged.progress =
+            self.dispatchers.iter().map(|dispatcher| dispatcher.progress.clone()).collect();
         logged.ended = Some(now);
     }
 }

@@ -72,16 +72,16 @@ impl Dispatcher {
         }
         let dispatchers =
             groups.into_iter().enumerate().map(|(place, ((endpoint, _), weights))| {
-                let progress = logged.progress.get(place).copied().unwrap_or_default();
+                let progress = logged.progress.get(place).cloned().unwrap_or_default();
                 Self {
                     endpoint,
                     regions: RoundRobin::new(weights),
-                    progress,
                     slots: step.shape.slots().map(|count| Slots::new(endpoint, count)),
                     max_requests: step.shape.requests.unwrap_or(u64::MAX),
                     is_closed_loop: step.shape.is_closed_loop(),
                     unserved_since: None,
                     jobs: workload.jobs(step, progress.next_index).peekable(),
+                    progress,
                     assigned_until: Micros::ZERO,
                     last_due: Micros::ZERO,
                     arrivals: BTreeMap::new(),
@@ -115,6 +115,19 @@ impl Dispatcher {
 
     pub fn uncount(&mut self, requests: u64) {
         self.progress.counted = self.progress.counted.saturating_sub(requests);
+    }
+
+    /// Jobs that a stopped worker never sent. They go out again after [`Self::rewind`].
+    pub fn take_back(&mut self, indexes: impl Iterator<Item = u64>) {
+        let assigned = self.progress.next_index;
+        self.progress.unsent.extend(indexes.filter(|&index| index < assigned));
+    }
+
+    /// Goes back to the first job that has come back unsent. Gives whether there is one.
+    pub fn rewind(&mut self, workload: &Workload, step: &Step) -> bool {
+        let Some(&first) = self.progress.unsent.first() else { return false };
+        self.jobs = workload.jobs(step, first).peekable();
+        true
     }
 
     /// The offset at which the next arrival is due.
@@ -177,7 +190,12 @@ impl Dispatcher {
             job.turns.truncate(left.try_into().unwrap_or(usize::MAX));
             self.progress.counted += job.turns.len() as u64;
         }
-        self.progress.next_index = job.index + 1;
+        let DispatchProgress { next_index, unsent, .. } = &mut self.progress;
+        *next_index = (job.index + 1).max(*next_index);
+        if unsent.remove(&job.index) {
+            let was_sent = |job: &Job| job.index < *next_index && !unsent.contains(&job.index);
+            while self.jobs.next_if(|job| job.as_ref().is_ok_and(was_sent)).is_some() {}
+        }
         Ok(Some((job, stage)))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Estimate, Figures};
+use super::{Estimate, Figures, Range};
 
 const NAME_WIDTH: usize = 20;
 
@@ -21,6 +21,17 @@ impl fmt::Display for Estimate {
         writeln!(f)?;
         for unknown in &self.unknowns {
             writeln!(f, "{unknown}")?;
+        }
+        if let Some(range @ Range { slow, fast }) = &self.range {
+            writeln!(f, "In all: {range}.")?;
+            for (end, speed) in [("low", slow.speed), ("high", fast.speed)] {
+                let Some(speed) = speed else { continue };
+                let (first, rate) = (speed.first_token_s, speed.tokens_per_s);
+                writeln!(
+                    f,
+                    "The {end} end assumes a first token in {first} s, then {rate} tokens a second."
+                )?;
+            }
         }
         for (name, figures) in &rows[..self.endpoints.len()] {
             if let (Some(expected), Some(worst)) =
@@ -43,10 +54,22 @@ impl fmt::Display for Estimate {
         if self.total.worst_case_cost_usd.is_some() {
             write!(
                 f,
-                "\nThe worst case counts a token for each byte sent, with every length at its largest."
+                "\nThe worst case counts a token for each byte of text, with every length at its largest."
             )?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { slow, fast } = self;
+        write!(f, "{} to {} requests", large_count(slow.requests), large_count(fast.requests))?;
+        match slow.expected_cost_usd.zip(fast.expected_cost_usd) {
+            Some((low, high)) if low == high => write!(f, ", for {}", dollars(low)),
+            Some((low, high)) => write!(f, ", for {} to {}", dollars(low), dollars(high)),
+            None => Ok(()),
+        }
     }
 }
 

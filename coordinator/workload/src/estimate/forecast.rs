@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use common::plan::{Arrivals, Pacing, Shape};
 use common::random::Key;
-use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Step, StepId};
+use common::{BASELINE_REQUESTS, Micros, Probe, Purpose, RequestTypeId, Step, StepId};
 
 use super::meter::{Bill, Meter};
 use crate::Error;
 use crate::sampler::{Sampler, Sampling};
-use crate::schedule::{Jobs, Order, RateCurve, Sources, gap_shape, probe_turn};
+use crate::schedule::{Jobs, Order, RateCurve, Sources, gap_shape};
 
 const SAMPLES: u64 = 1024;
 /// So many jobs that every type and every part of a dataset has its share.
@@ -28,9 +28,19 @@ pub enum Case {
     Worst,
 }
 
+/// Why the number of requests cannot be known.
+#[derive(Debug, thiserror::Error)]
+pub enum Unknown {
+    #[error("the load has no end of its own")]
+    NoEnd,
+    #[error("users send as fast as the endpoint answers")]
+    Speed,
+    #[error(transparent)]
+    File(#[from] Error),
+}
+
 pub struct Load {
-    /// Or the reason why it cannot be known.
-    pub bill: Result<Bill, String>,
+    pub bill: Result<Bill, Unknown>,
     pub duration: Option<Micros>,
     /// Requests in the proportions that it sends them.
     pub typical: Bill,
@@ -48,7 +58,7 @@ pub struct Population {
 
 pub struct Forecaster<'a> {
     pub sources: &'a Arc<Sources>,
-    pub meter: &'a Meter<'a>,
+    pub meter: &'a Meter,
     pub case: Case,
     pub input_tokens: Option<u32>,
     /// What has been sampled in this case, for any step.
@@ -62,10 +72,13 @@ impl Forecaster<'_> {
         if plan.cold_start {
             return Ok(bill);
         }
-        let [short, long] = common::PROBE_PROMPT_TOKENS.map(|tokens| [probe_turn(Some(tokens))]);
-        self.meter.charge(&mut bill, RequestTypeId(0), &long, 1.0);
-        for request_type in plan.probed_types() {
-            self.meter.charge(&mut bill, request_type, &short, 1.0);
+        for probe in Probe::ALL {
+            let purpose =
+                Purpose::Probe { request_types: probe.request_types(plan), streamed: false };
+            for job in self.jobs(purpose, &plan.load.shape, probe.input_tokens()) {
+                let job = job?;
+                self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
+            }
         }
         for request_type in RequestTypeId::of(&plan.requests) {
             if plan.baseline && self.sources.trace.is_none() {
@@ -73,7 +86,7 @@ impl Forecaster<'_> {
             }
         }
         if plan.baseline && self.sources.trace.is_some() {
-            for job in self.jobs(Purpose::Baseline, &plan.load.shape) {
+            for job in self.jobs(Purpose::Baseline, &plan.load.shape, None) {
                 let job = job?;
                 self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
             }
@@ -85,19 +98,19 @@ impl Forecaster<'_> {
         match shape.pacing {
             Pacing::Trace { .. } => self.replay(shape),
             Pacing::Arrivals { process, .. } => self.open_loop(shape, process),
-            Pacing::Users { .. } => self.closed_loop(shape),
+            Pacing::Users { think_time, .. } => self.closed_loop(shape, think_time.mean() / 1e6),
         }
     }
 
-    fn jobs(&self, purpose: Purpose, shape: &Shape) -> Jobs {
-        let (shape, input_tokens) = (shape.clone(), self.input_tokens);
+    fn jobs(&self, purpose: Purpose, shape: &Shape, input_tokens: Option<u32>) -> Jobs {
+        let shape = shape.clone();
         let step = Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens };
         Jobs::new(self.sources.clone(), &step, 0)
     }
 
     fn replay(&self, shape: &Shape) -> Result<Load, Error> {
         let (mut bill, mut measured, mut due) = (self.meter.empty_bill(), 0, Micros::ZERO);
-        let mut jobs = self.jobs(Purpose::Load { level: None }, shape);
+        let mut jobs = self.jobs(Purpose::Load { level: None }, shape, self.input_tokens);
         if self.case == Case::Worst {
             jobs.sampling = Sampling::Largest;
         }
@@ -128,21 +141,33 @@ impl Forecaster<'_> {
                 self.of_requests(limit, &typical)?
             }
             _ if offered.is_finite() => self.of_jobs(offered)?,
-            _ => return Ok(Load { bill: Err(NO_END.into()), duration, typical }),
+            _ => return Ok(Load { bill: Err(Unknown::NoEnd), duration, typical }),
         };
         bill.add(&self.of_jobs(count(warmup))?, 1.0);
         Ok(Load { bill: Ok(bill), duration, typical })
     }
 
-    fn closed_loop(&self, shape: &Shape) -> Result<Load, Error> {
+    fn closed_loop(&self, shape: &Shape, think_s: f64) -> Result<Load, Error> {
         let (duration, typical) = (finite(shape.duration()), self.of_jobs(MANY_JOBS)?);
-        let bill = match (shape.requests, duration) {
-            (None, None) => Err(NO_END.into()),
-            (None, Some(_)) => Err("users send as fast as the endpoint answers".into()),
-            (Some(_), _) if shape.stages.iter().any(|stage| stage.warmup) => {
-                Err("in the warm-up, users send as fast as the endpoint answers".into())
+        // With a count of requests, only the warm-up runs by the clock.
+        let mut timed =
+            shape.stages.iter().filter(|stage| stage.warmup || shape.requests.is_none());
+        let (user_seconds, users) = timed.clone().fold((0.0, 0.0), |(sum, most), stage| {
+            let seconds = stage.duration.unwrap_or_default().as_secs_f64();
+            (sum + (stage.from + stage.to) / 2.0 * seconds, stage.to.max(most))
+        });
+        let bill = if shape.requests.is_none() && duration.is_none() {
+            Err(Unknown::NoEnd)
+        } else if timed.next().is_some() && !self.meter.has_speeds() {
+            Err(Unknown::Speed)
+        } else {
+            let mut bill = self.of_requests(shape.requests.unwrap_or(0), &typical)?;
+            for (sum, &many) in bill.0.iter_mut().zip(&typical.0).filter(|_| users > 0.0) {
+                // Each user's last request is sent in time, and ends after it.
+                let jobs = user_seconds / (many.seconds / MANY_JOBS + think_s) + users / 2.0;
+                sum.add(many, jobs.max(users) / MANY_JOBS);
             }
-            (Some(limit), _) => Ok(self.of_requests(limit, &typical)?),
+            Ok(bill)
         };
         Ok(Load { bill, duration, typical })
     }
@@ -214,8 +239,6 @@ impl Forecaster<'_> {
         Ok(bill)
     }
 }
-
-const NO_END: &str = "the load has no end of its own";
 
 fn finite(duration: Micros) -> Option<Micros> {
     (duration != Micros::NEVER).then_some(duration)

@@ -1,9 +1,10 @@
 //! Prices jobs on every lane at once.
 
-use common::plan::{JsonObject, Plan, merge, reply_count};
-use common::{Calibration, EndpointId, Lane, Price, RequestTypeId, TokenBound, TokenPrice, Usage};
-use proto::turn::Input;
-use proto::{Size, Turn};
+use common::plan::Plan;
+use common::{Counting, EndpointId, Micros, RequestTypeId, Tariff, Usage};
+use proto::Turn;
+
+use super::speed::Speed;
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
@@ -11,8 +12,10 @@ pub struct Amount {
     pub input_tokens: f64,
     pub output_tokens: f64,
     pub cost_usd: f64,
-    /// What the spend cap sets aside.
+    /// What the spend cap would set aside before any probe.
     pub reserved_usd: f64,
+    /// The time that one user takes over them, if the meter has a speed.
+    pub seconds: f64,
 }
 
 impl Amount {
@@ -22,6 +25,7 @@ impl Amount {
         self.output_tokens += other.output_tokens * times;
         self.cost_usd += other.cost_usd * times;
         self.reserved_usd += other.reserved_usd * times;
+        self.seconds += other.seconds * times;
     }
 }
 
@@ -39,58 +43,30 @@ impl Bill {
     }
 }
 
-/// One request type on one lane.
-struct Tariff<'a> {
-    price: Option<&'a TokenPrice>,
-    fixed: Size,
-    /// The endpoint's and the request type's body fields.
-    extras: [&'a JsonObject; 2],
-    /// For a prompt that is not a whole body.
-    replies: u64,
-    least_output_tokens: u32,
-    has_output: bool,
-}
+/// The speed of a type of request on the lane in this place, if one is assumed.
+pub type Speeds<'a> = &'a dyn Fn(usize, RequestTypeId) -> Option<Speed>;
 
-/// How many replies `body` asks for once the extra fields are merged into it.
-fn replies(mut body: JsonObject, extras: [&JsonObject; 2]) -> u64 {
-    extras.into_iter().for_each(|patch| merge(&mut body, patch, |_| false));
-    reply_count(&body)
-}
-
-fn own_body(turn: &Turn) -> Option<JsonObject> {
-    let Some(Input::Body(json)) = &turn.input else { return None };
-    serde_json::from_str(json).ok()
-}
-
-pub struct Meter<'a> {
-    plan: &'a Plan,
+pub struct Meter {
     /// By lane, then by request type.
-    tariffs: Vec<Vec<Tariff<'a>>>,
+    tariffs: Vec<Vec<(Tariff, Option<Speed>)>>,
 }
 
-impl<'a> Meter<'a> {
+impl Meter {
     /// A lane is an endpoint and a region's name.
-    pub fn new(plan: &'a Plan, lanes: impl Iterator<Item = (EndpointId, &'a str)>) -> Self {
-        let tariffs = lanes.map(|(at, region)| {
-            let endpoint = &plan.endpoints[at];
-            let template = endpoint.custom.as_ref().and_then(|custom| custom.template.as_object());
-            let tariffs =
-                RequestTypeId::zip(&plan.requests).map(|(request_type, request)| Tariff {
-                    price: plan.price(at, region, request_type).and_then(Price::of_tokens),
-                    fixed: Size::of_type(request)
-                        + Size::of_fields(&endpoint.body)
-                        + Size::of_fields(&request.body),
-                    extras: [&endpoint.body, &request.body],
-                    replies: replies(
-                        template.cloned().unwrap_or_default(),
-                        [&endpoint.body, &request.body],
-                    ),
-                    least_output_tokens: endpoint.api.capabilities().min_output_tokens,
-                    has_output: endpoint.api.capabilities().has_output,
-                });
-            tariffs.collect()
-        });
-        Self { plan, tariffs: tariffs.collect() }
+    pub fn new<'a>(
+        plan: &Plan,
+        lanes: impl Iterator<Item = (EndpointId, &'a str)>,
+        speeds: Speeds,
+    ) -> Self {
+        let of_lane = |(place, (endpoint, region))| {
+            let of_type = |id| (Tariff::new(plan, endpoint, region, id), speeds(place, id));
+            RequestTypeId::of(&plan.requests).map(of_type).collect()
+        };
+        Self { tariffs: lanes.enumerate().map(of_lane).collect() }
+    }
+
+    pub fn has_speeds(&self) -> bool {
+        self.tariffs.iter().flatten().all(|(_, speed)| speed.is_some())
     }
 
     pub fn empty_bill(&self) -> Bill {
@@ -99,35 +75,30 @@ impl<'a> Meter<'a> {
 
     /// Each turn pays for the conversation before it again.
     pub fn charge(&self, bill: &mut Bill, request_type: RequestTypeId, turns: &[Turn], times: f64) {
-        let overhead_tokens = Calibration::assumed(Lane::default()).overhead_tokens;
-        let bodies: Vec<_> = turns.iter().map(own_body).collect();
         for (sum, tariffs) in bill.0.iter_mut().zip(&self.tariffs) {
-            let tariff = &tariffs[request_type.index()];
-            let mut size = Size::of_prefix(self.plan, &turns[0]) + tariff.fixed;
-            for (turn, body) in turns.iter().zip(&bodies) {
-                size = size + Size::of_turn(turn);
-                let limit = turn.output_tokens.max(tariff.least_output_tokens);
-                let replies = match body {
-                    _ if !tariff.has_output => 0,
-                    Some(body) => replies(body.clone(), tariff.extras),
-                    None => tariff.replies,
-                };
-                let (input, output) =
-                    (size.tokens.ceil() as u64, replies.saturating_mul(limit.into()));
-                let bound =
-                    TokenBound { input: size.bytes as u64 + u64::from(overhead_tokens), output };
-                let usage = Usage { input, output, ..Usage::default() };
+            let (tariff, speed) = &tariffs[request_type.index()];
+            let usual_length = speed.and_then(|speed| speed.reply_tokens);
+            let sizes = turns.iter().map(Turn::turn_size).map(|mut size| {
+                let usual = usual_length.map_or(u32::MAX, |tokens| tokens.round() as u32);
+                size.output_tokens = size.output_tokens.min(usual);
+                size
+            });
+            let quotes = tariff.quote_session(sizes.clone(), Counting::default());
+            for ((turn, size), quote) in turns.iter().zip(sizes).zip(quotes) {
+                let Usage { input, output, .. } = quote.likely;
+                let one_reply = tariff.output_limit(&size).min(output) as f64;
                 let amount = Amount {
                     requests: 1.0,
                     input_tokens: input as f64,
                     output_tokens: output as f64,
-                    cost_usd: tariff.price.map_or(0.0, |price| price.cost(&usage).as_usd()),
-                    reserved_usd: tariff
-                        .price
-                        .map_or(0.0, |price| price.worst_case(bound).as_usd()),
+                    cost_usd: tariff
+                        .price()
+                        .map_or(0.0, |price| price.cost(&quote.likely).as_usd()),
+                    reserved_usd: quote.worst_case.as_usd(),
+                    seconds: Micros(turn.think_us).as_secs_f64()
+                        + speed.map_or(0.0, |speed| speed.seconds_for(one_reply)),
                 };
                 sum.add(amount, times);
-                size = size + Size::of_generated(limit);
             }
         }
     }

@@ -4,18 +4,20 @@ mod display;
 mod forecast;
 mod meter;
 mod prices;
+mod speed;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use common::plan::{Plan, Shape};
-use common::{EndpointId, Micros, Price, RequestTypeId};
+use common::{EndpointId, Micros, Price, RegionId, RequestTypeId, Tally};
 use serde::Serialize;
 
-use self::forecast::{Case, Forecaster};
-use self::meter::{Amount, Bill, Meter};
+use self::forecast::{Case, Forecaster, Unknown};
+use self::meter::{Amount, Bill, Meter, Speeds};
 pub use self::prices::borrowed_prices;
+use self::speed::Speed;
 use crate::Error;
 use crate::schedule::Sources;
 
@@ -24,8 +26,27 @@ use crate::schedule::Sources;
 pub struct Estimate {
     pub endpoints: Vec<EndpointEstimate>,
     pub total: Figures,
+    /// The whole run at two speeds, where it depends on the endpoints' speed.
+    pub range: Option<Range>,
     /// Why figures are unknown, in sentences.
     pub unknowns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Range {
+    pub slow: AtSpeed,
+    pub fast: AtSpeed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct AtSpeed {
+    /// `None` where each type of request has its own, from the baseline.
+    #[serde(flatten)]
+    pub speed: Option<Speed>,
+    pub requests: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub expected_cost_usd: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,7 +64,7 @@ pub struct Figures {
     /// If every reply runs to its limit.
     pub output_tokens: Option<u64>,
     pub expected_cost_usd: Option<f64>,
-    /// At a token for each byte sent, with every length at its largest.
+    /// What the cap would set aside before any probe, with every length at its largest.
     pub worst_case_cost_usd: Option<f64>,
     /// Of the load's mean request, where all prices are by the token.
     pub expected_cost_per_request_usd: Option<f64>,
@@ -69,8 +90,7 @@ struct Lane<'a> {
 
 /// A whole run in one case.
 struct Totals {
-    /// Or the reason why it cannot be known.
-    bill: Result<Bill, String>,
+    bill: Result<Bill, Unknown>,
     /// The time for which hourly prices are paid.
     duration: Option<Micros>,
     typical: Bill,
@@ -83,16 +103,23 @@ pub(crate) fn of_run<'a>(
 ) -> Estimate {
     let plan = &*sources.plan;
     let lanes = lanes(plan, regions);
-    let meter = Meter::new(plan, lanes.iter().map(|lane| (lane.endpoint, lane.region)));
+    let meter = meter_of(plan, &lanes, &|_, _| None);
     let [expected, worst] = [Case::Expected, Case::Worst].map(|case| {
         totals(sources, &meter, &lanes, case, loads.clone()).unwrap_or_else(|error| Totals {
-            bill: Err(error.to_string()),
+            bill: Err(error.into()),
             duration: None,
             typical: meter.empty_bill(),
         })
     });
 
-    let mut unknowns = Vec::new();
+    let (mut unknowns, mut range) = (Vec::new(), None);
+    if let Err(Unknown::Speed) = expected.bill {
+        let [slow, fast] = [Speed::SLOW, Speed::FAST].map(|speed| {
+            let figures = at_speed(sources, &lanes, loads.clone(), &|_, _| Some(speed))?;
+            Some(AtSpeed { speed: Some(speed), ..figures })
+        });
+        range = slow.zip(fast).map(|(slow, fast)| Range { slow, fast });
+    }
     if let Err(reason) = &expected.bill {
         unknowns.push(format!("The number of requests is unknown: {reason}."));
     }
@@ -111,8 +138,53 @@ pub(crate) fn of_run<'a>(
     Estimate {
         endpoints,
         total: Part::new(plan, &lanes, |_| true).figures(&expected, &worst),
+        range,
         unknowns,
     }
+}
+
+/// From half the baseline's speed, as load slows a server, to a little over it.
+pub(crate) fn after_baseline(
+    sources: &Arc<Sources>,
+    regions: &[String],
+    baseline: impl Fn(common::Lane, RequestTypeId) -> Tally,
+) -> Option<Range> {
+    let (plan, lanes) = (&*sources.plan, lanes(&sources.plan, regions));
+    let shape = &plan.load.shape;
+    if !shape.is_closed_loop() || shape.requests.is_some() {
+        return None;
+    }
+    let [slow, fast] = [0.5, 1.1].map(|factor| {
+        at_speed(sources, &lanes, [(shape, None)].into_iter(), &|place, request_type| {
+            let (endpoint, region) =
+                (lanes[place].endpoint, RegionId::from_index(place % regions.len()));
+            let tally = baseline(common::Lane { endpoint, region }, request_type);
+            Some(Speed::measured(&tally)?.times(factor))
+        })
+    });
+    Some(Range { slow: slow?, fast: fast? })
+}
+
+fn meter_of(plan: &Plan, lanes: &[Lane], speeds: Speeds) -> Meter {
+    Meter::new(plan, lanes.iter().map(|lane| (lane.endpoint, lane.region)), speeds)
+}
+
+fn at_speed<'a>(
+    sources: &Arc<Sources>,
+    lanes: &[Lane],
+    loads: impl Iterator<Item = (&'a Shape, Option<u32>)>,
+    speeds: Speeds,
+) -> Option<AtSpeed> {
+    let meter = meter_of(&sources.plan, lanes, speeds);
+    let totals = totals(sources, &meter, lanes, Case::Expected, loads).ok()?;
+    let figures = Part::new(&sources.plan, lanes, |_| true).figures(&totals, &totals);
+    Some(AtSpeed {
+        speed: None,
+        requests: figures.requests?,
+        input_tokens: figures.input_tokens?,
+        output_tokens: figures.output_tokens?,
+        expected_cost_usd: figures.expected_cost_usd,
+    })
 }
 
 fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<Lane<'a>> {

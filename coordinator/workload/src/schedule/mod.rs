@@ -2,14 +2,15 @@
 
 mod arrivals;
 mod mix;
+mod probe;
 mod sources;
 
 use std::sync::Arc;
 
 use common::plan::{Distribution, Pacing};
 use common::random::{Key, Stream};
-use common::{BASELINE_REQUESTS, Micros, PROBE_TOKENS, Purpose, RequestTypeId, Step};
-use proto::{Job, Synthetic, Turn, turn};
+use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Step};
+use proto::Job;
 
 use self::arrivals::DueTimes;
 pub use self::arrivals::{RateCurve, gap_shape};
@@ -17,10 +18,6 @@ pub use self::sources::{Order, Sources};
 use crate::Error;
 use crate::sampler::{Sampler, Sampling};
 use crate::trace::Replay;
-use crate::turn::turn_of;
-
-/// The length of a probe whose step names none.
-const DEFAULT_PROBE_INPUT_TOKENS: u32 = 32;
 
 /// The jobs of one step, in order. Nothing follows an error.
 pub struct Jobs {
@@ -33,10 +30,16 @@ pub struct Jobs {
 }
 
 enum Walk {
-    Probe(Vec<RequestTypeId>),
+    /// `ordinal` chooses the row of a dataset or trace.
+    Probe {
+        request_types: Vec<RequestTypeId>,
+        ordinal: u64,
+    },
     Baseline,
     Arrivals(DueTimes),
-    Users { think_time: Distribution },
+    Users {
+        think_time: Distribution,
+    },
     Trace(TraceWalk),
     Ended,
 }
@@ -76,7 +79,11 @@ impl Jobs {
     pub(crate) fn new(sources: Arc<Sources>, step: &Step, from_index: u64) -> Self {
         let key = Key::of_step(&sources.plan, step.id);
         let walk = match (&step.purpose, &step.shape.pacing) {
-            (Purpose::Probe { request_types }, _) => Walk::Probe(request_types.clone()),
+            (Purpose::Probe { request_types, .. }, _) => {
+                // Each attempt takes another row, so that one bad row cannot keep a run from starting.
+                let ordinal = u64::from(step.id.0) % BASELINE_REQUESTS;
+                Walk::Probe { request_types: request_types.clone(), ordinal }
+            }
             (Purpose::Baseline, _) => Walk::Baseline,
             (_, Pacing::Arrivals { process, .. }) => {
                 Walk::Arrivals(DueTimes::new(&step.shape, *process, key.stream(Stream::Arrivals)))
@@ -117,14 +124,16 @@ impl Jobs {
         let mut job = Job { index, ..Job::default() };
         match &mut self.walk {
             Walk::Ended => return Ok(None),
-            Walk::Probe(request_types) => {
-                let turns = vec![probe_turn(self.input_tokens)];
-                let request_type = request_types.get(index as usize);
-                return Ok(request_type.map(|&request_type| Job {
-                    request_type: request_type.0,
-                    turns,
-                    ..job
-                }));
+            Walk::Probe { request_types, ordinal } => {
+                let Some(&request_type) = request_types.get(index as usize) else {
+                    return Ok(None);
+                };
+                if let Some(tokens) = self.input_tokens {
+                    let turns =
+                        vec![probe::synthetic_turn(&self.sources.plan, request_type, tokens)];
+                    return Ok(Some(Job { request_type: request_type.0, turns, ..job }));
+                }
+                (order.request_type, order.ordinal) = (request_type, *ordinal);
             }
             Walk::Baseline => {
                 let types = self.sources.plan.requests.len() as u64;
@@ -133,14 +142,6 @@ impl Jobs {
                 if order.ordinal >= BASELINE_REQUESTS {
                     return Ok(None);
                 }
-                // Five random lengths would put their own spread into every slowdown.
-                if self.sampling == Sampling::Random {
-                    sampler =
-                        Sampler::new(self.key.stream(Stream::Job).with(index), Sampling::Mean);
-                }
-                let trace = self.sources.trace.as_ref();
-                order.trace_row =
-                    trace.and_then(|trace| trace.sample(order.request_type, order.ordinal));
             }
             Walk::Users { think_time } => job.think_us = sampler.draw(*think_time),
             Walk::Arrivals(due_times) => {
@@ -152,20 +153,27 @@ impl Jobs {
                 job.due_us = Some(due.0);
             }
         }
+        let is_typical = matches!(self.walk, Walk::Baseline | Walk::Probe { .. });
+        if is_typical {
+            // A few random lengths would put their own spread into every slowdown.
+            if self.sampling == Sampling::Random {
+                sampler = Sampler::new(self.key.stream(Stream::Job).with(index), Sampling::Mean);
+            }
+            let trace = self.sources.trace.as_ref();
+            order.trace_row =
+                trace.and_then(|trace| trace.sample(order.request_type, order.ordinal));
+        }
         job.request_type = order.request_type.0;
         job.turns = self.sources.turns(order, self.key, &mut sampler)?;
-        if matches!(self.walk, Walk::Baseline) {
+        if is_typical {
             job.turns.truncate(1);
             job.turns[0].cancels = false;
         }
+        if matches!(self.walk, Walk::Probe { .. }) {
+            probe::shorten(&self.sources.plan, job.request_type_id(), &mut job.turns[0]);
+        }
         Ok(Some(job))
     }
-}
-
-pub fn probe_turn(input_tokens: Option<u32>) -> Turn {
-    let tokens = input_tokens.unwrap_or(DEFAULT_PROBE_INPUT_TOKENS);
-    let input = turn::Input::Synthetic(Synthetic { tokens, ..Synthetic::default() });
-    Turn { output_tokens: PROBE_TOKENS, ..turn_of(input) }
 }
 
 impl Iterator for Jobs {

@@ -74,6 +74,10 @@ impl Sources {
             if number > 0 {
                 turn.think_us = sampler.draw(request.think_time);
             }
+            turn.measure(match self.plan.cache {
+                Cache::SharedPrefix { tokens, .. } if number == 0 => tokens,
+                _ => 0,
+            });
             turn.cancels = request.cancel.is_some_and(|cancel| {
                 let split = Split::new(cancel.share.0.into(), Share::WHOLE.0.into());
                 split.pick(key.stream(Stream::Cancel).with(number), order.ordinal).0

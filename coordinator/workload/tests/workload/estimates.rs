@@ -1,4 +1,4 @@
-use common::{Money, Price, Rates, Tier, TokenPrice};
+use common::{Count, Metric, Micros, Money, Price, Rates, Tally, Tier, TokenPrice};
 use tokenstorm_workload::Estimate;
 
 use super::*;
@@ -63,8 +63,8 @@ fn sessions_pay_for_their_history_their_tier_and_their_choices() {
         Some(Price::Tokens(TokenPrice { base: per_million(1.0, 10.0), tiers }));
     plan.requests[0].body.insert("n".into(), 2.into());
     let estimate = estimate(&plan, &[]);
-    assert_eq!(counts(&estimate), [3000, (100 + 250 + 400) * 1000, 300_000]);
-    assert_eq!(estimate.total.expected_cost_usd, Some(4.15));
+    assert_eq!(counts(&estimate), [3000, (101 + 251 + 401) * 1000, 300_000]);
+    assert_eq!(estimate.total.expected_cost_usd, Some(4.154));
 }
 
 #[test]
@@ -85,6 +85,22 @@ fn what_cannot_be_known_is_never_zero() {
     assert_eq!(unpriced.endpoints[0].figures.expected_cost_usd, Some(0.6));
     assert_eq!((unpriced.total.requests, unpriced.total.expected_cost_usd), (Some(2000), None));
     assert_says(&unpriced.to_string(), "\"two\" is unknown: it has no price");
+}
+
+#[test]
+fn a_timed_closed_loop_has_a_range_and_a_sharper_one_after_its_baseline() {
+    let mut plan = priced();
+    plan.load.shape.pacing = Pacing::default();
+    let range = estimate(&plan, &[]).range.unwrap();
+    // 100 users for 10 s, at 4.5 s and at 0.267 s a request, and half a request each at the end.
+    assert_eq!(range.to_string(), "272 to 3,800 requests, for $0.163 to $2.28");
+
+    let mut baseline = Tally::default();
+    baseline.add(Count::Succeeded, 1);
+    baseline.add(Count::OutputTokens, 10);
+    baseline.latencies[Metric::E2e].record(Micros::SECOND);
+    let range = open(&plan).estimate_after_baseline(&["eu".into()], |_, _| baseline.clone());
+    assert_eq!(range.unwrap().to_string(), "550 to 1,150 requests, for $0.110 to $0.230");
 }
 
 #[test]

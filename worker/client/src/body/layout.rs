@@ -4,7 +4,7 @@ use common::plan::{Capabilities, JsonObject, merge, positive_number, reply_count
 use serde_json::Value;
 
 use crate::api::{self, BodyFields, Format, RouteSettings};
-use crate::encode::{Conversation, ImageCost, Json};
+use crate::encode::{Conversation, Json};
 use crate::request::RequestSpec;
 
 /// Every name under which some server takes an output limit, and might prefer it to ours.
@@ -176,7 +176,7 @@ fn in_camel_case(mut fields: JsonObject, body_fields: BodyFields) -> JsonObject 
 
 fn open_object(fields: Option<&JsonObject>) -> Json {
     let mut json = Json::default();
-    json.raw("{").count_images(fields.map(ImageCost::within).unwrap_or_default());
+    json.raw("{");
     for (name, value) in fields.into_iter().flatten() {
         json.key(name).value(value);
     }

@@ -1,12 +1,12 @@
-//! Request bodies, and the most that each can be billed for.
+//! Request bodies.
 
 mod layout;
 mod template;
 
 use std::rc::Rc;
 
+use common::Prompt;
 use common::plan::{Endpoint, RequestType};
-use common::{Prompt, TokenBound};
 
 use self::layout::Standard;
 use self::template::Template;
@@ -56,7 +56,8 @@ impl BodyBuilder {
         Ok(Self { system: request.system.clone(), writer })
     }
 
-    pub fn build(&self, spec: RequestSpec) -> (Vec<u8>, TokenBound) {
+    /// Also gives the most output tokens that the body asks for.
+    pub fn build(&self, spec: RequestSpec) -> (Vec<u8>, u64) {
         let (json, output) = match spec.prompt {
             Prompt::Messages(messages) => {
                 let conversation = Conversation { system: self.system.as_deref(), messages };
@@ -77,7 +78,6 @@ impl BodyBuilder {
                 (json, output)
             }
         };
-        let input = json.max_input_tokens();
-        (json.into_bytes(), TokenBound { input, output })
+        (json.into_bytes(), output)
     }
 }

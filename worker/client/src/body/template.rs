@@ -6,7 +6,7 @@ use common::plan::{JsonObject, merge, reply_count};
 use serde_json::Value;
 
 use crate::api::{self, RouteSettings};
-use crate::encode::{Conversation, ImageCost, Json};
+use crate::encode::{Conversation, Json};
 use crate::request::RequestSpec;
 
 const PROMPT: &str = "{{prompt}}";
@@ -24,7 +24,6 @@ pub struct Template {
     takes_messages: bool,
     takes_system: bool,
     reply_count: u64,
-    images: ImageCost,
 }
 
 impl Template {
@@ -39,7 +38,6 @@ impl Template {
             takes_messages: mentions(&body, MESSAGES),
             takes_system: mentions(&body, SYSTEM),
             reply_count: body.as_object().map_or(1, reply_count),
-            images: body.as_object().map(ImageCost::within).unwrap_or_default(),
             body,
             extras,
             model: settings.model.into(),
@@ -53,7 +51,7 @@ impl Template {
 
     /// Returns the most output tokens that the body asks for.
     pub fn write(&self, json: &mut Json, conversation: Conversation, spec: RequestSpec) -> u64 {
-        self.render(json.count_images(self.images), &self.body, conversation, limit(spec));
+        self.render(json, &self.body, conversation, limit(spec));
         limit(spec).saturating_mul(self.reply_count)
     }
 
@@ -64,7 +62,7 @@ impl Template {
         for patch in self.extras.iter().chain(fixed.as_ref().and_then(Value::as_object)) {
             merge(&mut body, patch, |_| false);
         }
-        json.value(&body).count_images(ImageCost::within(&body));
+        json.value(&body);
         limit(spec).saturating_mul(reply_count(&body))
     }
 

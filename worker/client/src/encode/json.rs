@@ -4,23 +4,15 @@ use common::{Image, Role};
 use serde::Serialize;
 
 use super::conversation::Turn;
-use super::images::ImageCost;
 
 #[derive(Default)]
 pub struct Json {
     bytes: Vec<u8>,
-    images: ImageCost,
 }
 
 impl Json {
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), images: ImageCost::default() }
-    }
-
-    /// No tokenizer makes more than one token of a byte.
-    pub fn max_input_tokens(&self) -> u64 {
-        let text_bytes = (self.bytes.len() as u64).saturating_sub(self.images.data_bytes);
-        text_bytes.saturating_add(self.images.max_tokens)
+        Self { bytes: Vec::with_capacity(bytes) }
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
@@ -34,11 +26,6 @@ impl Json {
 
     pub fn append(&mut self, other: &Self) -> &mut Self {
         self.bytes.extend_from_slice(&other.bytes);
-        self.count_images(other.images)
-    }
-
-    pub fn count_images(&mut self, images: ImageCost) -> &mut Self {
-        self.images = self.images + images;
         self
     }
 
@@ -68,12 +55,11 @@ impl Json {
     }
 
     pub fn base64(&mut self, image: &Image) -> &mut Self {
-        self.raw("\"").raw(&image.base64).raw("\"").count_images(ImageCost::of(image))
+        self.raw("\"").raw(&image.base64).raw("\"")
     }
 
     pub fn data_url(&mut self, image: &Image) -> &mut Self {
-        self.raw("\"data:").raw(image.media_type).raw(";base64,").raw(&image.base64).raw("\"");
-        self.count_images(ImageCost::of(image))
+        self.raw("\"data:").raw(image.media_type).raw(";base64,").raw(&image.base64).raw("\"")
     }
 
     /// Writes a message up to its content.

@@ -1,9 +1,7 @@
 //! Writes prompts as JSON, for the APIs' bodies to be built from.
 
 mod conversation;
-mod images;
 mod json;
 
 pub use self::conversation::Conversation;
-pub use self::images::ImageCost;
 pub use self::json::Json;

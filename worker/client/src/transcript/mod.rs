@@ -327,6 +327,7 @@ impl Transcript {
     fn add_text(&mut self, choice: u32, kind: TextKind, json: &[u8]) {
         self.text_events += u64::from(!std::mem::replace(&mut self.event.has_text, true));
         self.text_bytes += json.len() as u64;
+        self.reply.text_bytes += json.len().saturating_sub(r#""""#.len()) as u64;
         self.last_text = Some(self.now);
         self.open_choices |= bit(choice) & !self.finished_choices;
         self.usage_is_current = false;

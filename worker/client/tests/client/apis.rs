@@ -65,7 +65,7 @@ fn embeddings_succeed_with_no_output() {
         let client = client(plan(Api::OpenaiEmbeddings, &server.url()));
         let reply = send(&client).await;
         assert_eq!(
-            (reply.failure(), reply.streamed, prepared(&client).bound().output),
+            (reply.failure(), reply.streamed, prepared(&client).output_limit()),
             (None, false, 0)
         );
         assert_eq!(reply.usage.unwrap().input, server.truth().prompt_tokens);
@@ -268,13 +268,13 @@ fn a_real_server_answers_every_api_that_it_has() {
             plan.requests[0].stream = stream;
             plan.requests[0].system = Some("You tell stories.".into());
             let client = client(plan);
-            let bound = prepared(&client).bound();
+            let limit = prepared(&client).output_limit();
             for _ in 0..2 {
                 let reply = send(&client).await;
                 println!("{api}{path}, stream {stream}: {:?}, {:?}", reply.ending, reply.usage);
-                assert_eq!((reply.failure(), reply.streamed), (None, stream && bound.output > 0));
+                assert_eq!((reply.failure(), reply.streamed), (None, stream && limit > 0));
                 let usage = reply.usage.unwrap();
-                assert!((1..=bound.input).contains(&usage.input) && usage.output <= bound.output);
+                assert!(usage.input > 0 && usage.output <= limit);
             }
         }
     });

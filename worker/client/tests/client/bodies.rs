@@ -1,7 +1,7 @@
-//! What goes out: URLs, headers, bodies and their bounds.
+//! What goes out: URLs, headers, and bodies.
 
 use common::plan::{Images, JsonObject, LimitField};
-use common::{Image, TokenBound};
+use common::{Counting, Image, Money, Size, Tariff, TurnSize};
 use serde_json::Value;
 use tokenstorm_client::request_url;
 
@@ -16,14 +16,22 @@ async fn sent(
     api: Api,
     change: impl FnOnce(&mut Plan),
     spec: RequestSpec<'_>,
-) -> (Value, TokenBound, Received) {
+) -> (Value, u64, Received) {
     let server = Mock::streaming().await;
     let mut plan = plan(api, &server.url);
     change(&mut plan);
+    let tariff = Tariff::new(&plan, spec.endpoint, "", spec.request_type);
     let client = client(plan);
     let prepared = client.prepare(spec);
+    let replies = match spec.prompt {
+        Prompt::Body(body) => common::plan::reply_count(body),
+        Prompt::Messages(_) => 1,
+    };
+    let turn = TurnSize { replies, output_tokens: spec.output_tokens, ..TurnSize::default() };
+    let reserved = tariff.quote(Size::default(), &turn, Counting::default()).bound.output;
+    assert!(prepared.output_limit() <= reserved, "the body asks for more than the cap reserves");
     client.send(&prepared, options()).await;
-    (serde_json::from_str(&server.last().body).unwrap(), prepared.bound(), server.last())
+    (serde_json::from_str(&server.last().body).unwrap(), prepared.output_limit(), server.last())
 }
 
 #[test]
@@ -125,8 +133,7 @@ fn default_bodies_hold_only_standard_fields() {
             (Api::Custom, json!({"question": joined, "limit": 20})),
         ] {
             let with_system = |plan: &mut Plan| plan.requests[0].system = Some("s".into());
-            let (body, bound, request) = sent(api, with_system, spec(&question(text))).await;
-            assert_eq!((body, bound.input), (expected, request.body.len() as u64));
+            assert_eq!(sent(api, with_system, spec(&question(text))).await.0, expected);
         }
     });
 }
@@ -143,10 +150,11 @@ fn extra_fields_merge_deeply_and_the_type_wins() {
             request.headers = [("x-team".into(), "b".into())].into();
             (request.model, request.exact_output) = (Some("lora".into()), true);
         };
-        let (body, bound, request) = sent(Api::OpenaiChat, change, spec(&question("q"))).await;
+        let (body, output_limit, request) =
+            sent(Api::OpenaiChat, change, spec(&question("q"))).await;
         let expected = json!({"model": "lora", "stream": true, "a": {"b": 1, "c": 2}, "n": 3, "max_tokens": 20,
             "ignore_eos": true, "min_tokens": 20, "messages": [{"role": "user", "content": "q"}]});
-        assert_eq!((body, bound.output, request.header("x-team")), (expected, 60, Some("b")));
+        assert_eq!((body, output_limit, request.header("x-team")), (expected, 60, Some("b")));
     });
 }
 
@@ -184,9 +192,9 @@ fn extra_fields_cannot_raise_or_remove_the_limit() {
         ] {
             for prompt in [question("q"), Prompt::Body(JsonObject::new())] {
                 let change = |plan: &mut Plan| plan.requests[0].body = object(extra.clone());
-                let (body, bound, request) = sent(api, change, spec(&prompt)).await;
+                let (body, output_limit, request) = sent(api, change, spec(&prompt)).await;
                 assert_eq!(
-                    (body.pointer(pointer), bound.output),
+                    (body.pointer(pointer), output_limit),
                     (Some(&json!(limit)), limit * replies),
                     "{extra}"
                 );
@@ -203,15 +211,15 @@ fn a_user_s_own_body_keeps_all_but_its_model_streaming_and_limit() {
             json!({"model": "x", "stream": true, "stream_options": {"include_usage": true},
             "prompt": ["a", "b", "c"], "n": 2, "max_tokens": 5, "stop": null}),
         ));
-        let (body, bound, _) =
+        let (body, output_limit, _) =
             sent(Api::OpenaiCompletions, |plan| plan.requests[0].stream = false, spec(&own)).await;
         let expected = json!({"model": "m", "stream": false, "prompt": ["a", "b", "c"], "n": 2, "max_tokens": 20, "stop": null});
-        assert_eq!((body, bound.output), (expected, 120));
+        assert_eq!((body, output_limit), (expected, 120));
     });
 }
 
 #[test]
-fn an_image_is_bounded_by_a_ceiling_and_not_by_its_bytes() {
+fn images_go_where_each_api_takes_them_and_count_by_their_number_there() {
     let data = "A".repeat(200_000);
     let image = Image { media_type: "image/png", base64: data.clone(), width: 512, height: 512 };
     let prompt = Prompt::Messages(vec![Message {
@@ -227,18 +235,26 @@ fn an_image_is_bounded_by_a_ceiling_and_not_by_its_bytes() {
             (Api::Gemini, "/contents/0/parts/2/inlineData/data", &data),
             (Api::Ollama, "/messages/0/images/1", &data),
         ] {
-            let (body, bound, _) = sent(api, |_| {}, spec(&prompt)).await;
+            let (body, ..) = sent(api, |_| {}, spec(&prompt)).await;
             assert!(body.pointer(pointer).unwrap() == expected, "{api}");
-            let (_, as_own, _) = sent(api, |_| {}, spec(&Prompt::Body(object(body)))).await;
-            for input in [bound.input, as_own.input] {
-                assert!((100_000..101_000).contains(&input), "{api}: {input}");
-            }
+            let size = Size::of_json(&body);
+            assert_eq!((size.spare_tokens / 1000, size.text_bytes / 1000), (100, 0), "{api}");
         }
-        let by_url = json!({"messages": [{"content": [{"type": "image_url", "image_url": {"url": "http://h/a.png"}}]}]});
-        assert!(
-            sent(Api::OpenaiChat, |_| {}, spec(&Prompt::Body(object(by_url)))).await.1.input
-                > 50_000
-        );
+    });
+}
+
+#[test]
+fn under_a_cap_an_unstreamed_type_can_stream_its_probe() {
+    run(async {
+        let change =
+            |plan: &mut Plan| (plan.requests[0].stream, plan.max_spend) = (false, Some(Money(1)));
+        let prompt = question("q");
+        for is_streamed_probe in [false, true] {
+            let (body, ..) =
+                sent(Api::OpenaiChat, change, RequestSpec { is_streamed_probe, ..spec(&prompt) })
+                    .await;
+            assert_eq!(body["stream"], is_streamed_probe);
+        }
     });
 }
 

@@ -80,6 +80,7 @@ fn spec(prompt: &Prompt) -> RequestSpec<'_> {
         prompt,
         output_tokens: TOKENS,
         limit_field: None,
+        is_streamed_probe: false,
     }
 }
 

@@ -85,7 +85,8 @@ fn run_with(
             record(&mut cells, &step, request.from, request.until, streamed);
         }
         let logged = log.steps.last_mut().unwrap();
-        logged.progress = vec![DispatchProgress { next_index: requests.len() as u64, counted: 0 }];
+        logged.progress =
+            vec![DispatchProgress { next_index: requests.len() as u64, ..Default::default() }];
         logged.ended =
             Some(requests.last().map_or(Micros::ZERO, |it| it.until).max(step.shape.duration()));
         after(step.id, &mut log, &mut cells);

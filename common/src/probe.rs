@@ -1,0 +1,75 @@
+//! The probes: the requests that a run sends first, to learn whether its load may start.
+
+use crate::RequestTypeId;
+use crate::plan::{Input, Pacing, Plan};
+
+/// A probe's output limit, unless the request itself sets a floor above it.
+pub const PROBE_TOKENS: u32 = 16;
+pub const SHORT_PROBE_TOKENS: u32 = 24;
+pub const LONG_PROBE_TOKENS: u32 = 264;
+
+/// In the order in which they are sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Probe {
+    /// Unstreamed types are first asked to stream, so that a reply past its limit can be cut.
+    Streamed,
+    /// A short synthetic prompt finds a wrong URL, model or key, and an ignored output limit.
+    Short,
+    /// A longer one shows how the server counts words.
+    Long,
+    /// A prompt like the type's real ones shows what the server adds to those.
+    Own,
+}
+
+impl Probe {
+    pub const ALL: [Self; 4] = [Self::Streamed, Self::Short, Self::Long, Self::Own];
+
+    /// The length of its synthetic prompt.
+    pub fn input_tokens(self) -> Option<u32> {
+        match self {
+            Self::Streamed | Self::Short => Some(SHORT_PROBE_TOKENS),
+            Self::Long => Some(LONG_PROBE_TOKENS),
+            Self::Own => None,
+        }
+    }
+
+    /// The types that get this probe. None, if the plan has no use for it.
+    pub fn request_types(self, plan: &Plan) -> Vec<RequestTypeId> {
+        let (all, is_capped) = (RequestTypeId::of(&plan.requests), plan.max_spend.is_some());
+        match self {
+            _ if plan.cold_start => Vec::new(),
+            Self::Streamed if is_capped && plan.endpoints.iter().any(|one| one.can_stream()) => {
+                first_of_each_route(plan, all.filter(|&id| !plan.requests[id].stream))
+            }
+            Self::Short => first_of_each_route(plan, all),
+            Self::Long if is_capped || needs_a_word_count(plan) => vec![RequestTypeId(0)],
+            Self::Own if is_capped => all.collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The first type with each model, key and set of headers.
+fn first_of_each_route(
+    plan: &Plan,
+    types: impl Iterator<Item = RequestTypeId>,
+) -> Vec<RequestTypeId> {
+    let route = |id: RequestTypeId| {
+        let request = &plan.requests[id];
+        (&request.model, &request.credentials, &request.headers)
+    };
+    let mut firsts = Vec::new();
+    for id in types {
+        if firsts.iter().all(|&earlier| route(earlier) != route(id)) {
+            firsts.push(id);
+        }
+    }
+    firsts
+}
+
+/// Whether prompts are generated to a length with no tokenizer to measure them.
+fn needs_a_word_count(plan: &Plan) -> bool {
+    let has_lengths = plan.requests.iter().any(|one| matches!(one.input, Input::Synthetic(_)))
+        || matches!(plan.load.shape.pacing, Pacing::Trace { .. });
+    has_lengths && plan.tokenizer.is_none()
+}

@@ -1,0 +1,64 @@
+//! What the synthetic probes show of how a server counts a prompt.
+
+use common::{
+    Calibration, Cells, Count, LONG_PROBE_TOKENS, Lane, Probe, RequestTypeId, RunLog,
+    SHORT_PROBE_TOKENS, Step, StepLog, cells_of, tally_of,
+};
+
+/// The steps so far that sent this probe on this lane.
+pub fn attempts(
+    log: &RunLog,
+    lane: Lane,
+    probe: Probe,
+) -> impl DoubleEndedIterator<Item = &StepLog> {
+    let is_one = move |step: &Step| step.probe() == Some(probe) && step.lanes.contains(&lane);
+    log.steps.iter().filter(move |logged| is_one(&logged.step))
+}
+
+pub fn calibration_of(log: &mut RunLog, lane: Lane) -> &mut Calibration {
+    let known = log.calibrations.iter().position(|calibration| calibration.lane == lane);
+    let place = known.unwrap_or_else(|| {
+        log.calibrations.push(Calibration::assumed(lane));
+        log.calibrations.len() - 1
+    });
+    &mut log.calibrations[place]
+}
+
+/// What the server counted for the first type's prompt, the last time that it answered this probe.
+pub fn counted_input(log: &RunLog, cells: &Cells, lane: Lane, probe: Probe) -> Option<u64> {
+    attempts(log, lane, probe).rev().find_map(|logged| {
+        let wanted = (lane, RequestTypeId(0));
+        let tally =
+            tally_of(cells, logged.step.id, |cell| (cell.lane, cell.request_type) == wanted);
+        let mean =
+            tally.counts[Count::InputTokens].checked_div(tally.counts[Count::CountedByUsage]);
+        mean.filter(|&tokens| tokens > 0)
+    })
+}
+
+pub fn learn(log: &mut RunLog, cells: &Cells, step: &Step, lane: Lane) {
+    if step.probe() == Some(Probe::Short) {
+        let tallies = cells_of(cells, step.id).filter(|(cell, _)| cell.lane == lane);
+        let counted = tallies
+            .map(|(_, totals)| &totals.tally.counts)
+            .filter(|counts| counts[Count::CountedByUsage] > 0);
+        let most = counted.map(|counts| counts[Count::InputTokens]).max();
+        let calibration = calibration_of(log, lane);
+        if let Some(most) = most {
+            let overhead = most.saturating_sub(SHORT_PROBE_TOKENS.into());
+            calibration.overhead_tokens = overhead.try_into().unwrap_or(u32::MAX);
+        }
+    }
+    if let Some(per_word) = tokens_per_word(log, cells, lane) {
+        calibration_of(log, lane).tokens_per_word = Some(per_word);
+    }
+}
+
+fn tokens_per_word(log: &RunLog, cells: &Cells, lane: Lane) -> Option<f64> {
+    let [short, long] =
+        [Probe::Short, Probe::Long].map(|probe| counted_input(log, cells, lane, probe));
+    let slope =
+        long?.checked_sub(short?)? as f64 / f64::from(LONG_PROBE_TOKENS - SHORT_PROBE_TOKENS);
+    // Outside this range the server is not counting the prompt at all.
+    (0.25..=8.0).contains(&slope).then_some(slope)
+}
