@@ -8,8 +8,8 @@ use std::ops::Add;
 
 use common::plan::Plan;
 use common::{
-    Cells, Count, ErrorKind, Lane, Micros, Money, Probe, Purpose, RequestTypeId, RunLog, Span,
-    Step, StepLog, Stop, StopReason, Tally, tally_of,
+    Cells, Count, ErrorKind, Lane, Micros, Money, Probe, Purpose, RequestTypeId, RunLog, Step,
+    StepLog, Stop, StopReason, Tally, tally_of,
 };
 
 use super::calibration::{self, attempts, calibration_of};
