@@ -200,7 +200,9 @@ impl View<'_> {
         let tallies = &self.run.tallies;
         let spend = tallies.values().map(Tally::token_cost).sum::<Money>() + log.time_cost;
         let lost = self.run.members.values().filter(|member| member.log.presence == Presence::Lost);
-        let unconfirmed = lost.map(|member| member.log.account.unreported()).sum();
+        let of_requests = tallies.values().map(|tally| tally.cost().unconfirmed);
+        let unconfirmed =
+            lost.map(|member| member.log.account.unreported()).chain(of_requests).sum();
         let point = |money: Money| (Vec::new(), money.as_usd());
         let if_priced = |money| tallies.keys().any(is_priced).then(|| point(money));
         let cap = log.cap.or(plan.max_spend).filter(|&cap| cap != Money::UNLIMITED);
@@ -208,7 +210,7 @@ impl View<'_> {
             gauge("spend_usd", "What all phases have cost so far.", if_priced(spend)),
             gauge(
                 "spend_unconfirmed_usd",
-                "What lost workers may have spent.",
+                "What requests without usage and lost workers may have cost besides.",
                 if_priced(unconfirmed),
             ),
             gauge("max_spend_usd", "The spend cap.", cap.map(point)),
