@@ -6,6 +6,7 @@ mod id;
 pub mod judge;
 mod money;
 pub mod plan;
+mod price;
 mod probe;
 mod prompt;
 pub mod random;
@@ -13,6 +14,7 @@ mod reply;
 mod results;
 mod run;
 mod secret;
+mod service;
 mod size;
 mod status;
 mod step;
@@ -25,6 +27,7 @@ mod units;
 pub use enum_map::Enum;
 
 pub use self::{
-    cost::*, histogram::*, id::*, money::*, probe::*, prompt::*, reply::*, results::*, run::*,
-    secret::*, size::*, status::*, step::*, study::*, tally::*, tariff::*, text::*, units::*,
+    cost::*, histogram::*, id::*, money::*, price::*, probe::*, prompt::*, reply::*, results::*,
+    run::*, secret::*, service::*, size::*, status::*, step::*, study::*, tally::*, tariff::*,
+    text::*, units::*,
 };

@@ -3,18 +3,27 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::Micros;
+use crate::{Micros, Money, Service};
 
-/// Tokens as billed. `input` includes the cache counts, and `output` includes `reasoning`.
+/// What a reply says it was billed for. `input` and `output` include the counts that follow them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub input: u64,
     pub cached: u64,
+    /// With the two longer lifetimes.
     pub cache_write: u64,
-    /// The part of `cache_write` that is kept for an hour.
-    pub long_cache_write: u64,
+    pub cache_write_1h: u64,
+    pub cache_write_12h: u64,
+    pub audio_input: u64,
     pub output: u64,
     pub reasoning: u64,
+    pub audio_output: u64,
+    pub image_output: u64,
+    pub service: Service,
+    /// The server ran a tool that has a fee.
+    pub used_paid_tool: bool,
+    /// The server's own figure, where it gives one.
+    pub stated_cost: Option<Money>,
 }
 
 /// Why a request failed. The names are public: reports and journals hold them.
@@ -119,6 +128,8 @@ pub struct Reply {
     pub text_times: Vec<Micros>,
     /// Of all generated text, with its JSON escapes, whether or not it is kept.
     pub text_bytes: u64,
+    /// The part of `text_bytes` that came in the first event with text.
+    pub first_text_bytes: u64,
     /// The first text that was not reasoning.
     pub first_answer: Option<Micros>,
     pub end: Micros,
@@ -129,6 +140,8 @@ pub struct Reply {
     pub stale_connection: bool,
     /// An HTTP/2 server refused every try unprocessed, with `REFUSED_STREAM` or a `GOAWAY`.
     pub refused_stream: bool,
+    /// It could not connect for want of our own files, ports or memory.
+    pub local_shortage: bool,
     /// An HTTP/2 server made it wait behind other streams, and its times include that wait.
     pub held_back: bool,
     /// How long the server's headers ask clients to wait.

@@ -179,6 +179,8 @@ pub enum StopReason {
     Probe,
     /// A server billed past the worst case.
     Overrun,
+    /// A reply was billed in a way that the price does not cover, or the price is about to change.
+    Price,
     ErrorRate,
     SloMissed,
     Quota,

@@ -161,6 +161,8 @@ pub struct Tally {
     pub counts: EnumMap<Count, u64>,
     pub latencies: EnumMap<Metric, Histogram>,
     pub errors: BTreeMap<ErrorKind, Errors>,
+    /// The first reply that its price did not cover, with the rate to add.
+    pub price_error: Option<String>,
 }
 
 impl Tally {
@@ -181,6 +183,9 @@ impl Tally {
         }
         for (metric, histogram) in &other.latencies {
             self.latencies[metric].merge(histogram);
+        }
+        if self.price_error.is_none() {
+            self.price_error.clone_from(&other.price_error);
         }
         for (&kind, theirs) in &other.errors {
             let ours = self.errors.entry(kind).or_default();

@@ -1,9 +1,7 @@
 //! The most that a request can cost. The estimate and a worker's admission both ask here.
 
 use crate::plan::{Images, JsonObject, Plan, merge, reply_count};
-use crate::{
-    EndpointId, Money, Price, RequestTypeId, Size, TokenBound, TokenPrice, TurnSize, Usage,
-};
+use crate::{EndpointId, Money, Price, RequestTypeId, Size, TokenBound, TokenPrice, TurnSize};
 
 /// A little more than a synthetic word takes, with its space and its share of full stops.
 pub const BYTES_PER_WORD: f64 = 6.5;
@@ -34,7 +32,7 @@ pub struct Counting {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quote {
     /// If each reply runs to its limit.
-    pub likely: Usage,
+    pub likely: TokenBound,
     /// The range that the prompt itself lies in, without what the server adds.
     pub min_prompt_tokens: u64,
     pub max_prompt_tokens: u64,
@@ -103,7 +101,7 @@ impl Tariff {
         let in_images = self.image_tokens(|pixels| pixels.div_ceil(LIKELY_PIXELS_PER_TOKEN));
         let input = prompt.likely_tokens() * self.copies + in_images;
         Quote {
-            likely: Usage { input, output, ..Usage::default() },
+            likely: TokenBound { input, output },
             min_prompt_tokens: prompt.min_tokens(),
             max_prompt_tokens,
             bound,
@@ -130,7 +128,12 @@ impl Tariff {
 
     /// What a request's worst case grows by when the server is seen to add this many more tokens.
     pub fn worst_case_of_adding(&self, tokens: u32) -> Money {
-        self.worst_case(TokenBound { input: reserve_for(tokens), output: 0 })
+        self.worst_case_of_tokens(TokenBound { input: reserve_for(tokens), output: 0 })
+    }
+
+    /// Without the fee for the request that they belong to.
+    pub fn worst_case_of_tokens(&self, tokens: TokenBound) -> Money {
+        self.worst_case(tokens) - self.worst_case(TokenBound::default())
     }
 
     /// Until a reply has shown what the server adds.

@@ -68,6 +68,7 @@ impl From<&common::Totals> for Totals {
             counts: tally.counts.as_slice().to_vec(),
             histograms: histograms.collect(),
             errors: errors.collect(),
+            price_error: tally.price_error.clone(),
             first_send_us: active.map(|span| span.from.0),
             last_reply_us: active.map_or(0, |span| span.until.0),
         }
@@ -78,7 +79,8 @@ impl TryFrom<&Totals> for common::Totals {
     type Error = Malformed;
 
     fn try_from(message: &Totals) -> Result<Self, Malformed> {
-        let mut tally = common::Tally::default();
+        let mut tally =
+            common::Tally { price_error: message.price_error.clone(), ..Default::default() };
         let counts = tally.counts.as_mut_slice().get_mut(..message.counts.len());
         counts.ok_or(Malformed::Results("an unknown count"))?.copy_from_slice(&message.counts);
         if tally.counts.as_slice()[..Count::InputTokens.into_usize()]

@@ -14,6 +14,7 @@ mod harness;
 mod loads;
 mod logging;
 mod money;
+mod prices;
 mod refusals;
 mod resuming;
 mod secrets;

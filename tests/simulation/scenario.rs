@@ -117,11 +117,12 @@ fn draw_plan(rng: &mut ChaCha8Rng, surprises: Surprises) -> Plan {
     let endpoint = |place| {
         let mut endpoint = Endpoint { name: format!("endpoint-{place}"), ..Endpoint::default() };
         let base = Rates {
-            cache_write: CACHE_WRITE_PRICE,
+            cache_write: Some(CACHE_WRITE_PRICE),
             reasoning: REASONING_PRICE,
             ..Rates::flat(INPUT_PRICE, OUTPUT_PRICE)
         };
-        endpoint.default_target.price = Some(Price::Tokens(TokenPrice { base, tiers: Vec::new() }));
+        endpoint.default_target.price =
+            Some(Price::Tokens(TokenPrice { base, ..TokenPrice::default() }));
         endpoint
     };
     let short = RequestType {

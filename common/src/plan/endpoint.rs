@@ -7,7 +7,7 @@ use url::{Host, Url};
 
 use super::{Api, JsonObject};
 use crate::id::indexed_by;
-use crate::{Credential, EndpointId, Micros, Price};
+use crate::{Credential, EndpointId, Micros, Price, RequestTypeId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,6 +84,8 @@ pub struct Target {
     pub model: String,
     pub credentials: Vec<Credential>,
     pub price: Option<Price>,
+    /// For the request types that cost something else here than their own `price`, or this one.
+    pub type_prices: BTreeMap<RequestTypeId, Price>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -14,7 +14,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use self::{api::*, endpoint::*, load::*, request::*, slo::*};
-use crate::{Credential, EndpointId, Lane, Micros, Money, Price, RegionId, RequestTypeId, Share};
+use crate::{
+    Credential, EndpointId, Lane, Micros, Money, Price, RegionId, RequestTypeId, Share, TokenPrice,
+};
 
 /// The longest prompt or output limit that a profile or a file may ask for.
 pub const MAX_TOKENS: u64 = 10_000_000;
@@ -58,8 +60,23 @@ impl Plan {
         region: &str,
         request_type: RequestTypeId,
     ) -> Option<&Price> {
-        let of_endpoint = self.endpoints[endpoint].target(region).price.as_ref();
-        self.requests[request_type].price.as_ref().or(of_endpoint)
+        self.price_at(self.endpoints[endpoint].target(region), request_type)
+    }
+
+    pub fn price_at<'a>(&'a self, target: &'a Target, id: RequestTypeId) -> Option<&'a Price> {
+        target.type_prices.get(&id).or(self.requests[id].price.as_ref()).or(target.price.as_ref())
+    }
+
+    /// The token prices of one type of request, at every endpoint and in every region.
+    fn token_prices(&self, id: RequestTypeId) -> impl Iterator<Item = &TokenPrice> {
+        let targets = self.endpoints.iter().flat_map(Endpoint::targets);
+        targets.filter_map(move |target| self.price_at(target, id)?.of_tokens())
+    }
+
+    /// When the first of its prices stops holding, since the Unix epoch.
+    pub fn price_changes_at(&self) -> Option<Micros> {
+        let prices = RequestTypeId::of(&self.requests).flat_map(|id| self.token_prices(id));
+        prices.filter_map(|price| price.changes_at).min()
     }
 
     /// The deployments that are paid for by the hour. Regions that share a URL and a price share one.

@@ -61,7 +61,7 @@ fn paid_host(target: &Target) -> Option<String> {
 /// Whether requests at this price use up a budget.
 pub fn costs_money(price: &Price) -> bool {
     match price {
-        Price::Tokens(price) => *price != Default::default(),
+        Price::Tokens(price) => !price.is_free(),
         Price::PerHour(rate) => rate.0 > 0,
     }
 }

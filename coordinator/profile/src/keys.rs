@@ -1,6 +1,7 @@
 //! Every key of a profile. The shape check, `--set`, the JSON Schema and resolving all use these
 //! declarations.
 
+use common::TokenKind;
 use common::plan::Api;
 use serde_json::Value;
 use strum::VariantNames;
@@ -11,10 +12,12 @@ use crate::node::Node;
 use crate::table::{Declared, Flatten, ListOf, MapOf, tables};
 
 pub const REPEAT: &str = "repeat";
+pub const ENDPOINT: &str = "endpoint";
 pub const GAMMA: &str = "gamma";
 pub const REPLICATE: &str = "replicate";
 
 const CACHE_MODE: Kind = Choice(&["cold", REPEAT]);
+const SAME_PRICE: Kind = Choice(&[ENDPOINT]);
 const JSON: Kind = Either(&[Text, Map(&Any, 1_000)]);
 const RATE: Kind = Either(&[Number, Text]);
 
@@ -103,12 +106,19 @@ tables! {
         cached = Number, "USD per million tokens read from the cache.";
         cache_write = Number, "USD per million tokens written to the cache.";
         cache_write_1h = Number, "The same, for a cache that lasts an hour.";
+        cache_write_12h = Number, "The same, for a cache that lasts 12 hours.";
         reasoning = Number, "USD per million reasoning tokens.";
+        audio_input = Number, "USD per million tokens of audio in prompts.";
+        audio_output = Number, "USD per million tokens of generated audio.";
+        image_output = Number, "USD per million tokens of generated images.";
     }
 
-    Price {
+    Price or SAME_PRICE {
         rates: Flatten<Rates<'a>>;
         tiers: ListOf<'a, Tier<'a>, 100>, "Rates for long prompts.";
+        multipliers = Map(&Number, 100), "Factors for a service tier, speed or geography, by name.";
+        per_request = Number, "USD for each request, with the fees of the server's tools.";
+        allow = List(&Text, 100), "The price file's dearer rates that rows or replies may use.";
         per_hour = Number, "USD an hour, for an endpoint that is rented by time.";
         file = Text, "A price file in litellm's format.";
         model = Text, "The entry of the price file, where it is not the model's name.";
@@ -286,6 +296,37 @@ impl<'a> Account<'a> {
     /// The ways to give an API key, of which a table uses one.
     pub fn key_sources(&self) -> [&Node<'a>; 3] {
         [&self.api_key_env, &self.api_key_file, &self.api_key]
+    }
+}
+
+impl<'a> Rates<'a> {
+    /// The rates of the tokens that need one of their own.
+    pub fn by_kind(&self) -> [(TokenKind, &Node<'a>); 6] {
+        [
+            (TokenKind::CacheWrite, &self.cache_write),
+            (TokenKind::CacheWrite1h, &self.cache_write_1h),
+            (TokenKind::CacheWrite12h, &self.cache_write_12h),
+            (TokenKind::AudioInput, &self.audio_input),
+            (TokenKind::AudioOutput, &self.audio_output),
+            (TokenKind::ImageOutput, &self.image_output),
+        ]
+    }
+}
+
+impl Price<'_> {
+    /// Whether it is `price = "endpoint"`.
+    pub fn is_borrowed(&self) -> bool {
+        self.value.is_string()
+    }
+
+    /// Whether it states token rates, and they are not zero.
+    pub fn is_stated(&self) -> bool {
+        [&self.rates.input, &self.rates.output].iter().any(|rate| rate.value.as_f64() > Some(0.0))
+    }
+
+    /// Whether it would stay the same if the model changed.
+    pub fn ignores_model(&self) -> bool {
+        self.is_stated() || self.is_borrowed() || self.model.is_set()
     }
 }
 

@@ -47,6 +47,7 @@ pub fn parse(
     let (written, overridden) = (Profile::of(&written), Profile::of(&document.root));
     check(&overridden, Profile::KIND)
         .and_then(|()| origins::check_overrides(&written, &overridden, &document.overridden))
+        .and_then(|()| resolve::check_price_overrides(&written, &overridden, &document.overridden))
         .map_err(|error| document.explain(&error))?;
     resolve(document, base_dir, drawn_seed)
 }

@@ -82,7 +82,10 @@ fn conflicting_keys(path: &KeyPath) -> Vec<KeyPath> {
         (&request.prompt_sources(), &request.prompt_sources()),
         (&request.account.key_sources(), &request.account.key_sources()),
         (&account.key_sources(), &account.key_sources()),
-        (&[&price.rates.input, &price.rates.output], &[&price.per_hour, &price.file, &price.model]),
+        (
+            &[&price.rates.input, &price.rates.output],
+            &[&price.per_hour, &price.file, &price.model, &price.allow],
+        ),
     ];
     let table = path.parent();
     let is_this_key = |key: &&Node| {

@@ -29,6 +29,7 @@ fn describe_stop(reason: StopReason) -> &'static str {
         StopReason::Interrupted => "The run was interrupted",
         StopReason::Probe => "No load was sent",
         StopReason::Overrun => "The server billed past the output limit, which stopped the run",
+        StopReason::Price => "The price does not cover what is billed, which stopped the run",
         StopReason::ErrorRate => "The error rate stopped the run",
         StopReason::SloMissed => "The SLO stayed missed, which stopped the run",
         StopReason::Quota => "The account's quota is spent, which stopped the run",

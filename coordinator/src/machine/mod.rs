@@ -375,7 +375,7 @@ impl Machine {
     fn review_step(&mut self, now: Micros) {
         let Some(step) = self.phase.step_mut() else { return };
         step.note_a_slow_probe(now, self.last_tick, &self.spec.plan, &mut self.ledger);
-        if let Some(Stop { reason, detail }) = step.stop_rules.review(now, &self.spec.plan) {
+        if let Some(Stop { reason, detail }) = step.stop_rules.review(now, &self.spec) {
             self.stop(now, reason, detail);
         }
         let Ledger { log, cells, .. } = &self.ledger;

@@ -7,6 +7,7 @@ mod dataset;
 mod error;
 mod estimate;
 mod files;
+mod prices;
 mod sampler;
 mod schedule;
 mod tokenizer;
@@ -34,13 +35,13 @@ pub struct Workload {
 impl Workload {
     /// Checks and indexes every file, and loads the tokenizer. This blocks.
     pub fn open(plan: Arc<Plan>) -> Result<Self, Error> {
+        prices::check_dates(&plan)?;
         let mut notes = Vec::new();
         let trace = match &plan.load.shape.pacing {
             Pacing::Trace { trace, .. } => Some(Trace::open(trace, &plan, &mut notes)?),
             _ => None,
         };
         let datasets = Dataset::of_types(&plan, &mut notes)?;
-        notes.extend(estimate::borrowed_prices(&plan));
         let tokenizer_bundle = match &plan.tokenizer {
             Some(source) => tokenizer::bundle(source, &mut notes)?,
             None => Vec::new(),

@@ -33,6 +33,7 @@ pub struct Setup {
     profile: String,
     regions: Vec<&'static str>,
     is_local: bool,
+    started: Micros,
     answer: Box<dyn Fn(&Request) -> Answer>,
 }
 
@@ -49,6 +50,7 @@ impl Setup {
             ),
             regions: vec!["eu"],
             is_local: false,
+            started: Micros::ZERO,
             answer: Box::new(|_| Answer::after_ms(60)),
         }
     }
@@ -71,6 +73,11 @@ impl Setup {
         Self { is_local: true, ..self }
     }
 
+    /// Since the Unix epoch.
+    pub fn starting_at(self, started: Micros) -> Self {
+        Self { started, ..self }
+    }
+
     pub fn answering(self, answer: impl Fn(&Request) -> Answer + 'static) -> Self {
         Self { answer: Box::new(answer), ..self }
     }
@@ -81,12 +88,13 @@ impl Setup {
     }
 
     pub fn start(self) -> Run {
-        let Self { dir, profile, regions, is_local, answer } = self;
+        let Self { dir, profile, regions, is_local, started, answer } = self;
         let loaded = profile::parse(&profile, "the script", dir.path(), &[], 1);
         let spec = RunSpec {
             plan: loaded.unwrap_or_else(|error| panic!("{error}")).plan,
             expected_workers: vec![(None, regions.len() as u32)],
             listen: (!is_local).then(String::new),
+            started,
             ..RunSpec::default()
         };
         let log = Rc::<RefCell<Log>>::default();

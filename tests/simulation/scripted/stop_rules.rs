@@ -74,3 +74,20 @@ fn a_stop_sends_nothing_more_and_drains_what_is_in_flight() {
         "overall.requests.scheduled": 12, "overall.requests.succeeded": 12,
     }));
 }
+
+#[test]
+fn a_run_stops_one_timeout_before_its_price_changes() {
+    const NEW_YEAR_2201: u64 = 7_289_654_400;
+    let change = json!({"effective_at": "2201-01-01T00:00:00Z", "output_cost_per_token": 8e-6});
+    let entry = json!({
+        "input_cost_per_token": 1e-6, "output_cost_per_token": 4e-6, "scheduled_pricing": [change],
+    });
+    let load = "[load]\nrate = 20\narrivals = 'constant'\nduration = '1m'\ntimeout = '10s'";
+    let outcome = Setup::new(&format!("price.file = 'prices.json'\n{load}"))
+        .file("prices.json", &json!({"m": entry}).to_string())
+        .cold_start()
+        .starting_at(secs(NEW_YEAR_2201 - 30))
+        .run();
+    outcome.has(json!({"verdict": "inconclusive", "stop_reason": "price"}));
+    assert_within(outcome.served.last().unwrap().from, secs(19)..=secs(21));
+}

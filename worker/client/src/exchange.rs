@@ -67,6 +67,7 @@ pub struct Exchange<'a> {
     held_back: bool,
     stale_connection: bool,
     refused_stream: bool,
+    local_shortage: bool,
     stop: Stop,
     stopped_at: Micros,
 }
@@ -105,6 +106,7 @@ impl<'a> Exchange<'a> {
             held_back: false,
             stale_connection: false,
             refused_stream: false,
+            local_shortage: false,
             stop: Stop::BodyEnd,
             stopped_at: Micros::ZERO,
         }
@@ -129,6 +131,7 @@ impl<'a> Exchange<'a> {
             held_back: self.held_back,
             stale_connection: self.stale_connection,
             refused_stream: self.refused_stream,
+            local_shortage: self.local_shortage,
             ..self.decoder.finish(self.stop, self.stopped_at)
         };
         if let Some(head) = self.head {
@@ -181,6 +184,7 @@ impl<'a> Exchange<'a> {
                 return Some((attempt, response.bytes_stream()));
             }
             Some(Err(error)) => {
+                self.local_shortage = matches!(error, TransportError::LocalShortage(_));
                 self.stale_connection = transport.note_failure(&attempt, &error);
                 Ending::Failed(error.before_reply(url))
             }

@@ -19,8 +19,10 @@ mod transcript;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use common::plan::{Endpoint, Plan, RequestType};
-use common::{EndpointId, Micros, Probe, Reply, RequestTypeId, Secrets};
+use common::plan::{Endpoint, Input, Plan, RequestType};
+use common::{
+    Asked, EndpointId, Micros, Price, Probe, Reply, RequestTypeId, Secrets, Service, TokenPrice,
+};
 
 use self::api::RouteSettings;
 use self::error::ConfigError;
@@ -118,7 +120,7 @@ impl Client {
             .position(|&id| spec.is_streamed_probe && id == request_type);
         let route = probe.map_or(request_type.index(), |place| self.plan.requests.len() + place);
         let (body, output_limit) = self.endpoints[endpoint.index()].routes[route].body.build(spec);
-        Prepared { endpoint, route, body: body.into(), output_limit }
+        Prepared { endpoint, request_type, route, body: body.into(), output_limit }
     }
 
     /// Makes one request, on a [`tokio::runtime::LocalRuntime`]. Dropping the future hangs up.
@@ -132,7 +134,22 @@ impl Client {
         exchange.run(transport).await;
         let mut reply = exchange.into_reply();
         self.redactor.borrow().clean_reply(&mut reply);
+        if let Some(usage) = &mut reply.usage {
+            usage.service = usage.service.or(self.service_of_row(prepared));
+        }
         reply
+    }
+
+    /// The service that a dataset's row asked for, where that could change its price.
+    fn service_of_row(&self, prepared: &Prepared) -> Service {
+        let price = self.plan.price(prepared.endpoint, &self.region, prepared.request_type);
+        let is_row = matches!(self.plan.requests[prepared.request_type].input, Input::Dataset(_));
+        if !is_row || !price.and_then(Price::of_tokens).is_some_and(TokenPrice::depends_on_service)
+        {
+            return Service::default();
+        }
+        serde_json::from_slice(&prepared.body)
+            .map_or_else(|_| Service::default(), |body| Asked::in_body(&body).service)
     }
 
     /// Hides the credentials in generated text. Text must pass through this to leave the worker.

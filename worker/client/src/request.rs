@@ -23,6 +23,7 @@ pub struct RequestSpec<'a> {
 #[derive(Clone, Debug)]
 pub struct Prepared {
     pub(crate) endpoint: EndpointId,
+    pub(crate) request_type: RequestTypeId,
     /// Its place among the endpoint's routes.
     pub(crate) route: usize,
     pub(crate) body: Bytes,

@@ -45,8 +45,8 @@ impl Charge {
         let allowed = reserved.max(tariff.worst_case(with_its_input));
         let mut overrun = cost.unwrap_or_default().spend() - allowed;
         if was_cut {
-            overrun =
-                overrun.max(tariff.worst_case(TokenBound { input: 0, output: overrun_tokens }));
+            overrun = overrun
+                .max(tariff.worst_case_of_tokens(TokenBound { input: 0, output: overrun_tokens }));
         }
         let lacks_usage = billed.is_none() && !reply.is_free() && reserved > Money::ZERO;
         Self { cost, lacks_usage, overrun_tokens, overrun }

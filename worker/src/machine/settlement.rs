@@ -1,6 +1,6 @@
 //! The end of a request, and of a job: paying for it, recording it and freeing its slot.
 
-use common::{Cost, Count, Ending, Micros, Money, Probe, Reply, Size};
+use common::{Cost, Count, Ending, Micros, Money, PriceError, Probe, Reply, Size};
 
 use super::billing::{Charge, final_usage};
 use super::figures::{Figures, Observation, succeeded};
@@ -74,6 +74,14 @@ impl Machine {
         charge
     }
 
+    /// Sends nothing more after a reply that its price does not cover.
+    fn check_price(&mut self, flight: &InFlight, reply: &Reply) -> Option<PriceError> {
+        let price = self.pricing.tariff(flight.claimed.route()).price()?;
+        let error = price.check_reply(reply.usage.as_ref()?, self.budget.is_capped()).err()?;
+        (self.overrun, self.outbox.has_news) = (true, true);
+        Some(error)
+    }
+
     fn record(&mut self, now: Micros, mut flight: InFlight, observation: &Observation) -> Claimed {
         self.refresh(&mut flight.claimed);
         self.in_flight -= 1;
@@ -81,6 +89,7 @@ impl Machine {
             self.release_slot(&mut flight.claimed, Micros::ZERO);
         }
         let charge = self.pay(&flight, observation);
+        let price_error = self.check_price(&flight, &observation.reply);
         let user_time = self.after_reply(now, &mut flight.claimed, &observation.reply);
         let ended = Ended {
             flight: &flight,
@@ -97,12 +106,16 @@ impl Machine {
         tally.add(Count::OverrunTokens, charge.overrun_tokens);
         tally.add(Count::OverrunPicodollars, charge.overrun.0);
         tally.add(Count::UserMicros, user_time.0);
+        if let Some(error) = price_error {
+            tally.price_error.get_or_insert_with(|| error.to_string());
+        }
 
         let InFlight { mut claimed, quote, .. } = flight;
         if claimed.turn + 1 < claimed.job.turns.len() {
             // Without usage, the reply may have been as long as its limit.
-            let usage = final_usage(&observation.reply).unwrap_or(quote.likely);
-            let reply = Size::of_reply(usage.output.saturating_sub(usage.reasoning));
+            let visible = final_usage(&observation.reply)
+                .map(|usage| usage.output.saturating_sub(usage.reasoning));
+            let reply = Size::of_reply(visible.unwrap_or(quote.likely.output));
             claimed.history = claimed.history + claimed.current_turn().turn_size().input + reply;
         }
         self.end_turn(&mut claimed);

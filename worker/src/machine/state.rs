@@ -39,7 +39,7 @@ pub struct Machine {
     pub(super) outbox: Outbox,
     pub(super) leaving: bool,
     pub(super) aborted: bool,
-    /// A server billed past the worst case, so no reservation can be trusted.
+    /// A server billed past the worst case, or without a rate, so no reservation can be trusted.
     pub(super) overrun: bool,
 }
 

@@ -1,6 +1,6 @@
 //! Paths, files and secrets that are collected while a profile is resolved.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use common::Secrets;
@@ -14,8 +14,6 @@ use crate::path::KeyPath;
 pub struct Context {
     base_dir: PathBuf,
     pub price_files: BTreeMap<PathBuf, JsonObject>,
-    /// The price file of each endpoint and region, where it has one.
-    pub endpoint_price_files: BTreeSet<Option<PathBuf>>,
     pub inline_secrets: Secrets,
     /// What the resolved profile says in place of secrets and relative paths.
     pub rewrites: Vec<(KeyPath, String)>,

@@ -49,11 +49,11 @@ fn endpoint(node: &keys::Endpoint, name: String, context: &mut Context) -> Resul
     shared.credentials.extend(basic_auth?);
     let connection = connection(node, &mut shared.credentials, context)?;
 
-    let default_target = target(&node.target, &node.target, api, &shared, context)?;
+    let default_target = target(&node.target, &node.target, &shared, context)?;
     let regions = node.region.tables();
-    let regional_targets = regions.iter().map(|region| {
-        Ok((region.key_as_name()?, target(region, &node.target, api, &shared, context)?))
-    });
+    let regional_targets = regions
+        .iter()
+        .map(|region| Ok((region.key_as_name()?, target(region, &node.target, &shared, context)?)));
     Ok(Endpoint {
         name,
         api,
@@ -73,7 +73,6 @@ fn endpoint(node: &keys::Endpoint, name: String, context: &mut Context) -> Resul
 fn target(
     own: &keys::Target,
     endpoint: &keys::Target,
-    api: Api,
     shared: &Fields,
     context: &mut Context,
 ) -> Result<Target> {
@@ -96,11 +95,7 @@ fn target(
 
     let (own, endpoint) = (&own.account, &endpoint.account);
     let model = own.model.if_set().unwrap_or(&endpoint.model).read(Node::text)?.unwrap_or_default();
-    let price = if own.price.is_set() { &own.price } else { &endpoint.price };
-    let file = price.file.read(|file| context.existing_file(file))?;
-    context.endpoint_price_files.insert(file);
-    let price = price.read(|_| context.price(price, &model, api.capabilities().has_output))?;
-    Ok(Target { url: url.into(), model, credentials, price })
+    Ok(Target { url: url.into(), model, credentials, ..Target::default() })
 }
 
 fn connection(

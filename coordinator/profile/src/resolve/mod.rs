@@ -7,8 +7,6 @@ mod endpoint;
 mod load;
 mod names;
 mod price;
-mod price_file;
-mod rates;
 mod request;
 mod settings;
 mod slo;
@@ -20,6 +18,7 @@ use common::plan::Plan;
 
 use self::context::Context;
 pub use self::credentials::holds_secret;
+pub use self::price::check_overrides as check_price_overrides;
 use crate::cap::{costs_money, unpriced};
 use crate::keys;
 use crate::node::Result;
@@ -42,13 +41,13 @@ pub fn plan(root: &keys::Profile, base_dir: &Path) -> Result<(Plan, Context)> {
         ..Plan::default()
     };
     plan.cache = settings::cache(&root.cache, &plan.requests)?;
+    price::apply(root, &mut plan, &mut context)?;
     slo::apply(root, &mut plan)?;
     apply_budget(&root.budget, &mut plan)?;
     if plan.cold_start && plan.load.shape.stages[0].warmup {
         return Err(root.load.warmup.invalid("cannot go with `cold_start`: keep one"));
     }
     check_that_it_ends(&root.load, &plan)?;
-    context.check_service_tiers(root, &plan)?;
     Ok((plan, context))
 }
 

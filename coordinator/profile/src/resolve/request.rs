@@ -74,7 +74,7 @@ fn request_type(
         input,
         slo: default.slo,
         model: node.account.model.read(Node::text)?,
-        price: context.price_of_type(&node.account, endpoints)?,
+        price: None,
         credentials: context
             .api_key(&node.account)?
             .into_iter()

@@ -2,6 +2,7 @@ mod errors;
 mod files;
 mod overrides;
 mod plans;
+mod price_rules;
 mod prices;
 mod secrets;
 

@@ -1,4 +1,4 @@
-use common::{Money, Price, Rates, Tier, TokenPrice};
+use common::{Money, Price, Rates, Tier, TokenKind, TokenPrice};
 use tokenstorm_profile::missing_cap;
 
 use crate::*;
@@ -50,18 +50,23 @@ fn a_file_and_a_profile_state_the_same_price() {
         "{ input = 3, output = 15, cached = 0.3, cache_write = 3.75, cache_write_1h = 6,
            tiers = [{ above_input_tokens = 200000, input = 6, output = 22.5 }] }",
     );
-    let rates = Rates::flat(Money(6_000_000), Money(22_500_000));
+    let rates = Rates {
+        cache_write: Some(Money(7_500_000)),
+        cache_write_1h: Some(Money(12_000_000)),
+        ..Rates::flat(Money(6_000_000), Money(22_500_000))
+    };
     assert_eq!(stated.tiers, [Tier { above_input_tokens: 200_000, rates }]);
     assert_eq!(
-        (stated.base.cached, stated.base.long_cache_write),
-        (Money(300_000), Money(6_000_000))
+        (stated.base.cached, stated.base.cache_write_1h),
+        (Money(300_000), Some(Money(6_000_000)))
     );
+    let stated = TokenPrice { unreserved: [TokenKind::CacheWrite1h.name()].into(), ..stated };
 
     let lines = "price.file = 'data/prices.json'\nregion.eu.model = 'sim-large'\n[[request]]\n[[request]]\nmodel = 'sim-large'";
     let plan = plan(&with(lines), &[]);
     assert_eq!(
         token_price(plan.price(common::EndpointId(0), "us", common::RequestTypeId(0))),
-        inline("{ input = 0.15, output = 0.6 }")
+        inline("{ input = 0.15, output = 0.6, cache_write = 0.15 }")
     );
     assert_eq!(
         token_price(plan.price(common::EndpointId(0), "eu", common::RequestTypeId(0))),
@@ -77,7 +82,7 @@ fn a_file_and_a_profile_state_the_same_price() {
 fn both_forms_of_tiers_are_read() {
     let expected = |above| {
         Ok(inline(&format!(
-            "{{ input = 1, output = 2, tiers = {{ above_input_tokens = {above}, input = 3, output = 2 }} }}"
+            "{{ input = 1, output = 2, cache_write = 1, tiers = {{ above_input_tokens = {above}, input = 3, output = 2 }} }}"
         )))
     };
     let listed = r#"{"sim": {"tiered_pricing": [
@@ -106,11 +111,6 @@ fn a_missing_price_is_never_zero() {
 #[test]
 fn bad_prices_are_refused() {
     for (lines, expected) in [
-        (
-            "price.file = 'data/prices.json'\n[request]\nbody.service_tier = 'priority'",
-            "costs more",
-        ),
-        ("price.file = 'data/prices.json'\n[request]\nbody.speed = 'fast'", "costs more"),
         ("price = { input = 1 }", "`output` is missing"),
         ("price = { input = 1.5e-7, output = 6e-7 }", "looks like a price per token"),
         ("price = { input = 1, per_hour = 1 }", "cannot go with `per_hour`"),

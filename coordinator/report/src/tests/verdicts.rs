@@ -38,7 +38,9 @@ fn an_unfinished_run_never_passes() {
 #[test]
 fn an_early_stop_is_inconclusive_even_without_an_slo() {
     use StopReason::*;
-    for reason in [SpendCap, Interrupted, Probe, Overrun, Quota, KeyRejected, NoWorkers, Setup] {
+    for reason in
+        [SpendCap, Interrupted, Probe, Overrun, Price, Quota, KeyRejected, NoWorkers, Setup]
+    {
         for run in [passing(), Fixture::new(users(1.0)).with(requests())] {
             assert_eq!(run.stopped(reason).report().verdict(), Inconclusive, "{reason}");
         }

@@ -35,7 +35,7 @@ impl ActiveStep {
             tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose);
         tracing::debug!(parent: &span, start = %logged.clock.start, lanes = step.lanes.len(), "the step begins");
         let dispatchers = Dispatcher::all_of(logged, plan, &log.regions, workload);
-        Some(Self { id: step.id, stop_rules: StopRules::default(), dispatchers, span })
+        Some(Self { id: step.id, stop_rules: StopRules::new(plan), dispatchers, span })
     }
 
     pub fn span(&self) -> &tracing::Span {

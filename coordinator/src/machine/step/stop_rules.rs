@@ -6,7 +6,7 @@ use common::judge::{Standing, judge_requests};
 use common::plan::Plan;
 use common::{
     Cell, Count, EndpointId, ErrorKind, Lane, Micros, Money, Purpose, RequestTypeId, Results,
-    RunLog, Step, Stop, StopReason, Tally,
+    RunLog, RunSpec, Step, Stop, StopReason, Tally,
 };
 
 /// Fewer requests than this say little about an error rate, so they carry over to the next period.
@@ -39,9 +39,14 @@ pub struct StopRules {
     errors: Period<EndpointId>,
     slo: Period<(EndpointId, RequestTypeId)>,
     rejected_since: BTreeMap<(Lane, RequestTypeId), Micros>,
+    price_changes_at: Option<Micros>,
 }
 
 impl StopRules {
+    pub fn new(plan: &Plan) -> Self {
+        Self { price_changes_at: plan.price_changes_at(), ..Self::default() }
+    }
+
     pub fn observe(
         &mut self,
         now: Micros,
@@ -67,6 +72,9 @@ impl StopRules {
         let stop = |reason, detail| Some(Stop { reason, detail });
         let message_of =
             |kind| tally.errors.get(&kind).map(|errors| errors.commonest_message().unwrap_or(""));
+        if let Some(error) = &tally.price_error {
+            return stop(StopReason::Price, format!("for a reply from {endpoint}, {error}"));
+        }
         if matches!(step.purpose, Purpose::Probe { .. }) {
             return None;
         }
@@ -106,7 +114,13 @@ impl StopRules {
         None
     }
 
-    pub fn review(&mut self, now: Micros, plan: &Plan) -> Option<Stop> {
+    pub fn review(&mut self, now: Micros, spec: &RunSpec) -> Option<Stop> {
+        let plan = &spec.plan;
+        let last_reply = spec.started + now + plan.load.timeouts.total;
+        if self.price_changes_at.is_some_and(|change| last_reply >= change) {
+            let detail = "the price file's rates are about to change; start a new run after that";
+            return Some(Stop { reason: StopReason::Price, detail: detail.into() });
+        }
         let rules = &plan.stop_rules;
         let name = |endpoint: EndpointId| &plan.endpoints[endpoint].name;
         for (endpoint, tally) in self.errors.take_if_over(now, rules.error_window) {

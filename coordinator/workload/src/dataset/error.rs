@@ -18,5 +18,7 @@ pub enum RowError {
     #[error("the cell is not a JSON list of text messages; use JSONL")]
     NotMessages,
     #[error(transparent)]
+    Price(#[from] common::PriceError),
+    #[error(transparent)]
     OutputLimit(#[from] NumberError),
 }

@@ -9,7 +9,8 @@ use std::collections::hash_map::Entry;
 use std::io;
 use std::sync::Arc;
 
-use common::plan::{self, Plan};
+use common::RequestTypeId;
+use common::plan::{self, Plan, RequestType};
 use proto::turn::Input;
 use proto::{Job, Message, Turn};
 
@@ -36,17 +37,23 @@ struct ReadOptions<'a> {
     adds_to_prompts: bool,
 }
 
+impl<'a> ReadOptions<'a> {
+    fn of(request: &'a RequestType) -> Option<Self> {
+        let plan::Input::Dataset(dataset) = &request.input else { return None };
+        Some(Self {
+            dataset,
+            checks_expected: request.checks.expected,
+            adds_to_prompts: request.images.is_some() || request.system.is_some(),
+        })
+    }
+}
+
 impl Dataset {
     /// Each request type's dataset. Types that read a file in the same way share it.
     pub fn of_types(plan: &Plan, notes: &mut Vec<String>) -> Result<Vec<Option<Arc<Self>>>, Error> {
         let mut opened = HashMap::new();
         let datasets = plan.requests.iter().map(|request| {
-            let plan::Input::Dataset(dataset) = &request.input else { return Ok(None) };
-            let options = ReadOptions {
-                dataset,
-                checks_expected: request.checks.expected,
-                adds_to_prompts: request.images.is_some() || request.system.is_some(),
-            };
+            let Some(options) = ReadOptions::of(request) else { return Ok(None) };
             let shared = match opened.entry(options) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(Arc::new(Self::open(options, plan, notes)?)),
@@ -62,7 +69,10 @@ impl Dataset {
         let (file_name, names) = (source.file_name, ColumnNames::new(dataset));
         let mut builder = Builder::new(file_name, options).map_err(Error::TempFile)?;
         if source.is_json() {
-            let (mut reader, mut rows) = (RowReader::new(&names, plan), JsonRows::new(source));
+            let types = RequestTypeId::of(&plan.requests)
+                .filter(|&id| ReadOptions::of(&plan.requests[id]) == Some(options));
+            let mut reader = RowReader::new(&names, plan, types.collect());
+            let mut rows = JsonRows::new(source);
             while let Some((line, row)) = rows.next_row()? {
                 let turns = serde_json::from_str(row).map_err(RowError::Json).and_then(|row| {
                     reader.turns(row, &mut |note| builder.row_notes.add(line, note))

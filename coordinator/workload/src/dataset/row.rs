@@ -1,5 +1,6 @@
 //! What one row of a dataset means.
 
+use common::RequestTypeId;
 use common::plan::{self, JsonObject, Plan};
 use proto::Turn;
 use proto::turn::Input;
@@ -9,6 +10,7 @@ use super::chat;
 use super::error::RowError;
 use crate::error::quoted_list;
 use crate::files::{NumberError, NumberFormat, find_column, same_name};
+use crate::prices;
 use crate::turn::turn_of;
 
 const PROMPT: &[&str] = &[
@@ -173,6 +175,9 @@ fn plain_text(value: &Value) -> String {
 
 pub struct RowReader<'a> {
     names: &'a ColumnNames<'a>,
+    plan: &'a Plan,
+    /// The request types that send these rows.
+    types: Vec<RequestTypeId>,
     /// Every endpoint wants `messages`, so a body's bare prompt is put in one.
     is_chat: bool,
     layout: Layout,
@@ -180,10 +185,17 @@ pub struct RowReader<'a> {
 }
 
 impl<'a> RowReader<'a> {
-    pub fn new(names: &'a ColumnNames, plan: &Plan) -> Self {
+    pub fn new(names: &'a ColumnNames, plan: &'a Plan, types: Vec<RequestTypeId>) -> Self {
         let is_chat =
             plan.endpoints.iter().all(|endpoint| endpoint.api.capabilities().takes_chat_messages);
-        Self { names, is_chat, layout: Layout::default(), envelope_layout: Layout::default() }
+        Self {
+            names,
+            plan,
+            types,
+            is_chat,
+            layout: Layout::default(),
+            envelope_layout: Layout::default(),
+        }
     }
 
     /// Returns no turns if the row has no prompt.
@@ -236,7 +248,7 @@ impl<'a> RowReader<'a> {
         };
         let turns = match plain {
             Some(turns) => turns,
-            None if may_be_body => vec![self.body(row)],
+            None if may_be_body => vec![self.body(row)?],
             None => {
                 return Err(RowError::NotAPrompt { column: prompt_name.into() });
             }
@@ -290,7 +302,7 @@ impl<'a> RowReader<'a> {
         Some(chat::of_entries(system, entries, may_be_body))
     }
 
-    fn body(&self, mut row: JsonObject) -> Turn {
+    fn body(&self, mut row: JsonObject) -> Result<Turn, RowError> {
         let expected = self.layout.name(self.layout.expected);
         row.retain(|name, value| {
             let is_worked_answer = OBJECT_SETTINGS.contains(&&**name) && value.is_string();
@@ -305,6 +317,7 @@ impl<'a> RowReader<'a> {
         {
             row.insert("messages".into(), json!([{ "role": "user", "content": prompt }]));
         }
-        turn_of(Input::Body(Value::Object(row).to_string()))
+        self.types.iter().try_for_each(|&id| prices::check_body(self.plan, id, &row))?;
+        Ok(turn_of(Input::Body(Value::Object(row).to_string())))
     }
 }

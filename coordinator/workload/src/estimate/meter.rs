@@ -1,7 +1,7 @@
 //! Prices jobs on every lane at once.
 
 use common::plan::Plan;
-use common::{Counting, EndpointId, Micros, RequestTypeId, Tariff, Usage};
+use common::{Counting, EndpointId, Micros, RequestTypeId, Tariff, TokenBound, Usage};
 use proto::Turn;
 
 use super::speed::Speed;
@@ -85,15 +85,14 @@ impl Meter {
             });
             let quotes = tariff.quote_session(sizes.clone(), Counting::default());
             for ((turn, size), quote) in turns.iter().zip(sizes).zip(quotes) {
-                let Usage { input, output, .. } = quote.likely;
+                let TokenBound { input, output } = quote.likely;
+                let usage = Usage { input, output, ..Usage::default() };
                 let one_reply = tariff.output_limit(&size).min(output) as f64;
                 let amount = Amount {
                     requests: 1.0,
                     input_tokens: input as f64,
                     output_tokens: output as f64,
-                    cost_usd: tariff
-                        .price()
-                        .map_or(0.0, |price| price.cost(&quote.likely).as_usd()),
+                    cost_usd: tariff.price().map_or(0.0, |price| price.cost(&usage).as_usd()),
                     reserved_usd: quote.worst_case.as_usd(),
                     seconds: Micros(turn.think_us).as_secs_f64()
                         + speed.map_or(0.0, |speed| speed.seconds_for(one_reply)),

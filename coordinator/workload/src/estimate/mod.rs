@@ -3,7 +3,6 @@
 mod display;
 mod forecast;
 mod meter;
-mod prices;
 mod speed;
 
 use std::cell::RefCell;
@@ -16,7 +15,6 @@ use serde::Serialize;
 
 use self::forecast::{Case, Forecaster, Unknown};
 use self::meter::{Amount, Bill, Meter, Speeds};
-pub use self::prices::borrowed_prices;
 use self::speed::Speed;
 use crate::Error;
 use crate::schedule::Sources;

@@ -11,7 +11,7 @@ fn per_million(input: f64, output: f64) -> Rates {
 fn priced() -> Plan {
     let mut plan = Plan { cold_start: true, ..plan(vec![request(1.0, 100, 50)]) };
     plan.load.shape = open_loop(Arrivals::Constant, &[(100.0, 100.0, 10)]);
-    let price = TokenPrice { base: per_million(1.0, 10.0), tiers: Vec::new() };
+    let price = TokenPrice { base: per_million(1.0, 10.0), ..TokenPrice::default() };
     plan.endpoints[0].default_target.price = Some(Price::Tokens(price));
     plan
 }
@@ -59,8 +59,11 @@ fn sessions_pay_for_their_history_their_tier_and_their_choices() {
     let mut plan = priced();
     plan.requests[0].turns = Some(Distribution::Fixed(3));
     let tiers = vec![Tier { above_input_tokens: 300, rates: per_million(2.0, 10.0) }];
-    plan.requests[0].price =
-        Some(Price::Tokens(TokenPrice { base: per_million(1.0, 10.0), tiers }));
+    plan.requests[0].price = Some(Price::Tokens(TokenPrice {
+        base: per_million(1.0, 10.0),
+        tiers,
+        ..TokenPrice::default()
+    }));
     plan.requests[0].body.insert("n".into(), 2.into());
     let estimate = estimate(&plan, &[]);
     assert_eq!(counts(&estimate), [3000, (101 + 251 + 401) * 1000, 300_000]);
@@ -127,19 +130,4 @@ fn the_responses_api_writes_up_to_16_tokens_however_few_are_asked_for() {
     plan.requests[0].output_tokens = Distribution::Fixed(1);
     plan.requests[0].turns = Some(Distribution::Fixed(2));
     assert_eq!(counts(&estimate(&plan, &[])), [2000, (100 + 216) * 1000, 32_000]);
-}
-
-#[test]
-fn a_cap_says_which_models_borrow_the_endpoint_s_price() {
-    let mut plan = priced();
-    plan.requests[0].model = Some("large".into());
-    let mut target = plan.endpoints[0].default_target.clone();
-    plan.endpoints[0].regional_targets.insert("us".into(), target.clone());
-    target.model = "large".into();
-    plan.endpoints[0].regional_targets.insert("eu".into(), target.clone());
-    assert_eq!(open(&plan).notes(), [""; 0]);
-    plan.max_spend = Some(Money::from_usd(5.0));
-    assert_says(&open(&plan).notes()[0], "request type \"in100\": max_spend counts its own model");
-    plan.requests[0].price = target.price;
-    assert_says(&open(&plan).notes()[0], "region \"eu\": max_spend counts its own model");
 }

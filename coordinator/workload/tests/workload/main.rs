@@ -2,6 +2,7 @@
 
 mod datasets;
 mod estimates;
+mod prices;
 mod schedules;
 mod tokenizers;
 mod traces;

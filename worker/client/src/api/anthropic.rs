@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
-use common::Usage;
+use common::{RateName, Usage};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::billing;
 use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings};
 use super::urls;
 use crate::encode::{Conversation, Json};
@@ -25,7 +27,7 @@ struct Event<'a> {
     content_block: Option<Block<'a>>,
     content: Option<Vec<Block<'a>>>,
     stop_reason: Option<String>,
-    usage: Option<TokenUsage>,
+    usage: Option<Box<TokenUsage>>,
     error: Option<&'a RawValue>,
 }
 
@@ -39,20 +41,23 @@ struct Block<'a> {
     stop_reason: Option<String>,
 }
 
-#[derive(Deserialize)]
+/// Of a message, or of one of its iterations.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct TokenUsage {
     input_tokens: Option<f64>,
     cache_read_input_tokens: Option<f64>,
     cache_creation_input_tokens: Option<f64>,
-    cache_creation: Option<Details>,
+    cache_creation: Value,
     output_tokens: Option<f64>,
-    output_tokens_details: Option<Details>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-struct Details {
-    ephemeral_1h_input_tokens: Option<f64>,
-    thinking_tokens: Option<f64>,
+    output_tokens_details: Value,
+    server_tool_use: Value,
+    service_tier: Value,
+    speed: Value,
+    inference_geo: Value,
+    iterations: Option<Vec<TokenUsage>>,
+    /// An iteration's.
+    r#type: Option<String>,
 }
 
 impl Dialect for Anthropic {
@@ -122,16 +127,54 @@ impl TokenUsage {
         let cached = of_input(self.cache_read_input_tokens, earlier.cached);
         let cache_write = of_input(self.cache_creation_input_tokens, earlier.cache_write);
         let plain = of_input(self.input_tokens, earlier_plain);
-        let long_write = self.cache_creation.unwrap_or_default().ephemeral_1h_input_tokens;
-        let thinking = self.output_tokens_details.unwrap_or_default().thinking_tokens;
-        Usage {
-            input: plain.saturating_add(cached).saturating_add(cache_write),
+        let thinking = self.output_tokens_details["thinking_tokens"].as_f64();
+        let service = billing::service(&self.service_tier, &self.speed, &self.inference_geo);
+        let mut usage = Usage {
             cached,
             cache_write,
-            long_cache_write: of_input(long_write, earlier.long_cache_write),
             output: latest(self.output_tokens, earlier.output),
             reasoning: latest(thinking, earlier.reasoning),
+            service: service.or(earlier.service),
+            used_paid_tool: earlier.used_paid_tool
+                || billing::counts_paid_tool(&self.server_tool_use),
+            ..earlier
+        };
+        billing::read_cache_lifetimes(&self.cache_creation, &mut usage);
+        usage.input = plain.saturating_add(cached).saturating_add(usage.cache_write);
+        self.iterations.as_deref().map_or(usage, |iterations| with_iterations(usage, iterations))
+    }
+}
+
+/// A message's own counts leave out steps such as compaction, which are billed too.
+fn with_iterations(mut usage: Usage, iterations: &[TokenUsage]) -> Usage {
+    let mut parts = Vec::new();
+    for iteration in iterations {
+        let part = iteration.over(Usage::default());
+        match iteration.r#type.as_deref() {
+            Some(billing::ADVISOR) => {
+                usage.used_paid_tool = true;
+                continue;
+            }
+            None | Some("message" | "compaction") => {}
+            Some(other) => {
+                usage.service.other = Some(RateName::new(other.trim_end_matches("_message")))
+            }
         }
+        usage.service = usage.service.or(part.service);
+        parts.push(part);
+    }
+    let total = |count: fn(&Usage) -> u64| {
+        parts.iter().map(count).fold(0, u64::saturating_add).max(count(&usage))
+    };
+    Usage {
+        input: total(|usage| usage.input),
+        cached: total(|usage| usage.cached),
+        cache_write: total(|usage| usage.cache_write),
+        cache_write_1h: total(|usage| usage.cache_write_1h),
+        cache_write_12h: total(|usage| usage.cache_write_12h),
+        output: total(|usage| usage.output),
+        reasoning: total(|usage| usage.reasoning),
+        ..usage
     }
 }
 

@@ -1,9 +1,10 @@
 //! Google's Gemini API.
 
 use common::plan::JsonObject;
-use common::{Role, Usage};
+use common::{Role, Service, Usage};
 use http::HeaderName;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
@@ -31,6 +32,7 @@ struct Candidate<'a> {
     #[serde(borrow)]
     content: Option<Content<'a>>,
     finish_reason: Option<String>,
+    grounding_metadata: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +65,23 @@ struct TokenUsage<'a> {
     #[serde(borrow)]
     candidates_token_count: Option<&'a RawValue>,
     thoughts_token_count: Option<f64>,
+    prompt_tokens_details: Option<Vec<ModalityCount>>,
+    candidates_tokens_details: Option<Vec<ModalityCount>>,
+    service_tier: Option<String>,
+    /// Vertex AI's name for the tier.
+    traffic_type: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ModalityCount {
+    modality: Option<String>,
+    token_count: Option<f64>,
+}
+
+fn tokens_of(modality: &str, counts: &Option<Vec<ModalityCount>>) -> u64 {
+    let found = counts.iter().flatten().find(|it| it.modality.as_deref() == Some(modality));
+    count(found.and_then(|it| it.token_count))
 }
 
 impl Dialect for Gemini {
@@ -105,6 +124,10 @@ impl Dialect for Gemini {
                 transcript.text(index, TextKind::ToolCall, part.function_call);
             }
             transcript.finish(index, candidate.finish_reason.as_deref());
+            let grounding = candidate.grounding_metadata.as_ref();
+            if grounding.is_some_and(|grounding| !grounding["webSearchQueries"][0].is_null()) {
+                transcript.paid_tool();
+            }
         }
         let block_reason = chunk.prompt_feedback.and_then(|feedback| feedback.block_reason);
         transcript.finish(0, block_reason.as_deref());
@@ -119,9 +142,14 @@ impl Dialect for Gemini {
                 cached: count(usage.cached_content_token_count),
                 output: count(visible_count).saturating_add(reasoning),
                 reasoning,
+                audio_input: tokens_of("AUDIO", &usage.prompt_tokens_details),
+                audio_output: tokens_of("AUDIO", &usage.candidates_tokens_details),
+                image_output: tokens_of("IMAGE", &usage.candidates_tokens_details),
                 ..Usage::default()
             });
             transcript.visible_tokens_are_at(visible);
+            let tier = usage.traffic_type.or(usage.service_tier);
+            transcript.service(Service::named(tier.as_deref(), None, None));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod azure;
+mod billing;
 mod chat;
 mod completions;
 mod custom;

@@ -1,11 +1,12 @@
 //! The replies of OpenAI's chat and completions APIs, and of the servers that copy them.
 
+use common::ServerTimes;
 use common::plan::JsonObject;
-use common::{ServerTimes, Usage};
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
+use super::billing::{self, Details};
 use super::dialect::{RouteSettings, count};
 use crate::transcript::{TextKind, Transcript, reported_time};
 
@@ -13,7 +14,8 @@ use crate::transcript::{TextKind, Transcript, reported_time};
 struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
-    usage: Option<TokenUsage>,
+    usage: Option<Box<TokenUsage>>,
+    service_tier: Option<Value>,
     error: Option<&'a RawValue>,
     /// Older vLLM and SGLang mark an error by this alone.
     object: Option<&'a RawValue>,
@@ -24,7 +26,7 @@ struct Chunk<'a> {
 
 #[derive(Deserialize)]
 struct Groq<'a> {
-    usage: Option<TokenUsage>,
+    usage: Option<Box<TokenUsage>>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
 }
@@ -78,7 +80,8 @@ struct Part<'a> {
     thinking: Option<Vec<Part<'a>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct TokenUsage {
     prompt_tokens: Option<f64>,
     completion_tokens: Option<f64>,
@@ -88,18 +91,23 @@ pub struct TokenUsage {
     prompt_cache_hit_tokens: Option<f64>,
     /// SGLang's place for it.
     reasoning_tokens: Option<f64>,
+    // Anthropic's, which gateways pass on.
+    cache_creation_input_tokens: Option<f64>,
+    cache_creation: Value,
+    server_tool_use: Value,
+    service_tier: Value,
+    speed: Value,
+    inference_geo: Value,
+    iterations: Value,
+    // OpenRouter's, Perplexity's and xAI's.
+    cost: Value,
+    cost_in_usd_ticks: Value,
+    num_sources_used: Value,
     // Groq's, in seconds.
     queue_time: Option<f64>,
     prompt_time: Option<f64>,
     completion_time: Option<f64>,
     total_time: Option<f64>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-pub struct Details {
-    pub cached_tokens: Option<f64>,
-    pub cache_write_tokens: Option<f64>,
-    pub reasoning_tokens: Option<f64>,
 }
 
 /// llama.cpp's `timings` and vLLM's `metrics`.
@@ -141,6 +149,9 @@ pub fn read_event(event: &str, transcript: &mut Transcript) -> serde_json::Resul
             None => _ = transcript.text(index, TextKind::Answer, choice.text),
         }
         transcript.finish(index, choice.finish_reason.as_deref());
+    }
+    if let Some(tier) = &chunk.service_tier {
+        transcript.service(billing::service(tier, &Value::Null, &Value::Null));
     }
     if let Some(usage) = chunk.usage.or(groq_usage) {
         usage.read(transcript);
@@ -199,21 +210,28 @@ impl TokenUsage {
         count(self.prompt_tokens.or(self.total_tokens))
     }
 
-    fn read(&self, transcript: &mut Transcript) {
+    fn read(self, transcript: &mut Transcript) {
         let of_input = self.prompt_tokens_details.unwrap_or_default();
         let of_output = self.completion_tokens_details.unwrap_or_default();
-        let reasoning = count(of_output.reasoning_tokens.or(self.reasoning_tokens));
-        let input = count(self.prompt_tokens);
+        let mut usage = Details::usage(&of_input, &of_output);
+        let completion = count(self.completion_tokens);
         // xAI and Gemini leave reasoning out of the completion count, but not out of the total.
         let beyond_input = self.prompt_tokens.zip(self.total_tokens).map(|(part, all)| all - part);
-        transcript.usage(Usage {
-            input,
-            cached: count(of_input.cached_tokens.or(self.prompt_cache_hit_tokens)),
-            cache_write: count(of_input.cache_write_tokens),
-            long_cache_write: 0,
-            output: count(self.completion_tokens).max(count(beyond_input)),
-            reasoning,
-        });
+        usage.input = count(self.prompt_tokens);
+        usage.output = completion.max(count(beyond_input));
+        let only_in_total = self.completion_tokens.map_or(0, |_| usage.output - completion);
+        usage.reasoning =
+            count(of_output.reasoning_tokens.or(self.reasoning_tokens)).max(only_in_total);
+        usage.cached = count(of_input.cached_tokens.or(self.prompt_cache_hit_tokens));
+        usage.cache_write = usage.cache_write.max(count(self.cache_creation_input_tokens));
+        billing::read_cache_lifetimes(&self.cache_creation, &mut usage);
+        let mut iterations = self.iterations.as_array().into_iter().flatten();
+        usage.used_paid_tool |= billing::counts_paid_tool(&self.server_tool_use)
+            || billing::is_positive(&self.num_sources_used)
+            || iterations.any(|iteration| iteration["type"] == billing::ADVISOR);
+        usage.stated_cost = billing::stated_cost(&self.cost, &self.cost_in_usd_ticks);
+        transcript.usage(usage);
+        transcript.service(billing::service(&self.service_tier, &self.speed, &self.inference_geo));
         let with_queue = self.total_time.map(|time| time + self.queue_time.unwrap_or(0.0));
         transcript.times(ServerTimes {
             queue: reported_time(self.queue_time, 1.0),

@@ -4,16 +4,26 @@ use std::borrow::Cow;
 
 use common::Usage;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::billing::{self, Details};
 use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
-use super::openai::Details;
 use super::urls;
 use crate::encode::{Conversation, Json};
 use crate::transcript::{TextKind, Transcript};
 
 pub struct Responses;
+
+/// The output items of the server's own tools that have a fee.
+const PAID_CALLS: [&str; 5] = [
+    "code_interpreter_call",
+    "file_search_call",
+    "image_generation_call",
+    "web_search_call",
+    "x_search_call",
+];
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -32,6 +42,8 @@ struct Response<'a> {
     error: Option<&'a RawValue>,
     output: Option<Vec<Item<'a>>>,
     usage: Option<TokenUsage>,
+    #[serde(default)]
+    service_tier: Value,
 }
 
 #[derive(Deserialize)]
@@ -56,12 +68,15 @@ struct Part<'a> {
     refusal: Option<&'a RawValue>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct TokenUsage {
     input_tokens: Option<f64>,
     output_tokens: Option<f64>,
     input_tokens_details: Option<Details>,
     output_tokens_details: Option<Details>,
+    cost: Value,
+    cost_in_usd_ticks: Value,
 }
 
 impl Dialect for Responses {
@@ -121,17 +136,21 @@ impl Dialect for Responses {
 }
 
 impl Response<'_> {
-    fn read_end(&self, event_name: Option<&str>, transcript: &mut Transcript) {
+    fn read_end(self, event_name: Option<&str>, transcript: &mut Transcript) {
         transcript.error(self.error);
-        if let Some(usage) = &self.usage {
+        transcript.service(billing::service(&self.service_tier, &Value::Null, &Value::Null));
+        if let Some(usage) = self.usage {
             let of_input = usage.input_tokens_details.unwrap_or_default();
+            let details =
+                Details::usage(&of_input, &usage.output_tokens_details.unwrap_or_default());
+            let mut items = self.output.iter().flatten();
             transcript.usage(Usage {
                 input: count(usage.input_tokens),
-                cached: count(of_input.cached_tokens),
-                cache_write: count(of_input.cache_write_tokens),
-                long_cache_write: 0,
                 output: count(usage.output_tokens),
-                reasoning: count(usage.output_tokens_details.unwrap_or_default().reasoning_tokens),
+                used_paid_tool: details.used_paid_tool
+                    || items.any(|item| PAID_CALLS.contains(&&*item.r#type)),
+                stated_cost: billing::stated_cost(&usage.cost, &usage.cost_in_usd_ticks),
+                ..details
             });
         }
         let status = self.status.as_deref().or(event_name);

@@ -11,7 +11,7 @@ use std::ops::Range;
 use crate::api::Dialect;
 use crate::transcript::{PlainEvent, Repeat, TextKind};
 
-/// Fields that change from event to event and are never read.
+/// Fields that change from event to event, and are never read from one that can be repeated.
 const UNREAD_FIELDS: [&str; 9] = [
     "created",
     "created_at",

@@ -11,6 +11,8 @@ use crate::transcript::server_failure;
 
 /// `ENFILE` and `EMFILE`, which have no [`io::ErrorKind`].
 const OUT_OF_FILES: [i32; 2] = [23, 24];
+/// `ENOBUFS`, likewise.
+const OUT_OF_BUFFERS: i32 = if cfg!(target_os = "linux") { 105 } else { 55 };
 const CONNECT_TIMEOUT: &str = "no answer within the connect timeout";
 
 /// What kept a connection from carrying a request or its response.
@@ -18,6 +20,9 @@ const CONNECT_TIMEOUT: &str = "no answer within the connect timeout";
 pub enum TransportError {
     #[error("{cause}")]
     Connect { cause: String, through_proxy: bool },
+    /// This machine lacks what a connection takes.
+    #[error("{0}")]
+    LocalShortage(&'static str),
     #[error(transparent)]
     Tls(rustls::Error),
     #[error("{cause}")]
@@ -65,7 +70,7 @@ impl TransportError {
         }
         let mut io_errors = causes(error).filter_map(|cause| cause.downcast_ref());
         let cause = match io_errors.find_map(local_shortage) {
-            Some(shortage) => shortage.into(),
+            Some(shortage) => return Self::LocalShortage(shortage),
             None if error.is_dns() => format!("its name did not resolve ({cause})"),
             None if error.is_timeout() => CONNECT_TIMEOUT.into(),
             None => cause,
@@ -100,6 +105,9 @@ impl TransportError {
             Self::Connect { through_proxy, .. } => {
                 let through = if *through_proxy { " through the proxy" } else { "" };
                 (ErrorKind::Connect, format!("cannot connect to {url}{through}: {self}"))
+            }
+            Self::LocalShortage(_) => {
+                (ErrorKind::Connect, format!("cannot connect to {url}: {self}"))
             }
             Self::Tls(error) => {
                 let advice = match error {
@@ -142,6 +150,9 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)
 fn local_shortage(error: &io::Error) -> Option<&'static str> {
     if error.raw_os_error().is_some_and(|code| OUT_OF_FILES.contains(&code)) {
         return Some("this worker is out of open files; raise `ulimit -n` or add workers");
+    }
+    if error.raw_os_error() == Some(OUT_OF_BUFFERS) || error.kind() == io::ErrorKind::OutOfMemory {
+        return Some("this worker is out of memory for connections; add machines");
     }
     matches!(error.kind(), io::ErrorKind::AddrNotAvailable | io::ErrorKind::AddrInUse)
         .then_some("this worker is out of local ports; reuse connections or add machines")

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use common::{Micros, Reply, ServerTimes};
+use common::{Micros, RateName, Reply, ServerTimes, Service};
 use http::header::{
     AsHeaderName, CONTENT_LENGTH, CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER, SERVER,
     TRANSFER_ENCODING,
@@ -27,6 +27,7 @@ pub struct ResponseHead {
     rate_limit_left: Option<f64>,
     retry_after: Option<Micros>,
     times: ServerTimes,
+    tier: Option<RateName>,
 }
 
 impl ResponseHead {
@@ -51,6 +52,7 @@ impl ResponseHead {
             rate_limit_left: None,
             retry_after: retry_after(headers),
             times: ServerTimes::default(),
+            tier: None,
         };
         for (name, value) in headers {
             let value = || value.to_str().unwrap_or_default();
@@ -67,7 +69,7 @@ impl ResponseHead {
                     head.rate_limit_left =
                         head.rate_limit_left.into_iter().chain(left).reduce(f64::min);
                 }
-                _ => {}
+                name => head.tier = head.tier.or(Service::in_header(name, value()).tier),
             }
         }
         head
@@ -78,6 +80,9 @@ impl ResponseHead {
         reply.backend = self.backend;
         reply.rate_limit_left = self.rate_limit_left;
         reply.retry_after = self.retry_after;
+        if let Some(usage) = &mut reply.usage {
+            usage.service.tier = usage.service.tier.or(self.tier);
+        }
         let times = &mut reply.server_times;
         times.queue = times.queue.or(self.times.queue);
         // Headers leave before a stream's tokens, so their time cannot cover them.

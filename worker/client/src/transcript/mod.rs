@@ -5,7 +5,7 @@ mod errors;
 use std::fmt;
 use std::ops::Range;
 
-use common::{Ending, ErrorKind, Failure, Micros, Reply, ServerTimes, Usage};
+use common::{Ending, ErrorKind, Failure, Micros, Reply, ServerTimes, Service, Usage};
 use serde::Deserializer;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
@@ -96,7 +96,10 @@ pub struct Transcript {
     ended: bool,
     has_vectors: bool,
     has_zero_usage: bool,
-    opening_usage: Usage,
+    opening_usage: Option<Box<Usage>>,
+    /// These two may come in any event, and join the usage at the end.
+    service: Service,
+    used_paid_tool: bool,
     /// Whether the usage came with or after the last text, and so covers it.
     usage_is_current: bool,
 }
@@ -150,21 +153,33 @@ impl Transcript {
 
     /// Counts so far. Zeros, which some servers send until the last event, are no count.
     pub fn usage(&mut self, usage: Usage) {
-        self.has_zero_usage = usage == Usage::default();
+        self.has_zero_usage = usage.input == 0 && usage.output == 0 && usage.reasoning == 0;
+        // A repeat would miss a change in these counts.
+        self.event.is_special |=
+            usage.audio_input > 0 || usage.audio_output > 0 || usage.image_output > 0;
         if !self.has_zero_usage {
             self.reply.usage = Some(usage);
             self.usage_is_current = true;
         }
     }
 
+    /// How the server says that it serves the request.
+    pub fn service(&mut self, service: Service) {
+        self.service = service.or(self.service);
+    }
+
+    pub fn paid_tool(&mut self) {
+        self.used_paid_tool = true;
+    }
+
     /// Counts from before any output, which later ones only add to.
     pub fn opening_usage(&mut self, usage: Usage) {
         self.event.is_special = true;
-        self.opening_usage = usage;
+        self.opening_usage = Some(usage.into());
     }
 
     pub fn usage_so_far(&self) -> Usage {
-        self.reply.usage.unwrap_or(self.opening_usage)
+        self.reply.usage.or(self.opening_usage.as_deref().copied()).unwrap_or_default()
     }
 
     /// Names the number in this event that gave its usage's output, reasoning aside.
@@ -312,7 +327,11 @@ impl Transcript {
         if let Some(usage) = &mut self.reply.usage {
             usage.cached = usage.cached.min(usage.input);
             usage.cache_write = usage.cache_write.min(usage.input - usage.cached);
-            usage.long_cache_write = usage.long_cache_write.min(usage.cache_write);
+            usage.cache_write_12h = usage.cache_write_12h.min(usage.cache_write);
+            usage.cache_write_1h =
+                usage.cache_write_1h.min(usage.cache_write - usage.cache_write_12h);
+            usage.service = usage.service.or(self.service);
+            usage.used_paid_tool |= self.used_paid_tool;
             usage.output = usage.output.max(usage.reasoning);
         }
         self.reply
@@ -327,6 +346,9 @@ impl Transcript {
     fn add_text(&mut self, choice: u32, kind: TextKind, json: &[u8]) {
         self.text_events += u64::from(!std::mem::replace(&mut self.event.has_text, true));
         self.text_bytes += json.len() as u64;
+        if self.text_events == 1 {
+            self.reply.first_text_bytes = self.text_bytes;
+        }
         self.reply.text_bytes += json.len().saturating_sub(r#""""#.len()) as u64;
         self.last_text = Some(self.now);
         self.open_choices |= bit(choice) & !self.finished_choices;

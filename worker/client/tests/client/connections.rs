@@ -279,7 +279,8 @@ fn running_out_of_files_is_said() {
             let _all: Vec<_> =
                 std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
             let reply = send(&client).await;
-            assert!(reply.is_free() && message(&reply).contains("out of open files"), "{reply:?}");
+            assert!(reply.is_free() && reply.local_shortage, "{reply:?}");
+            assert!(message(&reply).contains("out of open files"), "{reply:?}");
         });
     }
 }

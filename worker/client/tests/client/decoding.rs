@@ -255,7 +255,7 @@ fn each_api_s_cache_and_reasoning_counts_follow_its_rules() {
             json!({"stop_reason": "end_turn", "usage": {"input_tokens": 30, "output_tokens": 30,
             "cache_read_input_tokens": 60, "cache_creation_input_tokens": 10,
             "cache_creation": {"ephemeral_1h_input_tokens": 4}, "output_tokens_details": {"thinking_tokens": 20}}}),
-            Usage { long_cache_write: 4, ..with_write },
+            Usage { cache_write_1h: 4, ..with_write },
         ),
         (
             Api::Gemini,

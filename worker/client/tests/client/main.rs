@@ -1,6 +1,7 @@
 //! The client against recordings, scripted servers and the simulated endpoint.
 
 mod apis;
+mod billing;
 mod bodies;
 mod captures;
 mod connections;
