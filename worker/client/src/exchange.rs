@@ -266,6 +266,9 @@ impl<'a> Exchange<'a> {
         if let Some((since, _)) = self.error_body {
             return total.min((since + ERROR_BODY_WAIT, Expiry::Total));
         }
+        if let Some(cut_at) = self.decoder.cut_at() {
+            return (cut_at, Expiry::Cancel);
+        }
         if let Some(since) = self.decoder.complete_since() {
             let wait = timeouts.idle.map_or(TRAILER_WAIT, |idle| idle.min(TRAILER_WAIT));
             return total.min((since + wait, Expiry::Idle));

@@ -97,6 +97,11 @@ impl Decoder {
         transcript.is_complete().then(|| transcript.last_event())
     }
 
+    /// When to stop reading a stream that has passed its limit.
+    pub(crate) fn cut_at(&self) -> Option<Micros> {
+        self.reader.transcript.cut_at()
+    }
+
     pub(crate) fn last_text(&self) -> Option<Micros> {
         self.reader.transcript.last_text()
     }

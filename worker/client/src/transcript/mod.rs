@@ -18,6 +18,9 @@ const MAX_BYTES_PER_TOKEN: u64 = 256;
 const SPARE_TEXT_BYTES: u64 = 16 << 10;
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 const MAX_RESERVED_TIMES: u64 = 512;
+/// Events that come faster than this were generated earlier and held in a buffer.
+const BUFFERED_EVENT_GAP: Micros = Micros(50);
+const MAX_READING_PAST_LIMIT: Micros = Micros::from_millis(50);
 
 /// What was asked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,6 +93,8 @@ pub struct Transcript {
     text_events: u64,
     text_bytes: u64,
     last_text: Option<Micros>,
+    /// When the stream passed its limit, and how many text events had come before.
+    overran: Option<(Micros, u64)>,
     /// One bit for each choice that has text and no finish reason yet.
     open_choices: u128,
     finished_choices: u128,
@@ -259,9 +264,10 @@ impl Transcript {
             max_events.saturating_mul(MAX_BYTES_PER_TOKEN).saturating_add(SPARE_TEXT_BYTES);
         let is_running_over = tokens > max_events && !self.is_complete();
         if self.text_events > max_events || is_running_over || self.text_bytes > max_bytes {
-            let limit = self.expected.output_limit;
-            let message = format!("the server went on past the limit of {limit} output tokens");
-            self.fail(ErrorKind::Overrun, message);
+            self.overran.get_or_insert((self.now, self.text_events.saturating_sub(1)));
+            if self.cut_at() < Some(self.now) || self.text_bytes > MAX_TEXT_BYTES {
+                self.set_ending(self.overrun());
+            }
         } else if self.text_bytes > MAX_TEXT_BYTES {
             self.fail(ErrorKind::TooLarge, format!("over {} MiB of text", MAX_TEXT_BYTES >> 20));
         } else if !self.is_complete()
@@ -269,6 +275,20 @@ impl Transcript {
         {
             self.set_ending(Ending::Cancelled);
         }
+    }
+
+    /// When to cut a stream that is past its limit. Cutting a burst of buffered events would save
+    /// nothing, and would lose the usage at its end.
+    pub fn cut_at(&self) -> Option<Micros> {
+        let (since, events_before) = self.overran?;
+        let allowed = BUFFERED_EVENT_GAP.times(self.text_events - events_before);
+        Some(since + allowed.min(MAX_READING_PAST_LIMIT))
+    }
+
+    fn overrun(&self) -> Ending {
+        let limit = self.expected.output_limit;
+        let message = format!("the server went on past the limit of {limit} output tokens");
+        Ending::Failed(Failure { kind: ErrorKind::Overrun, message })
     }
 
     pub fn fail(&mut self, kind: ErrorKind, message: String) {
@@ -305,6 +325,9 @@ impl Transcript {
     }
 
     pub fn into_reply(mut self) -> Reply {
+        if self.overran.is_some() {
+            self.reply.ending = self.overrun();
+        }
         let tokens = self.reply.usage.map_or(0, |usage| usage.output);
         if !self.has_text() && tokens == 0 && !self.has_vectors && !self.is_abandoned() {
             let reason = self.reply.finish_reason.as_deref().unwrap_or("none");
@@ -353,7 +376,7 @@ impl Transcript {
         self.last_text = Some(self.now);
         self.open_choices |= bit(choice) & !self.finished_choices;
         self.usage_is_current = false;
-        if choice != 0 {
+        if choice != 0 || self.overran.is_some() {
             return;
         }
         if !std::mem::replace(&mut self.event.is_timed, true) {

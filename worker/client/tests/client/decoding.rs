@@ -284,3 +284,17 @@ fn refusals_are_filtered_output() {
         (Some(ErrorKind::EmptyReply), Some("SAFETY"))
     );
 }
+
+#[test]
+fn a_buffered_overrun_is_read_to_its_usage_and_a_live_one_is_cut() {
+    let expected = Expected { output_limit: 10, max_text_events: 10, ..STREAM };
+    let usage = json!({"prompt_tokens": 7, "completion_tokens": 500});
+    let end = event(json!({"choices": [{"finish_reason": "stop"}], "usage": usage})) + DONE;
+    for (events_each_ms, billed) in [(100, Some(500)), (1, None)] {
+        let texts = vec![text().repeat(events_each_ms); 500 / events_each_ms];
+        let chunks: Vec<_> = (0..).zip(texts.into_iter().chain([end.clone()])).collect();
+        let reply = decode_as(Api::OpenaiChat, expected, &chunks);
+        assert_eq!((kind(&reply), reply.text_times.len()), (Some(ErrorKind::Overrun), 11));
+        assert_eq!(reply.usage.map(|usage| usage.output), billed);
+    }
+}
