@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Fields of a request's body.
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;
+
 #[derive(
     Clone,
     Copy,

@@ -21,8 +21,6 @@ use crate::{
 /// The longest prompt or output limit that a profile or a file may ask for.
 pub const MAX_TOKENS: u64 = 10_000_000;
 
-pub type JsonObject = serde_json::Map<String, serde_json::Value>;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {

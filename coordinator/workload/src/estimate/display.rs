@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use super::{Estimate, Figures, Range};
-
-const NAME_WIDTH: usize = 20;
+use super::{Estimate, Figures, NAME_WIDTH, Range, short};
 
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,10 +86,6 @@ fn cells(figures: &Figures) -> [String; 5] {
         figures.worst_case_cost_usd.map(dollars),
     ];
     cells.map(|cell| cell.unwrap_or_else(|| "unknown".into()))
-}
-
-pub fn short(name: &str) -> String {
-    common::plain(name).chars().take(NAME_WIDTH).collect()
 }
 
 fn large_count(count: u64) -> String {

@@ -19,6 +19,13 @@ use self::speed::Speed;
 use crate::Error;
 use crate::schedule::Sources;
 
+const NAME_WIDTH: usize = 20;
+
+/// A name cut to fit a table or a note.
+fn short(name: &str) -> String {
+    common::plain(name).chars().take(NAME_WIDTH).collect()
+}
+
 /// Probes, baseline and warm-up are included.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Estimate {
@@ -124,7 +131,7 @@ pub(crate) fn of_run<'a>(
     let mut endpoints = Vec::new();
     for (at, endpoint) in EndpointId::zip(&plan.endpoints) {
         let part = Part::new(plan, &lanes, |lane| lane.endpoint == at);
-        let name = display::short(&endpoint.name);
+        let name = short(&endpoint.name);
         if part.is_unpriced {
             unknowns.push(format!("The cost of {name:?} is unknown: it has no price."));
         } else if part.hourly_usd.is_some() && expected.duration.is_none() {
