@@ -16,9 +16,10 @@ pub struct Compare {
     /// The directories of the other runs
     #[arg(required = true, value_name = "DIR")]
     others: Vec<PathBuf>,
-    /// Exit with 1 if a figure is worse by more than this, as in ttft.p95=10%; repeatable. For
-    /// error_rate and goodput it is in percentage points
-    #[arg(long, value_name = "FIGURE=PERCENT", value_delimiter = ',')]
+    /// Exit with 1 if a figure is worse by more than this, as in ttft.p95=10% or capacity=10%, and
+    /// with 3 if the runs cannot rule that out; repeatable. NAME is a request type, region or
+    /// endpoint. For error_rate and goodput it is in percentage points
+    #[arg(long, value_name = "[NAME.]FIGURE=PERCENT", value_delimiter = ',')]
     max_regression: Vec<Limit>,
     /// How to print the comparison
     #[arg(long, default_value = "text")]

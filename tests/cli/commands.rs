@@ -130,3 +130,20 @@ fn the_sim_command_serves_a_run() {
     let report = run(&profile(sim.stdout().trim(), "[load]\nconcurrency = 2\nrequests = 4"), "");
     report.has(json!({"overall.requests.succeeded": 4}));
 }
+
+#[test]
+fn compare_gives_each_verdict_its_exit_status() {
+    let (home, sim) = (Home::new(), Sim::start(""));
+    let flags = format!("--url {} --model m --concurrency 20 --requests 80 {COLD}", sim.url());
+    let run =
+        |out: &str| home.spawn(&format!("run {flags} --output-tokens 5 --out {out}")).exits(0);
+    run("healthy");
+    sim.fail_with("error-after-text=50%");
+    run("broken");
+    let compare = |arguments: &str| home.spawn(&format!("compare healthy {arguments}"));
+    compare("broken").exits(0).says("error_rate");
+    compare("healthy --max-regression error_rate=20%").exits(0).says("PASS");
+    compare("broken --max-regression error_rate=5%").exits(1).says("REGRESSION");
+    compare("healthy --max-regression nobody.ttft.p95=5%").exits(2).says("nobody");
+    compare("healthy --max-regression ttft.p99=5%").exits(3).says("too few samples");
+}

@@ -29,6 +29,7 @@ pub use self::output::{Table, escape_markdown};
 use self::records::RecordScan;
 pub use self::report::Report;
 use self::run::Run;
+pub use self::run::Scope;
 pub use self::summary::Summary;
 pub use self::verdict::Verdict;
 

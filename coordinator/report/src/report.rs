@@ -2,9 +2,10 @@
 
 use common::plan::Plan;
 
+use crate::figures::{Group, GroupBuilder};
 use crate::findings;
 use crate::records::{RecordScan, Records};
-use crate::run::Run;
+use crate::run::{Run, Scope};
 use crate::summary::Summary;
 use crate::verdict::Verdict;
 
@@ -28,6 +29,12 @@ impl Report {
 
     pub fn summary(&self) -> &Summary {
         &self.summary
+    }
+
+    /// Gives a function from any set of requests to its figures, for those that the summary lacks.
+    pub fn groups(&self) -> impl Fn(Scope) -> Group {
+        let builder = GroupBuilder::new(&self.run, &self.records);
+        move |scope| builder.group(scope)
     }
 
     /// `None` until the run has ended.

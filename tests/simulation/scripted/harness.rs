@@ -155,7 +155,7 @@ impl Run {
         report::write_all(&out).unwrap();
         let (summary, log) = (Summary::read(&out), self.log.take());
         assert_within(log.requests, summary.sent()..=summary.sent() + summary.requests("unknown"));
-        Outcome { summary, served: log.load, bill_usd: self.world.bill().as_usd() }
+        Outcome { summary, served: log.load, bill_usd: self.world.bill().as_usd(), dir: self.dir }
     }
 }
 
@@ -165,6 +165,7 @@ pub struct Outcome {
     /// The requests of the load, in the order that they came.
     pub served: Vec<Served>,
     pub bill_usd: f64,
+    dir: TempDir,
 }
 
 impl Deref for Outcome {
@@ -195,6 +196,13 @@ impl Outcome {
         let actual = self.number(path);
         assert!((actual / expected - 1.0).abs() <= 0.002, "{path} is {actual}, not {expected}");
         self
+    }
+
+    /// Compares `other` with this run. `limits` is as `--max-regression` takes it.
+    pub fn compare(&self, other: &Self, limits: &str) -> compare::Comparison {
+        let limits = Vec::from_iter(limits.split(',').map(|limit| limit.parse().unwrap()));
+        let [base, other] = [self, other].map(|outcome| outcome.dir.path().join("out"));
+        compare::compare(&base, &[other], &limits).unwrap()
     }
 
     /// When each request came, to the nearest millisecond.

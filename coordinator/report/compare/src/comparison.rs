@@ -3,14 +3,15 @@
 use serde::Serialize;
 
 use crate::config::{self, Difference};
+use crate::decision::Verdict;
 use crate::estimate::Change;
 use crate::figure::Figure;
-use crate::gate::{GateResult, Limit, Verdict};
-use crate::run::{Pair, Run, RunInfo};
+use crate::gate::{ALPHA, Gate, GateResult};
+use crate::limit::Limit;
+use crate::load::{MeasuredLoad, Part};
+use crate::run::{Matched, Pair, Run, RunInfo};
 
 const FORMAT: u32 = 1;
-/// The significance level of each interval, and of the gate as a whole (Bonferroni).
-const ALPHA: f64 = 0.05;
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -27,7 +28,8 @@ pub struct RunComparison {
     pub(crate) info: RunInfo,
     pub(crate) contract_differences: Vec<Difference>,
     pub(crate) loads: Vec<Load>,
-    /// Endpoints and steps that only one of the two has.
+    pub(crate) capacities: Vec<CapacityRow>,
+    /// The loads that only one of the two has.
     pub(crate) unmatched: Vec<String>,
     pub(crate) gate: Vec<GateResult>,
 }
@@ -36,6 +38,15 @@ pub struct RunComparison {
 #[derive(Serialize)]
 pub struct Load {
     pub(crate) name: String,
+    pub(crate) figures: Vec<Row>,
+    /// Its request types and regions, where it has several.
+    pub(crate) parts: Vec<LoadPart>,
+}
+
+#[derive(Serialize)]
+pub struct LoadPart {
+    #[serde(flatten)]
+    pub(crate) part: Part,
     pub(crate) figures: Vec<Row>,
 }
 
@@ -46,34 +57,83 @@ pub struct Row {
     pub(crate) base: Option<f64>,
     pub(crate) value: Option<f64>,
     pub(crate) change: Option<Change>,
+    /// The change is more than noise explains, even among so many parts and figures.
+    #[serde(skip)]
+    pub(crate) stands_out: bool,
+}
+
+#[derive(Serialize)]
+pub struct CapacityRow {
+    pub(crate) endpoint: String,
+    #[serde(flatten)]
+    pub(crate) row: Row,
+}
+
+fn rows(pair: &Pair, figures: &[Figure], among: usize) -> Vec<Row> {
+    let row = |&figure: &Figure| {
+        let [base, value] = pair.estimates(figure).map(|it| it.map(|it| it.value));
+        let change = pair.change(figure, ALPHA);
+        let stands_out = change.is_some_and(|change| change.is_significant())
+            && pair.change(figure, ALPHA / among as f64).is_some_and(|it| it.is_significant());
+        Row { figure, unit: figure.unit(), base, value, change, stands_out }
+    };
+    figures.iter().map(row).filter(|row| row.base.or(row.value).is_some()).collect()
+}
+
+fn loads(runs: &Matched, figures: &[Figure]) -> Vec<Load> {
+    let load = |pairs: &[Pair]| {
+        let parts = Vec::from_iter(pairs[1..].iter().filter(|pair| !pair.repeats_the_whole()));
+        let part = |pair: &&Pair| LoadPart {
+            part: pair.name().part.clone(),
+            figures: rows(pair, figures, parts.len() * figures.len()),
+        };
+        let name = pairs[0].name().to_string();
+        Load { name, figures: rows(&pairs[0], figures, 1), parts: parts.iter().map(part).collect() }
+    };
+    runs.pairs.chunk_by(|_, next| !next.is_whole()).map(load).collect()
+}
+
+fn capacities(runs: &Matched) -> Vec<CapacityRow> {
+    let rows = runs.capacities().map(|(base, other)| CapacityRow {
+        endpoint: base.endpoint.clone(),
+        row: Row {
+            figure: Figure::Capacity,
+            unit: if base.axis == common::Axis::Rate { "requests/s" } else { "users" },
+            base: Some(base.level),
+            value: other.map(|other| other.level),
+            change: other.and_then(|other| base.change_to(other)),
+            stands_out: false,
+        },
+    });
+    rows.collect()
+}
+
+/// A request type or region is listed only if the rest of its load is in both runs.
+fn unmatched(runs: &Matched) -> Vec<String> {
+    let listed = [&runs.only_in_base, &runs.only_in_other].into_iter().flat_map(|loads| {
+        let is_same_load = |one: &&MeasuredLoad, next: &&MeasuredLoad| {
+            (&one.name.endpoint, &one.name.step) == (&next.name.endpoint, &next.name.step)
+        };
+        let of_loads = loads.chunk_by(is_same_load);
+        of_loads
+            .flat_map(|parts| if parts[0].name.part == Part::Whole { &parts[..1] } else { parts })
+    });
+    listed.filter(|load| !load.repeats_the_whole).map(|load| load.name.to_string()).collect()
 }
 
 impl Comparison {
     pub(crate) fn new(base: &Run, others: &[Run], figures: &[Figure], limits: &[Limit]) -> Self {
-        let limits = Limit::with_error_rate(limits);
-        let pairs: usize = others.iter().map(|other| base.matches(other).0.len()).sum();
-        let alpha_of_each = ALPHA / (pairs * limits.len()).max(1) as f64;
-        let compare_run = |other: &Run| {
-            let (pairs, unmatched) = base.matches(other);
-            let load = |pair: &Pair| {
-                let row = |&figure: &Figure| {
-                    let [base, value] = pair.estimates(figure).map(|it| it.map(|it| it.value));
-                    let change = pair.change(figure, ALPHA);
-                    Row { figure, unit: figure.unit(), base, value, change }
-                };
-                let rows = figures.iter().map(row).filter(|row| row.base.or(row.value).is_some());
-                Load { name: pair.name.clone(), figures: rows.collect() }
-            };
-            let evaluate = |limit: &Limit| limit.evaluate([base, other], &pairs, alpha_of_each);
-            RunComparison {
-                info: other.info.clone(),
-                contract_differences: config::differences(&base.config, &other.config),
-                loads: pairs.iter().map(load).collect(),
-                unmatched,
-                gate: limits.iter().flat_map(evaluate).collect(),
-            }
+        let matched = Vec::from_iter(others.iter().map(|other| Matched::new(base, other)));
+        let gate = Gate::new(limits, &matched);
+        let compare_run = |runs: &Matched| RunComparison {
+            info: runs.other.info.clone(),
+            contract_differences: config::differences(&base.config, &runs.other.config),
+            loads: loads(runs, figures),
+            capacities: capacities(runs),
+            unmatched: unmatched(runs),
+            gate: gate.evaluate(runs),
         };
-        let others: Vec<_> = others.iter().map(compare_run).collect();
+        let others: Vec<_> = matched.iter().map(compare_run).collect();
         let results = others.iter().flat_map(|other| &other.gate);
         let verdict = results.map(|result| result.verdict).max().unwrap_or(Verdict::NoGate);
         Self { format: FORMAT, verdict, base: base.info.clone(), others }

@@ -6,6 +6,7 @@ pub fn describe_change(figure: Figure, change: f64) -> String {
     let percent = change * 100.0;
     match figure.is_share() {
         true => format!("{percent:+.2} pt"),
+        false if percent.is_infinite() => "any rise".into(),
         false if percent > 1e6 => format!("{percent:+.0e}%"),
         false => format!("{percent:+.1}%"),
     }

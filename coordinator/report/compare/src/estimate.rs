@@ -5,7 +5,7 @@
 //! about the whole run's value gives its standard error. The more each slice resembles the next,
 //! the fewer and longer the batches.
 
-use common::{Histogram, Micros};
+use common::{Count, Histogram, Micros};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -33,6 +33,13 @@ pub struct StandardError {
     degrees_of_freedom: f64,
 }
 
+impl StandardError {
+    /// The error of the same figure for this share of the samples.
+    pub fn for_share(self, share: f64) -> Self {
+        Self { size: self.size / share.sqrt(), ..self }
+    }
+}
+
 /// One load, in each way that it may be batched.
 pub struct Batches {
     slices: Vec<Slice>,
@@ -47,11 +54,19 @@ impl Batches {
         Self { whole: Slice::joined(&batchings[0]), batchings, slices }
     }
 
+    #[cfg(test)]
+    pub fn value(&self, figure: Figure) -> Option<f64> {
+        Some(figure.in_slice(&self.whole)?.0)
+    }
+
+    pub fn output_tokens(&self) -> u64 {
+        self.whole.tally.counts[Count::OutputTokens]
+    }
+
     /// The correlation of each slice with the next.
     fn autocorrelation(&self, figure: Figure) -> f64 {
         // A slice's mean shows a queue's memory with less noise than its percentile does.
-        let figure =
-            if let Figure::Percentile(metric, _) = figure { Figure::Mean(metric) } else { figure };
+        let figure = figure.mean().unwrap_or(figure);
         let values: Vec<_> =
             self.slices.iter().filter_map(|it| Some(figure.in_slice(it)?.0)).collect();
         let mean = values.iter().sum::<f64>() / values.len() as f64;
@@ -125,8 +140,9 @@ impl Change {
     pub fn new(figure: Figure, base: Estimate, other: Estimate, alpha: f64) -> Option<Self> {
         let margin = base.error.zip(other.error).and_then(|(one, two)| {
             let variance = one.size.powi(2) + two.size.powi(2);
-            // Take the smaller, since batches of a heavy load are still slightly correlated.
-            let degrees_of_freedom = one.degrees_of_freedom.min(two.degrees_of_freedom);
+            // Welch's approximation.
+            let uncertainty = |it: StandardError| it.size.powi(4) / it.degrees_of_freedom;
+            let degrees_of_freedom = variance.powi(2) / (uncertainty(one) + uncertainty(two));
             let spread = StudentsT::new(0.0, 1.0, degrees_of_freedom.min(1000.0)).ok()?;
             Some(spread.inverse_cdf(1.0 - alpha / 2.0) * variance.sqrt())
         });

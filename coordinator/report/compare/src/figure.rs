@@ -18,13 +18,18 @@ pub enum Figure {
     Goodput,
     CostPerRequest,
     CostPerMillionOutputTokens,
+    /// The mean output tokens of a success. No change to it is better or worse, but runs in which it
+    /// differs did different work.
+    ReplyLength,
+    /// The load that a search found to hold. It belongs to a whole run, and not to a step.
+    Capacity,
 }
 
 use Figure::*;
 
 impl Figure {
     /// Shown in every comparison.
-    pub const USUAL: [Self; 18] = [
+    pub const USUAL: [Self; 19] = [
         Mean(Metric::Ttft),
         Percentile(Metric::Ttft, Share::P50),
         Percentile(Metric::Ttft, Share::P95),
@@ -43,7 +48,16 @@ impl Figure {
         Goodput,
         CostPerRequest,
         CostPerMillionOutputTokens,
+        ReplyLength,
     ];
+
+    /// Those that are no latency.
+    fn others() -> impl Iterator<Item = Self> {
+        Self::USUAL
+            .into_iter()
+            .filter(|it| !matches!(it, Percentile(..) | Mean(_)))
+            .chain([Capacity])
+    }
 
     pub fn named(name: &str) -> Option<Self> {
         let of_metric = |metric| {
@@ -54,17 +68,16 @@ impl Figure {
         };
         // As summary.json spells them, too.
         let wanted = name.replace("_ms.", ".").replace("p999", "p99.9").replace("steady_", "");
-        let mut all = Metric::JUDGED.into_iter().flat_map(of_metric).chain(Self::USUAL);
+        let mut all = Metric::JUDGED.into_iter().flat_map(of_metric).chain(Self::others());
         all.find(|figure| figure.to_string() == wanted)
     }
 
     /// The names that [`Self::named`] takes, for an error message.
     pub fn known_names() -> String {
-        let others = Self::USUAL.into_iter().filter(|it| !matches!(it, Percentile(..) | Mean(_)));
         format!(
             "one of {} with .mean, .p50, .p90, .p95, .p99 or .p99.9; or one of {}",
             Metric::JUDGED.map(|metric| metric.to_string()).join(", "),
-            others.map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ")
+            Self::others().map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ")
         )
     }
 
@@ -76,9 +89,29 @@ impl Figure {
     /// 1 if a rise is a regression, and -1 if a fall is.
     pub fn worse_sign(self) -> f64 {
         match self {
-            OutputTokensPerS | RequestsPerS | PerUserTokensPerS | Goodput => -1.0,
+            OutputTokensPerS | RequestsPerS | PerUserTokensPerS | Goodput | Capacity => -1.0,
             _ => 1.0,
         }
+    }
+
+    pub fn is_throughput(self) -> bool {
+        matches!(self, OutputTokensPerS | RequestsPerS)
+    }
+
+    /// Whether it changes with the length of replies, on an endpoint whose speed does not.
+    pub fn depends_on_reply_length(self) -> bool {
+        match self {
+            Percentile(metric, _) | Mean(metric) => {
+                matches!(metric, Metric::E2e | Metric::FirstAnswer)
+            }
+            PerUserTokensPerS | ErrorRate | ReplyLength => false,
+            _ => true,
+        }
+    }
+
+    /// For a percentile, the mean of the same latency, which needs far fewer samples.
+    pub fn mean(self) -> Option<Self> {
+        if let Percentile(metric, _) = self { Some(Mean(metric)) } else { None }
     }
 
     pub fn unit(self) -> &'static str {
@@ -88,6 +121,8 @@ impl Figure {
             RequestsPerS => "requests/s",
             ErrorRate | Goodput => "fraction",
             CostPerRequest | CostPerMillionOutputTokens => "usd",
+            ReplyLength => "tokens",
+            Capacity => "load",
         }
     }
 
@@ -105,6 +140,8 @@ impl Figure {
             Goodput => group.goodput,
             CostPerRequest => group.cost_per_request_usd,
             CostPerMillionOutputTokens => group.cost_per_million_tokens_usd.output,
+            ReplyLength => common::ratio(group.tokens.output, group.requests.succeeded),
+            Capacity => None,
         }
     }
 
@@ -131,6 +168,8 @@ impl Figure {
             Goodput => per(Count::Good, tally.scheduled()),
             CostPerRequest => per(Count::CostPicodollars, counts[Count::Succeeded]),
             CostPerMillionOutputTokens => per(Count::CostPicodollars, counts[Count::OutputTokens]),
+            ReplyLength => per(Count::OutputTokens, counts[Count::Succeeded]),
+            Capacity => None,
         }
     }
 }
@@ -147,6 +186,8 @@ impl fmt::Display for Figure {
             Goodput => "goodput",
             CostPerRequest => "cost_per_request",
             CostPerMillionOutputTokens => "cost_per_million_output_tokens",
+            ReplyLength => "reply_length",
+            Capacity => "capacity",
         })
     }
 }

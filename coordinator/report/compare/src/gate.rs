@@ -1,58 +1,24 @@
-//! The regression gate.
+//! The regression gate: which limit applies to which load, and what each finds.
 
-use std::str::FromStr;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::describe::{describe_change, describe_interval};
+use crate::capacity::Capacity;
+use crate::decision::{self, Decision, Evidence, Standard, Verdict, decide};
+use crate::describe::describe_change;
+use crate::estimate::Change;
 use crate::figure::Figure;
-use crate::run::{Pair, Run};
+use crate::limit::Limit;
+use crate::load::{LoadName, Part};
+use crate::run::{Matched, Pair};
 
-/// In rising order of how bad it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "UPPERCASE")]
-pub enum Verdict {
-    #[strum(to_string = "NO GATE")]
-    NoGate,
-    Pass,
-    Undecided,
-    Regression,
-}
-
-/// How much worse a figure may get, written as `ttft.p95=10%`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Limit {
-    pub(crate) figure: Figure,
-    allowed: f64,
-}
-
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum LimitError {
-    #[error("give a figure and a percentage with its sign, as in ttft.p95=10%")]
-    Malformed,
-    #[error("{0:?} is not a figure. Give {names}", names = Figure::known_names())]
-    UnknownFigure(String),
-    #[error("{0} cannot get worse by more than 100%: give less")]
-    TooLarge(Figure),
-}
-
-impl FromStr for Limit {
-    type Err = LimitError;
-
-    fn from_str(text: &str) -> Result<Self, LimitError> {
-        let (name, amount) = text.split_once('=').ok_or(LimitError::Malformed)?;
-        let name = name.trim();
-        let figure = Figure::named(name).ok_or_else(|| LimitError::UnknownFigure(name.into()))?;
-        let percent = amount.trim().strip_suffix('%').and_then(|it| it.trim().parse::<f64>().ok());
-        let allowed =
-            percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or(LimitError::Malformed)? / 100.0;
-        if allowed >= 1.0 && (figure.is_share() || figure.worse_sign() < 0.0) {
-            return Err(LimitError::TooLarge(figure));
-        }
-        Ok(Self { figure, allowed })
-    }
-}
+/// The level of a two-sided interval. Only its worse side can raise a false alarm, so a family of
+/// checks that shares it (Bonferroni) raises one at most 2.5% of the time. There are two families.
+pub const ALPHA: f64 = 0.05;
+/// An interval whose ends are one-sided 95% bounds. Every check must pass, so passing by luck
+/// gets no likelier with their number.
+const ALPHA_OF_A_BOUND: f64 = 0.1;
 
 /// One limit, on one load.
 #[derive(Debug, Serialize)]
@@ -62,73 +28,244 @@ pub struct GateResult {
     pub load: Option<String>,
     pub verdict: Verdict,
     pub reason: String,
+    /// It is of a request type or region that no limit names.
+    #[serde(skip)]
+    pub is_of_unnamed_part: bool,
 }
 
-impl Limit {
-    /// Latencies are of successes only, so any gate also needs a limit on errors.
-    pub(crate) fn with_error_rate(limits: &[Self]) -> Vec<Self> {
-        let implied = Self { figure: Figure::ErrorRate, allowed: 0.01 };
-        let is_needed = !limits.is_empty() && limits.iter().all(|it| it.figure != implied.figure);
-        limits.iter().cloned().chain(is_needed.then_some(implied)).collect()
+impl GateResult {
+    fn new(limit: &Limit, load: Option<String>, Decision { verdict, reason }: Decision) -> Self {
+        let (figure, limit) = (limit.figure, limit.allowed);
+        Self { figure, limit, load, verdict, reason, is_of_unnamed_part: false }
+    }
+}
+
+struct Check<'a> {
+    limit: &'a Limit,
+    pair: Pair<'a>,
+    standard: Standard,
+}
+
+impl Check<'_> {
+    fn is_of_unnamed_part(&self) -> bool {
+        self.standard == Standard::NotGross
     }
 
-    /// `alpha` is the significance level of each result.
-    pub(crate) fn evaluate(&self, runs: [&Run; 2], pairs: &[Pair], alpha: f64) -> Vec<GateResult> {
-        let result = |load, (verdict, reason)| GateResult {
-            figure: self.figure,
-            limit: self.allowed,
-            load,
-            verdict,
-            reason,
+    /// The second figure that may show its regression.
+    fn mean(&self) -> Option<Figure> {
+        self.limit.figure.mean().filter(|_| !self.pair.is_whole())
+    }
+}
+
+pub struct Gate {
+    limits: Vec<Limit>,
+    /// The level of each check of a whole load or a named part, and of each of the other parts. They
+    /// are apart, so that many request types do not blunt the checks that the user asked for.
+    alpha: f64,
+    alpha_of_parts: f64,
+}
+
+impl Gate {
+    pub fn new(stated: &[Limit], runs: &[Matched]) -> Self {
+        let mut gate =
+            Self { limits: Limit::with_implied(stated), alpha: ALPHA, alpha_of_parts: ALPHA };
+        let tests = |of_parts: bool| {
+            let checks = runs.iter().flat_map(|runs| gate.checks(runs));
+            let checks = checks.filter(|check| check.is_of_unnamed_part() == of_parts);
+            checks.map(|check| 1 + check.mean().iter().count()).sum::<usize>().max(1) as f64
         };
-        let undecided = |reason| result(None, (Verdict::Undecided, reason));
-        let unfinished = runs.iter().find_map(|Run { info, .. }| {
-            Some(format!("{} {}", info.dir, info.unfinished.as_ref()?))
-        });
-        if let Some(reason) = unfinished {
-            return vec![undecided(reason)];
-        }
-        let mut results: Vec<_> = pairs
+        (gate.alpha, gate.alpha_of_parts) = (ALPHA / tests(false), ALPHA / tests(true));
+        gate
+    }
+
+    /// Whether any limit is on the loads themselves, and not only on the capacity that they show.
+    fn is_of_loads(&self) -> bool {
+        self.limits
             .iter()
-            .map(|pair| result(Some(pair.name.clone()), self.judge(pair, alpha)))
-            .collect();
-        if pairs.is_empty() || pairs.len() < runs[0].loads.len() {
-            results.push(undecided("it lacks an endpoint or a step that the base has".into()));
+            .any(|limit| !matches!(limit.figure, Figure::Capacity | Figure::ReplyLength))
+    }
+
+    /// A limit that names a load takes the place of the general one, there and in its parts.
+    fn applies(&self, limit: &Limit, load: &LoadName) -> bool {
+        let whole = LoadName { part: Part::Whole, ..load.clone() };
+        let rank = |it: &Limit| match it.name {
+            _ if it.figure != limit.figure => None,
+            None => Some(0),
+            Some(_) if it.names(load) => Some(2),
+            Some(_) => it.names(&whole).then_some(1),
+        };
+        rank(limit).is_some() && rank(limit) == self.limits.iter().filter_map(rank).max()
+    }
+
+    fn standard(&self, limit: &Limit, pair: Pair) -> Option<Standard> {
+        if limit.figure == Figure::Capacity || !self.applies(limit, pair.name()) {
+            None
+        } else if pair.is_whole() || limit.names(pair.name()) {
+            let can_be_ruled_out = !limit.is_implied && limit.allowed > 0.0;
+            Some(if can_be_ruled_out { Standard::RuledOut } else { Standard::NotSuspected })
+        } else {
+            // A type's share of the throughput is set by its weight.
+            let is_set =
+                limit.figure.is_throughput() && matches!(pair.name().part, Part::Request(_));
+            (!pair.repeats_the_whole() && !is_set).then_some(Standard::NotGross)
+        }
+    }
+
+    fn checks<'a>(&'a self, runs: &'a Matched) -> impl Iterator<Item = Check<'a>> {
+        self.limits.iter().filter(|_| self.is_of_loads()).flat_map(move |limit| {
+            let check =
+                move |&pair| Some(Check { limit, pair, standard: self.standard(limit, pair)? });
+            runs.pairs.iter().filter_map(check)
+        })
+    }
+
+    fn alpha_of(&self, check: &Check) -> f64 {
+        if check.is_of_unnamed_part() { self.alpha_of_parts } else { self.alpha }
+    }
+
+    pub fn evaluate(&self, runs: &Matched) -> Vec<GateResult> {
+        let unfinished = [runs.base, runs.other]
+            .into_iter()
+            .find_map(|run| Some(format!("{} {}", run.info.dir, run.info.unfinished.as_ref()?)));
+        let stated = self.limits.iter().filter(|limit| !limit.is_implied);
+        if let Some(reason) = unfinished {
+            return stated
+                .map(|it| GateResult::new(it, None, Decision::undecided(&reason)))
+                .collect();
+        }
+        let mut results = self.of_loads(runs);
+        for limit in stated {
+            match limit.figure {
+                Figure::Capacity => results.extend(self.of_capacities(limit, runs)),
+                _ if self.is_of_loads() => results.extend(self.of_a_missing_load(limit, runs)),
+                _ => {}
+            }
         }
         results
     }
 
-    /// A regression is past the limit, and more than the two runs' own noise.
-    fn judge(&self, pair: &Pair, alpha: f64) -> (Verdict, String) {
-        let figure = self.figure;
-        let Some(change) = pair.change(figure, alpha) else {
-            let reason = match pair.estimates(figure) {
+    fn of_loads(&self, runs: &Matched) -> Vec<GateResult> {
+        let (lengths, checks): (Vec<_>, Vec<_>) =
+            self.checks(runs).partition(|check| check.limit.figure == Figure::ReplyLength);
+        let (mut results, mut length_factors) = (Vec::new(), BTreeMap::new());
+        for check in lengths {
+            let change = check.pair.change(Figure::ReplyLength, self.alpha_of(&check));
+            if let Some((factor, result)) = compare_lengths(check.limit, check.pair.name(), change)
+            {
+                length_factors.insert(check.pair.base.name.clone(), factor);
+                results.push(result);
+            }
+        }
+        results.extend(checks.iter().filter_map(|check| {
+            let name = check.pair.name();
+            let whole = LoadName { part: Part::Whole, ..name.clone() };
+            let factor = length_factors.get(name).or(length_factors.get(&whole)).copied();
+            let result =
+                GateResult::new(check.limit, Some(name.to_string()), self.judge(check, factor)?);
+            Some(GateResult { is_of_unnamed_part: check.is_of_unnamed_part(), ..result })
+        }));
+        results
+    }
+
+    /// `None` for an unnamed part that has no such figure, as an unstreamed type has no TTFT.
+    fn judge(&self, check: &Check, length_factor: Option<f64>) -> Option<Decision> {
+        let (Check { limit, pair, standard }, alpha) = (check, self.alpha_of(check));
+        let Some(change) = pair.change(limit.figure, alpha) else {
+            let reason = match pair.estimates(limit.figure) {
                 [Some(_), Some(_)] => "it is zero in the base",
                 [None, _] => "the base has no value for it",
                 [_, None] => "this run has no value for it",
             };
-            return (Verdict::Undecided, reason.into());
+            return (!check.is_of_unnamed_part()).then(|| Decision::undecided(reason));
         };
-        let Some(interval) = change.interval else {
-            return (
-                Verdict::Undecided,
-                "too few samples, or too near zero: run for longer".into(),
-            );
+        let interval = |figure, alpha| pair.change(figure, alpha)?.interval;
+        let likely = interval(check.mean().unwrap_or(limit.figure), ALPHA_OF_A_BOUND);
+        let evidence = Evidence {
+            change,
+            bounds: interval(limit.figure, ALPHA_OF_A_BOUND),
+            is_likely_past: likely
+                .is_some_and(|ends| ends.iter().all(|it| limit.is_exceeded_by(*it))),
+            mean: check.mean().and_then(|mean| pair.change(mean, alpha)),
+            length_factor,
         };
-        let [found, limit] = [change.estimate, self.allowed * figure.worse_sign()]
-            .map(|it| describe_change(figure, it));
-        let is_past = |amount: f64| amount * figure.worse_sign() > self.allowed + 1e-9;
-        let noise = describe_interval(figure, interval);
-        match (is_past(change.estimate), change.is_significant()) {
-            (true, true) => (Verdict::Regression, format!("{found} is past {limit}")),
-            (true, false) => (
-                if is_past(change.estimate / 2.0) { Verdict::Undecided } else { Verdict::Pass },
-                format!("{found} is past {limit}, but may be noise ({noise}): run for longer"),
-            ),
-            (false, _) if interval.into_iter().any(is_past) => {
-                (Verdict::Pass, format!("{found} is within {limit}, though not surely ({noise})"))
-            }
-            (false, _) => (Verdict::Pass, format!("{found} is within {limit}")),
-        }
+        Some(decide(limit, *standard, &evidence))
     }
+
+    fn of_a_missing_load(&self, limit: &Limit, runs: &Matched) -> Option<GateResult> {
+        let mut missing = runs.only_in_base.iter().map(|load| &load.name);
+        let is_needed = |name: &&LoadName| {
+            limit.names(name) || (name.part == Part::Whole && self.applies(limit, name))
+        };
+        let reason = match missing.find(is_needed) {
+            Some(name) => format!("this run lacks {name}, which the base has"),
+            None if runs.pairs.is_empty() => "the runs have no load in common".into(),
+            None => return None,
+        };
+        Some(GateResult::new(limit, None, Decision::undecided(reason)))
+    }
+
+    fn of_capacities(&self, limit: &Limit, runs: &Matched) -> Vec<GateResult> {
+        let mut results = Vec::new();
+        for (base, other) in runs.capacities() {
+            let name = LoadName { endpoint: base.endpoint.clone(), step: None, part: Part::Whole };
+            if !self.applies(limit, &name) {
+                continue;
+            }
+            let lengths = other.and_then(|other| self.compare_lengths_at(&name, [base, other]));
+            let decision = match other.and_then(|other| base.change_to(other)) {
+                Some(change) => {
+                    let length_factor = lengths.as_ref().map(|(factor, _)| *factor);
+                    decide_capacity(limit, change, length_factor)
+                }
+                None => {
+                    Decision::undecided(format!("only one run found a {} that holds", base.axis))
+                }
+            };
+            results.push(GateResult::new(limit, Some(name.to_string()), decision));
+            results.extend(lengths.map(|(_, result)| result));
+        }
+        if results.is_empty() {
+            let reason = "the base has no capacity: compare two searches";
+            results.push(GateResult::new(limit, None, Decision::undecided(reason)));
+        }
+        results
+    }
+
+    fn compare_lengths_at(
+        &self,
+        name: &LoadName,
+        found: [&Capacity; 2],
+    ) -> Option<(f64, GateResult)> {
+        let is_of_length = |it: &&Limit| it.figure == Figure::ReplyLength && self.applies(it, name);
+        let [base, other] = found.map(|capacity| capacity.reply_length);
+        let change = Change::new(Figure::ReplyLength, base?, other?, self.alpha);
+        compare_lengths(self.limits.iter().find(is_of_length)?, name, change)
+    }
+}
+
+fn decide_capacity(limit: &Limit, change: Change, length_factor: Option<f64>) -> Decision {
+    let evidence = Evidence {
+        change,
+        bounds: change.interval,
+        mean: None,
+        is_likely_past: false,
+        length_factor,
+    };
+    let standard = if limit.allowed > 0.0 { Standard::RuledOut } else { Standard::NotSuspected };
+    decide(limit, standard, &evidence)
+}
+
+/// If the replies differ in length: by what factor, and the result that says so.
+fn compare_lengths(
+    limit: &Limit,
+    name: &LoadName,
+    change: Option<Change>,
+) -> Option<(f64, GateResult)> {
+    let factor = decision::length_factor(change?, limit.allowed)?;
+    let reason = format!(
+        "{} means that the runs did different work: set `exact_output`, or allow for it with \
+         reply_length=PERCENT",
+        describe_change(Figure::ReplyLength, change?.estimate)
+    );
+    Some((factor, GateResult::new(limit, Some(name.to_string()), Decision::undecided(reason))))
 }

@@ -1,44 +1,71 @@
 //! Runs side by side, with confidence intervals and a regression gate.
 //!
 //! Each figure is the one in the run's own report. How sure it is comes from how it varied over
-//! the run (`slices`, `estimate`).
+//! the run (`slices`, `estimate`). The `gate` applies each `limit` to the endpoints, request types
+//! and regions (`load`), and `decision` says what the evidence earns.
 
+mod capacity;
 mod comparison;
 mod config;
+mod decision;
 mod describe;
 mod estimate;
 mod figure;
 mod gate;
+mod limit;
+mod load;
 mod output;
 mod run;
 mod slices;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use self::comparison::Comparison;
+pub use self::decision::Verdict;
 use self::figure::Figure;
-pub use self::gate::{Limit, LimitError, Verdict};
+pub use self::limit::{Limit, LimitError};
+use self::load::Part;
 use self::run::Run;
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot compare {}: {cause}", dir.display())]
-pub struct Error {
-    dir: PathBuf,
-    cause: report::Error,
+pub enum Error {
+    #[error("cannot compare {}: {cause}", dir.display())]
+    Read { dir: PathBuf, cause: report::Error },
+    #[error("the base has no endpoint, request type or region named {name:?}; it has {known}")]
+    UnknownName { name: String, known: String },
+}
+
+/// A misspelt name must not pass for a limit that holds.
+fn check_names(base: &Run, limits: &[Limit]) -> Result<(), Error> {
+    let loads = || base.loads.iter().map(|load| &load.name);
+    // A base that sent no load has no names, and leaves the gate undecided.
+    let is_unknown = |limit: &&Limit| !base.loads.is_empty() && !loads().any(|it| limit.names(it));
+    let Some(name) = limits.iter().filter(is_unknown).find_map(|limit| limit.name.clone()) else {
+        return Ok(());
+    };
+    let known = BTreeSet::from_iter(loads().map(|load| match &load.part {
+        Part::Whole => load.endpoint.as_str(),
+        Part::Request(name) | Part::Region(name) => name,
+    }));
+    Err(Error::UnknownName { name, known: Vec::from_iter(known).join(", ") })
 }
 
 /// Compares each of `others` with `base`.
 pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comparison, Error> {
     let mut figures = Figure::USUAL.to_vec();
-    for limit in limits {
-        if !figures.contains(&limit.figure) {
-            figures.push(limit.figure);
+    for figure in
+        limits.iter().flat_map(|limit| [Some(limit.figure), limit.figure.mean()]).flatten()
+    {
+        if !figures.contains(&figure) {
+            figures.push(figure);
         }
     }
-    let read =
-        |dir: &Path| Run::read(dir, &figures).map_err(|cause| Error { dir: dir.into(), cause });
+    let read = |dir: &Path| {
+        Run::read(dir, &figures).map_err(|cause| Error::Read { dir: dir.into(), cause })
+    };
     let dirs: Vec<_> = [base].into_iter().chain(others.iter().map(PathBuf::as_path)).collect();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let runs = std::thread::scope(|scope| {
@@ -48,5 +75,6 @@ pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comp
         let read = readers.into_iter().flat_map(|reader| reader.join().expect("a reader panicked"));
         read.collect::<Result<Vec<_>, _>>()
     })?;
+    check_names(&runs[0], limits)?;
     Ok(Comparison::new(&runs[0], &runs[1..], &figures, limits))
 }

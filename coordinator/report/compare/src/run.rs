@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use common::StopReason;
 use common::judge::was_repeated;
-use common::{EndpointId, StepId, StopReason};
 use journal::Contents;
 use report::{Report, Verdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::capacity::Capacity;
 use crate::config;
-use crate::estimate::{Batches, Change, Estimate};
+use crate::estimate::{Change, Estimate};
 use crate::figure::Figure;
-use crate::slices::Slicer;
+use crate::load::{LoadName, LoadSlicer, MeasuredLoad, Part};
 
 #[derive(Clone, Serialize)]
 pub struct RunInfo {
@@ -27,31 +28,78 @@ pub struct RunInfo {
 pub struct Run {
     pub info: RunInfo,
     pub config: BTreeMap<String, Value>,
+    /// Each whole load, followed by its request types and regions.
     pub loads: Vec<MeasuredLoad>,
-}
-
-/// One endpoint in one step.
-pub struct MeasuredLoad {
-    pub endpoint: String,
-    /// A study's name for the step, such as `rate=10`.
-    pub step: Option<String>,
-    pub estimates: Vec<(Figure, Estimate)>,
+    pub capacities: Vec<Capacity>,
 }
 
 /// A load of the base, and the matching one in another run.
+#[derive(Clone, Copy)]
 pub struct Pair<'a> {
-    pub name: String,
-    loads: [&'a MeasuredLoad; 2],
+    pub base: &'a MeasuredLoad,
+    pub other: &'a MeasuredLoad,
 }
 
 impl Pair<'_> {
+    pub fn name(&self) -> &LoadName {
+        &self.base.name
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.name().part == Part::Whole
+    }
+
+    pub fn repeats_the_whole(&self) -> bool {
+        self.base.repeats_the_whole && self.other.repeats_the_whole
+    }
+
     pub fn estimates(&self, figure: Figure) -> [Option<Estimate>; 2] {
-        self.loads.map(|load| load.estimates.iter().find(|it| it.0 == figure).map(|it| it.1))
+        [self.base, self.other].map(|load| load.estimate(figure))
     }
 
     pub fn change(&self, figure: Figure, alpha: f64) -> Option<Change> {
         let [base, other] = self.estimates(figure);
         Change::new(figure, base?, other?, alpha)
+    }
+}
+
+/// Two runs, with their loads paired.
+pub struct Matched<'a> {
+    pub base: &'a Run,
+    pub other: &'a Run,
+    pub pairs: Vec<Pair<'a>>,
+    pub only_in_base: Vec<&'a MeasuredLoad>,
+    pub only_in_other: Vec<&'a MeasuredLoad>,
+    /// Each run has one endpoint, so its name does not matter.
+    is_any_name: bool,
+}
+
+impl<'a> Matched<'a> {
+    pub fn new(base: &'a Run, other: &'a Run) -> Self {
+        let is_any_name = base.has_one_endpoint() && other.has_one_endpoint();
+        let key = |load: &'a MeasuredLoad| {
+            ((!is_any_name).then_some(&load.name.endpoint), &load.name.step, &load.name.part)
+        };
+        let mut unpaired = BTreeMap::from_iter(other.loads.iter().map(|load| (key(load), load)));
+        let (mut pairs, mut only_in_base) = (Vec::new(), Vec::new());
+        for load in &base.loads {
+            match unpaired.remove(&key(load)) {
+                Some(other) => pairs.push(Pair { base: load, other }),
+                None => only_in_base.push(load),
+            }
+        }
+        let only_in_other = unpaired.into_values().collect();
+        Self { base, other, pairs, only_in_base, only_in_other, is_any_name }
+    }
+
+    /// Each capacity of the base, with the other run's for the same endpoint and axis.
+    pub fn capacities(&self) -> impl Iterator<Item = (&'a Capacity, Option<&'a Capacity>)> {
+        self.base.capacities.iter().map(|base| {
+            let is_same = |other: &&Capacity| {
+                other.axis == base.axis && (self.is_any_name || other.endpoint == base.endpoint)
+            };
+            (base, self.other.capacities.iter().find(is_same))
+        })
     }
 }
 
@@ -66,76 +114,67 @@ fn why_unfinished(report: &Report) -> Option<String> {
     }
 }
 
-/// One for each load step and endpoint.
-fn slicers(Contents { state, timeline, .. }: &Contents) -> BTreeMap<(StepId, EndpointId), Slicer> {
-    let (log, mut slicers) = (&state.log, BTreeMap::new());
-    for logged in log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it)) {
-        for endpoint in EndpointId::of(&state.spec.plan.endpoints) {
-            let mut slicer = Slicer::new(logged, log.now);
-            let its_own = timeline.iter().filter(|it| it.lane.endpoint == endpoint);
-            its_own.for_each(|interval| slicer.add_interval(interval));
-            slicers.insert((logged.step.id, endpoint), slicer);
+fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
+    let summary = report.summary();
+    let of_search = summary.capacity.iter().map(|found| {
+        let is_examined = |load: &&MeasuredLoad| load.name.step == summary.examined_step;
+        Capacity {
+            endpoint: report.plan().endpoints[0].name.clone(),
+            axis: found.axis,
+            level: found.passed_at,
+            range: (found.passed_at, found.failed_at),
+            reply_length: loads
+                .iter()
+                .find(is_examined)
+                .and_then(|it| it.estimate(Figure::ReplyLength)),
         }
-    }
-    slicers
+    });
+    of_search.collect()
 }
 
 impl Run {
     pub fn read(dir: &Path, figures: &[Figure]) -> Result<Self, report::Error> {
-        let (report, slicers) = report::read_with(dir, slicers, |slicers, record| {
-            let cell = common::Cell::from(record.cell.unwrap_or_default());
-            if let Some(slicer) = slicers.get_mut(&(cell.step, cell.lane.endpoint)) {
-                slicer.add_record(cell.stage, record);
-            }
-        })?;
-        let summary = report.summary();
-        let loads = slicers.into_iter().map(|((id, endpoint), slicer)| {
+        let start = |contents: &Contents| {
+            let log = &contents.state.log;
+            let steps = log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it));
+            (LoadSlicer::all(contents, steps), log.regions.clone())
+        };
+        let (report, (slicers, regions)) =
+            report::read_with(dir, start, |(slicers, _), record| {
+                let cell = common::Cell::from(record.cell.unwrap_or_default());
+                if let Some(slicer) = slicers.get_mut(&(cell.step, cell.lane.endpoint)) {
+                    slicer.add_record(cell, record);
+                }
+            })?;
+        let (summary, plan, group_of) = (report.summary(), report.plan(), report.groups());
+        let loads = slicers.into_iter().flat_map(|((id, endpoint), slicer)| {
             let step = summary.study.iter().flat_map(|it| &it.steps).find(|step| step.id == id);
-            let groups = step.map_or(&summary.by_endpoint, |step| &step.by_endpoint);
-            let (endpoint, group) = &groups.0[endpoint.index()];
-            let batches = Batches::new(slicer.slices);
-            let estimates = figures.iter().filter_map(|&figure| {
-                let value = figure.reported(group)?;
-                Some((figure, Estimate { value, error: batches.error(figure) }))
-            });
-            MeasuredLoad {
-                endpoint: endpoint.clone(),
-                step: step.map(|step| step.name.clone()),
-                estimates: estimates.collect(),
-            }
+            slicer.finish(figures, |part, _| {
+                let name = LoadName {
+                    endpoint: plan.endpoints[endpoint].name.clone(),
+                    step: step.map(|step| step.name.clone()),
+                    part: match *part {
+                        Part::Whole => Part::Whole,
+                        Part::Request(id) => Part::Request(plan.requests[id].name.clone()),
+                        Part::Region(id) => Part::Region(regions[id].clone()),
+                    },
+                };
+                let group = group_of(part.scope(id, endpoint));
+                (name, figures.iter().map(|figure| figure.reported(&group)).collect())
+            })
         });
+        let loads = Vec::from_iter(loads);
         let info = RunInfo {
             dir: dir.display().to_string(),
             run: summary.run.clone(),
             unfinished: why_unfinished(&report),
             capacity: json!(summary.capacity),
         };
-        let config = config::of(&json!(summary.config), report.plan());
-        Ok(Self { info, config, loads: loads.collect() })
+        let config = config::of(&json!(summary.config), plan);
+        Ok(Self { info, config, capacities: capacities(&report, &loads), loads })
     }
 
     fn has_one_endpoint(&self) -> bool {
-        self.loads.iter().all(|load| load.endpoint == self.loads[0].endpoint)
-    }
-
-    /// The loads that both have, and the names of the rest. Endpoints match by name, unless each
-    /// run has only one.
-    pub fn matches<'a>(&'a self, other: &'a Self) -> (Vec<Pair<'a>>, Vec<String>) {
-        let any_name = self.has_one_endpoint() && other.has_one_endpoint();
-        let counterpart = |load: &MeasuredLoad, run: &'a Self| {
-            let mut loads = run.loads.iter();
-            loads.find(|it| it.step == load.step && (any_name || it.endpoint == load.endpoint))
-        };
-        let name = |load: &MeasuredLoad| match &load.step {
-            Some(step) => format!("{} at {step}", load.endpoint),
-            None => load.endpoint.clone(),
-        };
-        let pairs = self.loads.iter().filter_map(|base| {
-            counterpart(base, other).map(|load| Pair { name: name(load), loads: [base, load] })
-        });
-        let unmatched = [(self, other), (other, self)].into_iter().flat_map(|(run, another)| {
-            run.loads.iter().filter(move |load| counterpart(load, another).is_none()).map(name)
-        });
-        (pairs.collect(), unmatched.collect())
+        self.loads.iter().all(|load| load.name.endpoint == self.loads[0].name.endpoint)
     }
 }

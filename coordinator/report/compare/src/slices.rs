@@ -1,5 +1,8 @@
 //! One load's measured time, cut into equal slices.
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use common::{Count, Metric, Micros, Span, StageId, StepLog, Tally};
 use journal::Interval;
 use proto::Record;
@@ -30,16 +33,16 @@ impl Slice {
     }
 }
 
-pub struct Slicer {
+/// The measured time of one step.
+pub struct Window {
     logged: StepLog,
     /// In offsets of the step's schedule, which leave out its pauses.
     measured: Span,
     /// In run time.
     end: Micros,
-    pub slices: Vec<Slice>,
 }
 
-impl Slicer {
+impl Window {
     /// `now` is the end of a step that has none yet.
     pub fn new(logged: &StepLog, now: Micros) -> Self {
         let StepLog { step: common::Step { shape, .. }, clock, .. } = logged;
@@ -52,13 +55,7 @@ impl Slicer {
         if measured.length() < MIN_STEADY {
             measured.until = clock.offset(end).max(from + MIN_STEADY);
         }
-        let seconds = measured.length().as_secs_f64() / SLICES as f64;
-        Self {
-            logged: logged.clone(),
-            measured,
-            end,
-            slices: vec![Slice { seconds, ..Slice::default() }; SLICES],
-        }
+        Self { logged: logged.clone(), measured, end }
     }
 
     /// An instant of run time, in slices from the first one's start.
@@ -67,18 +64,43 @@ impl Slicer {
         since / self.measured.length().0 as f64 * SLICES as f64
     }
 
+    fn empty_slice(&self) -> Slice {
+        Slice { seconds: self.measured.length().as_secs_f64() / SLICES as f64, ..Slice::default() }
+    }
+}
+
+/// Sorts some of a step's requests into slices.
+pub struct Slicer {
+    window: Rc<Window>,
+    /// Only those with something in them, since a run can have thousands of rare request types.
+    slices: BTreeMap<usize, Slice>,
+}
+
+impl Slicer {
+    pub fn new(window: Rc<Window>) -> Self {
+        Self { window, slices: BTreeMap::new() }
+    }
+
+    pub fn finish(mut self) -> Vec<Slice> {
+        let slice = |index| self.slices.remove(&index).unwrap_or_else(|| self.window.empty_slice());
+        (0..SLICES).map(slice).collect()
+    }
+
+    fn slice(&mut self, index: usize) -> &mut Slice {
+        self.slices.entry(index).or_insert_with(|| self.window.empty_slice())
+    }
+
     fn tally_at(&mut self, time: Micros) -> &mut Tally {
-        let place = (self.position(time) as usize).min(SLICES - 1);
-        &mut self.slices[place].tally
+        &mut self.slice((self.window.position(time) as usize).min(SLICES - 1)).tally
     }
 
     /// Shares `amount` evenly over `span`.
     fn spread(&mut self, span: Span, amount: f64, total: fn(&mut Slice) -> &mut f64) {
-        let from = self.position(span.from);
-        let until = self.position(span.until).max(from + 1e-6);
+        let from = self.window.position(span.from);
+        let until = self.window.position(span.until).max(from + 1e-6);
         for place in from as usize..(until.ceil() as usize).min(SLICES) {
             let shared = until.min(place as f64 + 1.0) - from.max(place as f64);
-            *total(&mut self.slices[place]) += amount * shared / (until - from);
+            *total(self.slice(place)) += amount * shared / (until - from);
         }
     }
 
@@ -93,7 +115,7 @@ impl Slicer {
             self.spread(life, weight as f64, |slice| &mut slice.requests_served);
             self.spread(life, weight as f64 * tokens, |slice| &mut slice.tokens_served);
         }
-        if !self.logged.step.is_measured(stage) {
+        if !self.window.logged.step.is_measured(stage) {
             return;
         }
         let tally = self.tally_at(due);
@@ -122,8 +144,8 @@ impl Slicer {
 
     /// Records hold no gaps between tokens, so those come from the timeline.
     pub fn add_interval(&mut self, interval: &Interval) {
-        let measured =
-            Span { from: self.logged.clock.run_time(self.measured.from), until: self.end };
+        let Window { logged, measured, end } = &*self.window;
+        let measured = Span { from: logged.clock.run_time(measured.from), until: *end };
         let shared = interval.span.overlap(measured);
         if shared.length() > Micros::ZERO {
             let tally = self.tally_at(shared.from + Micros(shared.length().0 / 2));

@@ -1,0 +1,5 @@
+//! The method, on simulated queues whose truth is known; and the gate's rules.
+
+mod calibration;
+mod queue;
+mod rules;

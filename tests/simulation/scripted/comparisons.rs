@@ -1,0 +1,73 @@
+//! `compare`, on the journals of whole runs.
+
+use common::RegionId;
+use compare::Verdict::{self, Pass, Regression, Undecided};
+
+use super::*;
+
+/// 400 requests from two regions. One in 25 is of the type `rare`, which has short prompts.
+fn mix(output_tokens: u64, answer: impl Fn(&Request) -> (u64, u64) + 'static) -> Outcome {
+    let rest = format!(
+        "[load]\nrate = 40\nrequests = 400\n\
+         [[request]]\nname = 'chat'\nweight = 24\ninput_tokens = 200\noutput_tokens = {output_tokens}\n\
+         [[request]]\nname = 'rare'\ninput_tokens = 10\noutput_tokens = {output_tokens}"
+    );
+    let answer = move |request: &Request| {
+        let (ttft, itl) = answer(request);
+        // Up to 5% more, by the request's place in the schedule.
+        let ttft = Micros(ttft * (1000 + request.index * 37 % 50));
+        Answer::Stream { ttft, itl: ms(itl), tokens_per_event: 1 }
+    };
+    Setup::new(&rest).workers_in(&["eu", "us"]).answering(answer).run()
+}
+
+/// The milliseconds to the first token, and between tokens.
+fn healthy(request: &Request) -> (u64, u64) {
+    (if request.input_tokens == 10 { 40 } else { 200 }, 10)
+}
+
+#[track_caller]
+fn assert_gate(runs: &[Outcome; 2], limits: &str, verdict: Verdict, line: &str) {
+    let comparison = runs[0].compare(&runs[1], limits);
+    let text = comparison.text();
+    assert!(comparison.verdict == verdict && text.contains(line), "{text}");
+}
+
+#[test]
+fn identical_runs_pass_every_kind_of_limit() {
+    let limits =
+        "ttft.p95=10%,itl.p95=10%,e2e.mean=5%,error_rate=1%,rare.ttft.p50=10%,us.itl.p50=5%";
+    assert_gate(&[mix(10, healthy), mix(10, healthy)], limits, Pass, "PASS ttft.p95: +0.0%");
+}
+
+#[test]
+fn a_rare_type_that_is_four_times_as_slow_is_a_regression() {
+    let slower = |request: &Request| (healthy(request).0.max(160), 10);
+    let line = "REGRESSION ttft.p95 of request rare on default: +300";
+    assert_gate(&[mix(10, healthy), mix(10, slower)], "ttft.p95=10%", Regression, line);
+}
+
+#[test]
+fn a_rare_type_whose_tokens_come_slower_is_a_regression() {
+    let slower =
+        |request: &Request| (healthy(request).0, if request.input_tokens == 10 { 40 } else { 10 });
+    let line = "REGRESSION itl.p50 of request rare on default: +300.0%";
+    assert_gate(&[mix(10, healthy), mix(10, slower)], "itl.p50=10%", Regression, line);
+}
+
+#[test]
+fn a_region_that_slows_is_a_regression_though_the_other_speeds_up() {
+    let run = |slow: u32| {
+        mix(10, move |request| (if request.region == RegionId(slow) { 300 } else { 100 }, 10))
+    };
+    let runs = [run(0), run(1)];
+    assert_gate(&runs, "ttft.p95=10%", Regression, "REGRESSION ttft.p95 of region us of default");
+    assert_gate(&runs, "eu.ttft.p95=10%", Pass, "PASS ttft.p95 of region eu of default");
+}
+
+#[test]
+fn replies_cut_to_30_percent_and_three_times_as_slow_do_not_pass() {
+    let runs = [mix(40, healthy), mix(12, |request| (healthy(request).0, 30))];
+    assert_gate(&runs, "e2e.p95=10%", Undecided, "UNDECIDED reply_length: -70.0%");
+    assert_gate(&runs, "tpot.mean=10%", Regression, "REGRESSION tpot.mean: +200.0%");
+}
