@@ -131,19 +131,17 @@ fn the_sim_command_serves_a_run() {
     report.has(json!({"overall.requests.succeeded": 4}));
 }
 
+/// Cost is the one figure that a busy machine cannot change.
 #[test]
 fn compare_gives_each_verdict_its_exit_status() {
-    let (home, sim) = (Home::new(), Sim::start(""));
-    let flags = format!("--url {} --model m --concurrency 20 --requests 80 {COLD}", sim.url());
-    let run =
-        |out: &str| home.spawn(&format!("run {flags} --output-tokens 5 --out {out}")).exits(0);
-    run("healthy");
-    sim.fail_with("error-after-text=50%");
-    run("broken");
-    let compare = |arguments: &str| home.spawn(&format!("compare healthy {arguments}"));
-    compare("broken").exits(0).says("error_rate");
-    compare("healthy --max-regression error_rate=20%").exits(0).says("PASS");
-    compare("broken --max-regression error_rate=5%").exits(1).says("REGRESSION");
-    compare("healthy --max-regression nobody.ttft.p95=5%").exits(2).says("nobody");
-    compare("healthy --max-regression ttft.p99=5%").exits(3).says("too few samples");
+    let (home, sim) = (Home::new(), Sim::start("--ttft 20ms"));
+    home.write("profile.toml", &sim.profile(&format!("{PRICE}\n{SIXTY_REQUESTS}")));
+    home.spawn("run profile.toml --max-spend 5 --out cheap").exits(0);
+    home.spawn("run profile.toml --max-spend 5 --out dear --input-tokens 400").exits(0);
+    let compare = |arguments: &str| home.spawn(&format!("compare cheap {arguments}"));
+    compare("dear").exits(0).says("cost_per_request");
+    compare("dear --max-regression cost_per_request=90%").exits(0).says("PASS");
+    compare("dear --max-regression cost_per_request=10%").exits(1).says("REGRESSION");
+    compare("dear --max-regression nobody.ttft.p95=5%").exits(2).says("nobody");
+    compare("dear --max-regression ttft.p99=5%").exits(3).says("UNDECIDED");
 }

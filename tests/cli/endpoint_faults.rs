@@ -8,8 +8,7 @@ fn fails_as(fault: &str, kind: &str) {
     let timeout = if kind == "timeout" { "500ms" } else { "10m" };
     let load = format!("[load]\nconcurrency = 1\nrequests = 1\ntimeout = '{timeout}'");
     let report = run(&sim.profile(&load), COLD);
-    // If the worker stalled meanwhile, the summary calls the failure unknown. Its record never does.
-    assert_eq!(report.records[0]["error"], kind);
+    assert_eq!(report.failures(), [kind]);
     assert_eq!(report.requests("failed") + report.requests("unknown"), 1);
     report.has(json!({"verdict": "inconclusive", "overall.e2e_ms.count": 0}));
     sim.wait_for_in_flight(0);

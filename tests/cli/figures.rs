@@ -12,9 +12,10 @@ fn an_error_in_a_200_is_a_failure() {
     let events = "data: {\"error\":{\"message\":\"the GPU fell over\"}}\n\ndata: [DONE]\n\n";
     let mock = Mock::start(move |_, _| http("200 OK", "text/event-stream", events));
     let report = ten_requests(&mock.url, "");
-    report.says("the GPU fell over");
+    assert_eq!(report.failures(), ["error_in_stream"; 10]);
+    assert!(report.file("requests.jsonl").contains("the GPU fell over"));
     report.has(json!({
-        "verdict": "inconclusive", "overall.errors": {"error_in_stream": 10},
+        "verdict": "inconclusive", "overall.requests.succeeded": 0,
         "overall.tokens.output": 0, "overall.ttft_ms.count": 0, "overall.e2e_ms.mean": null,
     }));
 }
@@ -23,7 +24,7 @@ fn an_error_in_a_200_is_a_failure() {
 fn the_tokens_of_a_failure_are_counted_apart() {
     let sim = Sim::start("--fault error-after-text=50%");
     ten_requests(&sim.url(), "").has(json!({
-        "overall.error_rate": 0.5, "overall.tokens.output": 25, "overall.wasted_tokens.output": 10,
+        "overall.tokens.output": 25, "overall.wasted_tokens.output": 10,
     }));
 }
 
@@ -41,8 +42,11 @@ fn reasoning_is_text_but_no_answer() {
 fn no_reply_is_timed_as_quicker_than_its_server() {
     let sim = Sim::start("--ttft 200ms --itl 50ms");
     let report = ten_requests(&sim.url(), "");
-    assert_within(report.number("overall.ttft_ms.min"), 200.0..);
-    assert_within(report.number("overall.e2e_ms.min"), 400.0..);
+    for (key, least) in [("ttft_ms", 200.0), ("e2e_ms", 400.0)] {
+        let times = report.records.iter().filter_map(|record| record[key].as_f64());
+        times.for_each(|time| assert_within(time, least..));
+    }
+    report.has(json!({"overall.e2e_ms.count": 10 - report.count("overall.quality.untimed")}));
 }
 
 #[test]
@@ -94,17 +98,6 @@ fn a_model_may_stop_by_itself_by_default() {
 #[test]
 fn exact_output_asks_for_the_whole_length() {
     assert!(sends_ignore_eos("[request]\nexact_output = true"));
-}
-
-#[test]
-fn the_cause_of_a_failed_run_is_at_the_top_of_its_report() {
-    let mock = Mock::start(|_, number| match number % 2 {
-        0 => http("500 Oops", "application/json", r#"{"error":"bad token id"}"#),
-        _ => chat_stream("fine"),
-    });
-    let report = ten_requests(&mock.url, "[slo]\nerror_rate = '10%'");
-    report.has(json!({"verdict": "fail", "overall.requests.failed": 5}));
-    assert!(report.process.stdout().lines().take(6).any(|line| line.contains("bad token id")));
 }
 
 #[test]

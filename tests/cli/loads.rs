@@ -63,20 +63,16 @@ fn a_warm_up_is_not_among_the_requests() {
 }
 
 #[test]
-fn each_endpoint_gets_the_whole_load_and_its_own_result() {
-    let sims = [("good", Sim::start("")), ("broken", Sim::start("--fault error-after-text=50%"))];
+fn each_endpoint_gets_the_whole_load_and_its_own_figures() {
+    let sims = [("whole", Sim::start("")), ("brief", Sim::start("--stop-after 2"))];
     let endpoints = sims.each_ref().map(|(name, sim)| {
         format!("[[endpoint]]\nname = '{name}'\nurl = '{}'\nmodel = 'sim'\n", sim.url())
     });
-    let rest = "[load]\nconcurrency = 10\nrequests = 20\n[slo]\nerror_rate = '10%'";
-    let report =
-        run(&(endpoints.concat() + rest), &format!("--workers 2 {COLD} --output-tokens 3"));
-    report.has(json!({
-        "verdict": "fail",
-        "by_endpoint.good.requests.succeeded": 20, "by_endpoint.broken.requests.succeeded": 10,
+    let profile = endpoints.concat() + "[load]\nconcurrency = 10\nrequests = 20";
+    run(&profile, &format!("--workers 2 {COLD} --output-tokens 3")).has(json!({
+        "by_endpoint.whole.tokens.output": 60, "by_endpoint.brief.tokens.output": 40,
     }));
-    assert!(report.at("reason").as_str().unwrap().contains("broken"));
-    assert_eq!(sims.each_ref().map(|(_, sim)| sim.truth().started), [20, 20]);
+    assert_eq!(sims.each_ref().map(|(_, sim)| sim.truth().completed), [20, 20]);
 }
 
 #[test]

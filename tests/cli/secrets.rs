@@ -31,7 +31,8 @@ fn no_secret_is_shown_even_when_echoed() {
     let worker = start(&format!("worker --join {address} --key key"));
     let flags = format!("--listen {address} --key key --expect 1 {COLD}");
     let report = start(&format!("run profile.toml --out out {flags}")).report();
-    report.has(json!({"overall.requests.failed": 6})).says("echo");
+    assert_eq!(report.failures().len(), 6);
+    assert!(report.file("requests.jsonl").contains("echo"));
 
     let files = home.path("out").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let files = files.map(|path| (path.display().to_string(), std::fs::read(path).unwrap()));

@@ -77,6 +77,12 @@ impl Report {
         self.home.read(&format!("out/{name}"))
     }
 
+    /// The kind of each measured failure, from the records. The summary's count is not fixed: it
+    /// calls a failure unknown if its worker stalled meanwhile.
+    pub fn failures(&self) -> Vec<&str> {
+        self.records_of("measured").iter().filter_map(|record| record["error"].as_str()).collect()
+    }
+
     /// Each timed reply of the group has a first token and this many gaps. A worker that stalls
     /// leaves its replies untimed, so their number is not fixed.
     #[track_caller]

@@ -36,7 +36,7 @@ fn gaps_between_events_are_not_the_time_for_a_token() {
 }
 
 #[test]
-fn quick_failures_stay_out_of_the_latencies() {
+fn quick_failures_stay_out_of_the_latencies_and_lead_the_report() {
     let outcome = Setup::new("[load]\nrate = 20\nrequests = 40\n[slo]\ne2e = { p50 = '1m' }")
         .answering(|request| match request.at {
             Some(_) if request.index % 2 == 0 => Answer::Refuse(500, ErrorKind::ServerError),
@@ -47,6 +47,8 @@ fn quick_failures_stay_out_of_the_latencies() {
         "verdict": "fail", "overall.error_rate": 0.5, "overall.goodput": 0.5,
         "overall.e2e_ms.count": 20, "overall.e2e_ms.min": 100,
     }));
+    let top = Vec::from_iter(outcome.text.lines().take(6)).join("\n");
+    assert!(top.starts_with("FAIL") && top.contains("server_error: HTTP 500"), "{top}");
 }
 
 #[test]
@@ -60,4 +62,17 @@ fn a_slow_minority_stays_visible() {
         .run();
     outcome.has(json!({"by_region.far.requests.succeeded": 2, "by_region.far.e2e_ms.p50": 2000}));
     outcome.has_about("overall.e2e_ms.p95", 100.0).has_about("overall.e2e_ms.p99", 2000.0);
+}
+
+#[test]
+fn one_endpoints_miss_fails_the_run_and_is_named() {
+    let rest = "name = 'good'\n[[endpoint]]\nname = 'slow'\nurl = 'http://127.0.0.1/v1'\nmodel = 'm'\n\
+        [load]\nrate = 20\nrequests = 40\n[slo]\nttft = { p50 = '1s' }\nbaseline = false";
+    let outcome = Setup::new(rest)
+        .answering(|request| Answer::after_ms(if request.endpoint.0 == 0 { 60 } else { 1500 }))
+        .run();
+    outcome.has(json!({
+        "verdict": "fail", "by_endpoint.good.goodput": 1, "by_endpoint.slow.goodput": 0,
+    }));
+    assert!(outcome.at("reason").as_str().unwrap().contains("slow"));
 }

@@ -46,7 +46,7 @@ impl Setup {
         Self {
             dir: TempDir::new().unwrap(),
             profile: format!(
-                "[endpoint]\nurl = 'http://127.0.0.1/v1'\nmodel = 'm'\n{rest}\n{request}"
+                "[[endpoint]]\nurl = 'http://127.0.0.1/v1'\nmodel = 'm'\n{rest}\n{request}"
             ),
             regions: vec!["eu"],
             is_local: false,
@@ -152,16 +152,24 @@ impl Run {
         self.world.run_until(Micros::NEVER);
         let out = self.dir.path().join("out");
         self.world.write_journal(&out);
-        report::write_all(&out).unwrap();
+        let text = report::write_all(&out).unwrap().terminal(false);
         let (summary, log) = (Summary::read(&out), self.log.take());
         assert_within(log.requests, summary.sent()..=summary.sent() + summary.requests("unknown"));
-        Outcome { summary, served: log.load, bill_usd: self.world.bill().as_usd(), dir: self.dir }
+        Outcome {
+            summary,
+            text,
+            served: log.load,
+            bill_usd: self.world.bill().as_usd(),
+            dir: self.dir,
+        }
     }
 }
 
 /// The report, beside the endpoint's own record.
 pub struct Outcome {
     summary: Summary,
+    /// As the terminal shows it.
+    pub text: String,
     /// The requests of the load, in the order that they came.
     pub served: Vec<Served>,
     pub bill_usd: f64,

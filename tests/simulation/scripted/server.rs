@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use common::{Ending, ErrorKind, Failure, Micros, Money, RegionId, Reply, Usage};
+use common::{Ending, EndpointId, ErrorKind, Failure, Micros, Money, RegionId, Reply, Usage};
 
 use crate::endpoint::{Script, cost_of, prompt_tokens};
 
@@ -15,6 +15,7 @@ pub struct Request {
     pub run_time: Micros,
     /// Its place in the schedule.
     pub index: u64,
+    pub endpoint: EndpointId,
     /// Regions are numbered in the order of their names.
     pub region: RegionId,
     pub input_tokens: u64,
@@ -109,6 +110,7 @@ pub fn script(
             at: claimed.step().is_load().then(|| now - *log.first_at.get_or_insert(now)),
             run_time: now,
             index: claimed.job.index,
+            endpoint: claimed.endpoint,
             region: claimed.cell().lane.region,
             input_tokens: prompt_tokens(claimed),
             output_tokens: claimed.current_turn().output_tokens.into(),
