@@ -2,6 +2,7 @@
 
 mod cost;
 mod histogram;
+mod hub_model;
 mod id;
 pub mod judge;
 mod money;
@@ -27,7 +28,7 @@ mod units;
 pub use enum_map::Enum;
 
 pub use self::{
-    cost::*, histogram::*, id::*, money::*, price::*, probe::*, prompt::*, reply::*, results::*,
-    run::*, secret::*, service::*, size::*, status::*, step::*, study::*, tally::*, tariff::*,
-    text::*, units::*,
+    cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, reply::*,
+    results::*, run::*, secret::*, service::*, size::*, status::*, step::*, study::*, tally::*,
+    tariff::*, text::*, units::*,
 };

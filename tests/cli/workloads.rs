@@ -120,3 +120,32 @@ fn each_tenant_has_its_model_and_key() {
     run(&sim.profile(rest), COLD).agrees_with(&sim);
     assert_eq!((sim.truth().by_key, sim.truth().by_model["lora"]), (vec![6, 2], 2));
 }
+
+#[test]
+fn a_tokenizer_is_downloaded_through_the_proxy_and_its_token_is_never_shown() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let (home, hub) = (Home::new(), ClosedPort::new());
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let [proxy_url, hub_url] =
+        [proxy.local_addr().unwrap(), hub.address()].map(|address| format!("http://{address}"));
+    let asked = std::thread::spawn(move || {
+        let (mut stream, _) = proxy.accept().unwrap();
+        let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        stream.write_all(http("403 Forbidden", "text/plain", "hf_zq7").as_bytes()).unwrap();
+        head
+    });
+    home.write("profile.toml", &profile(&hub_url, "[load]\nconcurrency = 1\nrequests = 1"));
+    let variables = [
+        ("HTTP_PROXY", &proxy_url[..]),
+        ("HF_ENDPOINT", &hub_url),
+        ("HF_TOKEN", "hf_zq7"),
+        ("RUST_LOG", "trace"),
+    ];
+    let mut process = home.spawn_with(&variables, "estimate profile.toml --set tokenizer=a/b@v2");
+    assert_eq!(process.status(), Some(2));
+    assert!(!process.says("your token may read this model").output().contains("hf_zq7"));
+    let line = format!("GET {hub_url}/a/b/resolve/v2/tokenizer.json HTTP/1.1");
+    assert_eq!(asked.join().unwrap()[0], line);
+}

@@ -34,7 +34,7 @@ tables! {
         labels = Map(&Scalar, 1_000), "Facts to record with the results.";
         cache: Cache<'a>, "What a prefix cache gets to reuse.";
         cold_start = Flag, "Measure the very first requests: no probe or baseline.";
-        tokenizer = Text, "A Hugging Face name, a tokenizer.json or an OpenAI vocabulary.";
+        tokenizer = Text, "A Hugging Face name, a model's folder, a tokenizer.json or an OpenAI vocabulary.";
         event_times = Flag, "Keep every text event's time in requests.jsonl.";
     }
 

@@ -24,11 +24,14 @@ impl Context {
         Self { base_dir: base_dir.into(), ..Self::default() }
     }
 
-    pub fn path(&mut self, node: &Node) -> Result<PathBuf> {
-        let text = node.text()?;
+    pub fn locate(&self, path: &str) -> PathBuf {
         let in_home =
-            text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let path = std::path::absolute(in_home.unwrap_or(self.base_dir.join(text)))
+            path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        in_home.unwrap_or(self.base_dir.join(path))
+    }
+
+    pub fn path(&mut self, node: &Node) -> Result<PathBuf> {
+        let path = std::path::absolute(self.locate(&node.text()?))
             .map_err(|error| node.invalid(format_args!("is not a usable path: {error}")))?;
         self.rewrites.push((node.path.clone(), path.display().to_string()));
         Ok(path)

@@ -2,14 +2,15 @@
 
 use std::net::SocketAddr;
 
-use common::SecretPlace;
 use common::plan::{Cache, Input, RequestType, StopRules, Telemetry, TokenizerSource};
+use common::{HubModel, SecretPlace};
 
 use super::context::Context;
 use super::credentials::{check_header_names, public_url};
 use crate::keys;
 use crate::node::{Node, Result};
 
+const TOKENIZER_FILE: &str = "tokenizer.json";
 const OPENAI_VOCABULARIES: [&str; 5] =
     ["o200k_base", "o200k_harmony", "cl100k_base", "p50k_base", "r50k_base"];
 
@@ -33,17 +34,19 @@ pub fn tokenizer(node: &Node, context: &mut Context) -> Result<TokenizerSource> 
     if OPENAI_VOCABULARIES.contains(&name.as_str()) {
         return Ok(TokenizerSource::OpenAi(name));
     }
-    if name.ends_with(".json") || name.starts_with(['.', '/', '~']) {
+    let is_path = name.ends_with(".json") || name.starts_with(['.', '/', '~']);
+    let path = context.locate(&name);
+    if path.join(TOKENIZER_FILE).is_file() {
+        return Ok(TokenizerSource::File(context.path(node)?.join(TOKENIZER_FILE)));
+    }
+    if is_path {
+        node.ensure(!path.is_dir(), "names a folder that has no tokenizer.json")?;
         return context.existing_file(node).map(TokenizerSource::File);
     }
-    let is_word = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
     node.ensure(
-        name == "gpt2" || name.split_once('/').is_some_and(|(owner, model)| is_word(owner) && is_word(model)),
+        HubModel::parse(&name).is_some(),
         format_args!(
-            "must be a Hugging Face name such as \"Qwen/Qwen3-8B\", the path of a tokenizer.json, or one of {}",
+            "must be a Hugging Face name such as \"Qwen/Qwen3-8B\" or \"Qwen/Qwen3-8B@main\", the path of a model's folder or tokenizer.json, or one of {}",
             OPENAI_VOCABULARIES.join(", ")
         ),
     )?;

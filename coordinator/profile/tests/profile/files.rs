@@ -47,3 +47,25 @@ fn the_schema_describes_nested_keys() {
     assert_eq!(load["additionalProperties"], false);
     assert_eq!(load["properties"]["regions"]["enum"], serde_json::json!(["split", "replicate"]));
 }
+
+#[test]
+fn a_tokenizer_may_be_a_models_folder_or_a_revision() {
+    use common::plan::TokenizerSource::{File, HuggingFace};
+
+    let dir = tempfile::tempdir().unwrap();
+    let file = dir.path().join("models/qwen/tokenizer.json");
+    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+    std::fs::write(&file, "{}").unwrap();
+    let load = |name: &str| {
+        let text = format!("tokenizer = '{name}'\n{}", with(""));
+        parse(&text, "p.toml", dir.path(), &[], 1).map(|loaded| loaded.plan.tokenizer.unwrap())
+    };
+    for name in ["models/qwen", "./models/qwen/", "models/qwen/tokenizer.json"] {
+        assert_eq!(load(name).unwrap(), File(file.clone()), "{name}");
+    }
+    for name in ["models/other", "gpt2@v1.0", "a/b@refs/pr/1"] {
+        assert_eq!(load(name).unwrap(), HuggingFace(name.into()));
+    }
+    assert_says(&load("./models").unwrap_err().to_string(), "a folder that has no tokenizer.json");
+    assert_says(&load("a/b@../c").unwrap_err().to_string(), "must be a Hugging Face name");
+}

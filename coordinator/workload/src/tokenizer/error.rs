@@ -20,8 +20,14 @@ pub enum LoadError {
     NoEnglish,
     #[error("the OpenAI vocabularies are {}", Tokenizer::vocabulary_names().join(", "))]
     UnknownVocabulary,
-    #[error("a Hugging Face name looks like owner/model")]
+    #[error("a Hugging Face name looks like owner/model or owner/model@revision")]
     MalformedName,
+    #[error("HF_ENDPOINT must be a URL such as https://huggingface.co")]
+    MalformedEndpoint,
+    #[error(
+        "it is not in the cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download"
+    )]
+    Offline,
     #[error("Hugging Face answered {status}; {advice}")]
     Status { status: StatusCode, advice: &'static str },
     /// Holds only the root cause, since the others may repeat a URL with a credential in it.
