@@ -16,6 +16,7 @@ pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Ve
     let mut lines = between([stored, given].map(|spec| {
         let mut plan = spec.plan.clone();
         (plan.max_spend, plan.uncapped, plan.telemetry.tracing) = (None, false, false);
+        (plan.telemetry.sample_ratio, plan.telemetry.states_spans_per_s) = (None, false);
         json!(plan)
     }));
     if !lines.is_empty()

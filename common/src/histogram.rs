@@ -109,6 +109,12 @@ impl Histogram {
         buckets
     }
 
+    /// Each bucket's middle and count, in no order. Unlike in `sorted`, a sample's value never
+    /// changes as others are added.
+    pub fn middles(&self) -> impl Iterator<Item = (Micros, u64)> {
+        self.buckets.iter().map(|(&bucket, &count)| (Micros(middle_of(bucket)), count))
+    }
+
     /// The `rank`th smallest sample, counted from 1; `None` past the last.
     pub fn at_rank(&self, rank: u64) -> Option<Micros> {
         self.find_rank(&self.sorted(), rank)

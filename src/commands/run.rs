@@ -85,6 +85,7 @@ pub fn start(
 ) -> Result<Exit> {
     let Loaded { mut plan, inline_secrets, resolved_toml } = loaded;
     plan.telemetry.tracing = telemetry::wants_traces(&plan.telemetry);
+    plan.telemetry.sample_ratio = telemetry::sample_ratio(&plan.telemetry)?;
     check_regions(&plan, &spec)?;
     let workload = open_workload(&plan)?;
     let estimate = estimate(&plan, spec.study.as_ref(), &workload, &spec.expected_workers);

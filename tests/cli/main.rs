@@ -22,5 +22,6 @@ mod signals;
 mod stored_runs;
 #[path = "../support/summary.rs"]
 mod summary;
+mod tracing;
 mod worker_faults;
 mod workloads;

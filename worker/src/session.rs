@@ -81,7 +81,7 @@ pub fn serve(core: Rc<Core>, claimed: Claimed) -> impl Future<Output = ()> {
 /// Gives the job back if another turn follows, and leaves the conversation so far in `history`.
 async fn send_turn(
     core: &Rc<Core>,
-    claimed: Guard<Claimed>,
+    mut claimed: Guard<Claimed>,
     history: &mut Vec<Message>,
 ) -> Option<Guard<Claimed>> {
     let shared = &core.shared;
@@ -122,6 +122,8 @@ async fn send_turn(
         has_next_turn || checks.is_some() || traces_content || shared.plan.tokenizer.is_some();
     let prompt = keep_text.then_some(prompt);
     observation.trace = telemetry.tracing.then(rand::random);
+    let trace_id = observation.trace.and_then(|ids| ids.first_chunk().copied());
+    claimed.may_have_span = trace_id.is_some_and(|id| telemetry.samples(u128::from_be_bytes(id)));
 
     let (started, mut flight) = admit(core, claimed).await?;
     let reply = exchange(core, &mut flight, &prepared, started, observation.trace, keep_text).await;

@@ -192,10 +192,31 @@ pub struct Telemetry {
     pub credentials: Vec<Credential>,
     /// The most request spans a second, over the whole cluster.
     pub spans_per_s: u32,
+    /// Whether the profile gave `spans_per_s`, which then limits a `sample_ratio` too.
+    pub states_spans_per_s: bool,
+    /// The share of requests that get a span. The command line sets it from `OTEL_TRACES_SAMPLER`.
+    pub sample_ratio: Option<f64>,
     /// Put prompts and replies in spans.
     pub content: bool,
     /// Where to serve Prometheus metrics.
     pub prometheus_listen: Option<String>,
+}
+
+impl Telemetry {
+    pub fn max_spans_per_s(&self) -> u32 {
+        if self.sample_ratio.is_some() && !self.states_spans_per_s {
+            u32::MAX
+        } else {
+            self.spans_per_s
+        }
+    }
+
+    /// Whether the ratio lets this trace in. It goes by the id's low half, as OpenTelemetry's SDKs
+    /// do, so that a server with the same sampler keeps the same traces.
+    pub fn samples(&self, trace_id: u128) -> bool {
+        let limit = |ratio: f64| (ratio * 2_f64.powi(64)) as u128;
+        self.sample_ratio.is_none_or(|ratio| u128::from(trace_id as u64) < limit(ratio))
+    }
 }
 
 impl Default for Telemetry {
@@ -206,6 +227,8 @@ impl Default for Telemetry {
             otlp_protocol: None,
             credentials: Vec::new(),
             spans_per_s: 20,
+            states_spans_per_s: false,
+            sample_ratio: None,
             content: false,
             prometheus_listen: None,
         }

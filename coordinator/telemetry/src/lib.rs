@@ -4,6 +4,7 @@
 
 mod connect;
 mod error;
+mod gauges;
 mod metrics;
 mod resource;
 mod run_end;
@@ -30,6 +31,11 @@ use self::state::Shared;
 /// Whether the profile or the `OTEL_*` variables name a collector for spans.
 pub fn wants_traces(settings: &plan::Telemetry) -> bool {
     Settings { profile: settings, environment: &process_environment }.wants(Signal::Traces)
+}
+
+/// The share of requests that the `OTEL_*` variables want traced, if they say.
+pub fn sample_ratio(settings: &plan::Telemetry) -> Result<Option<f64>, Error> {
+    Settings { profile: settings, environment: &process_environment }.sample_ratio()
 }
 
 /// The origin of the collector of each signal that has one, under `traces` or `metrics`.

@@ -1,4 +1,4 @@
-//! Reads the queue and cache gauges that inference servers publish for Prometheus.
+//! Polls the pages that inference servers publish for Prometheus.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,26 +10,11 @@ use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
 use crate::connect::{http_builder, root_cause};
+use crate::gauges::Gauges;
 
 const SCRAPE_EVERY: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE_BYTES: usize = 8 << 20;
-
-// Some exporters write `_` for `:`. If a server has several names of a list, the first is used.
-const QUEUED: &[&str] = &[
-    "vllm_num_requests_waiting",
-    "sglang_num_queue_reqs",
-    "llamacpp_requests_deferred",
-    "tgi_queue_size",
-];
-const RUNNING: &[&str] = &[
-    "vllm_num_requests_running",
-    "sglang_num_running_reqs",
-    "llamacpp_requests_processing",
-    "tgi_batch_current_size",
-];
-const KV_CACHE_USE: &[&str] =
-    &["vllm_kv_cache_usage_perc", "vllm_gpu_cache_usage_perc", "sglang_token_usage"];
 
 /// Polls every endpoint's `metrics_urls` until it is dropped. The caller stamps each sample's `at`.
 pub async fn scrape_servers(plan: Arc<Plan>, on_sample: impl Fn(ServerSample) + Send + 'static) {
@@ -77,7 +62,9 @@ enum ScrapeError {
     Status(http::StatusCode),
     #[error("it is over {} MiB", MAX_PAGE_BYTES >> 20)]
     TooLarge,
-    #[error("it has no gauge of vLLM, SGLang, llama.cpp or TGI")]
+    #[error("it is JSON; TensorRT-LLM has its gauges at /prometheus/metrics")]
+    Json,
+    #[error("it has no gauge of vLLM, SGLang, TensorRT-LLM, NIM, Dynamo, llama.cpp or TGI")]
     NoKnownGauge,
 }
 
@@ -121,33 +108,12 @@ impl Page {
                 return Err(ScrapeError::TooLarge);
             }
         }
-        sample_of(&String::from_utf8_lossy(&bytes), self.endpoint, self.replica)
-            .ok_or(ScrapeError::NoKnownGauge)
+        if bytes.starts_with(b"[") {
+            return Err(ScrapeError::Json);
+        }
+        let Gauges { queued, running, kv_cache_use } =
+            Gauges::read(&String::from_utf8_lossy(&bytes)).ok_or(ScrapeError::NoKnownGauge)?;
+        let (endpoint, replica) = (self.endpoint, self.replica);
+        Ok(ServerSample { at: Micros::ZERO, endpoint, replica, queued, running, kv_cache_use })
     }
-}
-
-/// A server with several engines has a series for each: counts add up, and cache use is their mean.
-pub(crate) fn sample_of(page: &str, endpoint: EndpointId, replica: u32) -> Option<ServerSample> {
-    // SGLang repeats its total, which has an empty priority, in a series for each priority.
-    let is_part = |line: &&str| line.contains("priority=\"") && !line.contains("priority=\"\"");
-    let readings: Vec<_> = page.lines().filter(|line| !is_part(line)).filter_map(reading).collect();
-    let sum_and_count = |names: &[&str]| {
-        names.iter().find_map(|wanted| {
-            let values = readings.iter().filter(|(name, _)| name == wanted);
-            values.map(|&(_, value)| (value, 1.0)).reduce(|a, b| (a.0 + b.0, a.1 + b.1))
-        })
-    };
-    let queued = sum_and_count(QUEUED).map(|(sum, _)| sum);
-    let running = sum_and_count(RUNNING).map(|(sum, _)| sum);
-    let kv_cache_use = sum_and_count(KV_CACHE_USE).map(|(sum, count)| sum / count);
-    queued.or(running).or(kv_cache_use)?;
-    Some(ServerSample { at: Micros::ZERO, endpoint, replica, queued, running, kv_cache_use })
-}
-
-/// Reads `name{labels} value [timestamp]`.
-fn reading(line: &str) -> Option<(String, f64)> {
-    let (name, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
-    let after_labels = rest.rsplit('}').next()?;
-    let value: f64 = after_labels.split_whitespace().next()?.parse().ok()?;
-    value.is_finite().then(|| (name.replace(':', "_"), value))
 }

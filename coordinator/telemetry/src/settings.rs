@@ -35,6 +35,12 @@ pub enum Protocol {
     Http,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temporality {
+    Cumulative,
+    Delta,
+}
+
 /// The receiver of one signal.
 pub struct Collector {
     pub protocol: Protocol,
@@ -125,6 +131,34 @@ impl Settings<'_> {
                 list.value.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"))
             }
             None => self.endpoint(signal).is_some(),
+        }
+    }
+
+    /// The share of requests that `OTEL_TRACES_SAMPLER` asks for. A request has no parent span, so
+    /// a parent-based sampler acts as its root sampler does.
+    pub fn sample_ratio(&self) -> Result<Option<f64>, Error> {
+        let sampler = self.variable("OTEL_TRACES_SAMPLER").filter(|_| self.wants(Signal::Traces));
+        let Some(sampler) = sampler else { return Ok(None) };
+        if sampler.is_one_of(&["always_on", "parentbased_always_on"]) {
+            return Ok(Some(1.0));
+        }
+        if !sampler.is_one_of(&["traceidratio", "parentbased_traceidratio"]) {
+            tracing::warn!("{} names an unknown sampler, so `spans_per_s` decides", sampler.name);
+            return Ok(None);
+        }
+        let Some(given) = self.variable("OTEL_TRACES_SAMPLER_ARG") else { return Ok(Some(1.0)) };
+        let ratio = given.value.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio));
+        ratio.map(Some).ok_or_else(|| given.refuse("must be a number from 0 to 1"))
+    }
+
+    /// `lowmemory` differs from `delta` only for kinds of instrument that we do not have.
+    pub fn temporality(&self) -> Result<Temporality, Error> {
+        match self.variable("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE") {
+            Some(setting) if setting.is_one_of(&["delta", "lowmemory"]) => Ok(Temporality::Delta),
+            Some(setting) if !setting.is_one_of(&["cumulative"]) => {
+                Err(setting.refuse("must be cumulative, delta or lowmemory"))
+            }
+            _ => Ok(Temporality::Cumulative),
         }
     }
 

@@ -95,6 +95,8 @@ pub struct Run {
     pub in_flight: BTreeMap<String, u32>,
     /// Up to this time, earlier coordinators sent the spans. `None` before the first commit.
     pub resumed_at: Option<Micros>,
+    /// The run as earlier coordinators left it, which delta metrics must not count again.
+    pub at_resume: Option<Arc<Run>>,
     /// Results from before a resume. They are added at the first commit, whose log gives their
     /// phases.
     before_resume: Cells,
@@ -106,13 +108,13 @@ impl Run {
         self.log = Arc::new(log.clone());
         self.resumed_at.get_or_insert(log.outages.last().map_or(Micros::ZERO, |gap| gap.from));
 
-        let earlier = std::mem::take(&mut self.before_resume);
-        let pieces = commit.frames.iter().flat_map(|frame| &frame.results.pieces);
-        for (&cell, totals) in earlier.iter().chain(pieces.map(|(key, totals)| (&key.cell, totals)))
-        {
-            if let Some(series) = Series::of(log, cell) {
-                self.tallies.entry(series).or_default().merge(&totals.tally);
-            }
+        if !self.before_resume.is_empty() {
+            let earlier = std::mem::take(&mut self.before_resume);
+            earlier.iter().for_each(|(&cell, totals)| self.add(cell, &totals.tally));
+            self.at_resume = Some(Arc::new(self.clone()));
+        }
+        for (key, totals) in commit.frames.iter().flat_map(|frame| &frame.results.pieces) {
+            self.add(key.cell, &totals.tally);
         }
         for frame in &commit.frames {
             self.in_flight.insert(frame.worker.clone(), frame.frame.in_flight);
@@ -124,6 +126,12 @@ impl Run {
             let since = known.map_or(log.now, |known| known.since);
             let until = is_gone.then(|| known.and_then(|known| known.until).unwrap_or(log.now));
             self.members.insert(member.id, Member { log: member.clone(), since, until });
+        }
+    }
+
+    fn add(&mut self, cell: Cell, tally: &Tally) {
+        if let Some(series) = Series::of(&self.log, cell) {
+            self.tallies.entry(series).or_default().merge(tally);
         }
     }
 }

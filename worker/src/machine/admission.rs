@@ -131,6 +131,7 @@ impl Machine {
         }
         self.in_flight += 1;
         Admission::Send(InFlight {
+            sampled: claimed.may_have_span && self.records.spans.draw_ordinary(now),
             claimed,
             max_text_events: match self.plan.endpoints[endpoint].api {
                 _ if self.budget.is_capped() && quote.worst_case > Money::ZERO => {
@@ -140,7 +141,6 @@ impl Machine {
                 Api::Custom => MAX_TEXT_EVENTS_WITHOUT_A_LIMIT,
                 _ => quote.bound.output.saturating_mul(2).saturating_add(16),
             },
-            sampled: self.records.spans.draw_ordinary(now),
             started: now,
             sent: self.clock.to_run(now),
             send_lag: now - due,

@@ -15,6 +15,8 @@ pub struct Claimed {
     pub endpoint: EndpointId,
     /// The turn to send next.
     pub turn: usize,
+    /// Whether that turn is traced, and the sampler lets its trace in.
+    pub may_have_span: bool,
     pub(super) current: Arc<CurrentStep>,
     pub(super) core: usize,
     /// When that turn is due, as an offset into the step.

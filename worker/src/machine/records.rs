@@ -15,7 +15,8 @@ use super::recorder::Ended;
 /// The key of `Records.records`: field 1, with a length.
 const RECORDS_FIELD_KEY: u8 = 0x0a;
 const BYTES_WORTH_A_FRAME: usize = 4 << 20;
-/// Only a long outage gets this far. Later records then stand for the ones passed over.
+/// Only a long outage gets this far. Later records then stand for the ones passed over, and
+/// requests get no span.
 const MAX_BYTES: usize = 16 << 20;
 const SLOWEST_KEPT: usize = 20;
 const MAX_SPAN_TEXT_BYTES: usize = 8 << 10;
@@ -32,6 +33,7 @@ pub struct Records {
     longest: BTreeMap<EndpointId, BinaryHeap<Reverse<Micros>>>,
     slowest: Vec<Record>,
     traced: Vec<Traced>,
+    traced_bytes: usize,
 }
 
 /// A bucket that holds two seconds' spans. Ordinary requests draw only on its upper half, which
@@ -59,7 +61,7 @@ impl SpanBudget {
 
 impl Records {
     pub fn is_large(&self) -> bool {
-        self.encoded.len() > BYTES_WORTH_A_FRAME
+        self.encoded.len() + self.traced_bytes > BYTES_WORTH_A_FRAME
     }
 
     pub fn move_into(&mut self, frame: &mut Frame) {
@@ -68,6 +70,7 @@ impl Records {
         frame.record_count = std::mem::take(&mut self.count);
         frame.slowest = std::mem::take(&mut self.slowest);
         frame.traced = std::mem::take(&mut self.traced);
+        self.traced_bytes = 0;
     }
 
     pub fn add_skipped(&mut self, claimed: &Claimed) {
@@ -81,14 +84,18 @@ impl Records {
             && ended.is_timed_success()
             && self.is_among_slowest(claimed.endpoint, ended.figures.e2e);
         let notable = slow || !(good || ended.reply().ending == Ending::Cancelled);
-        let sampled = ended.flight.sampled;
-        let trace = observation.trace.filter(|_| sampled || (notable && self.spans.draw(now, 2.0)));
+        let has_span = claimed.may_have_span
+            && self.traced_bytes < MAX_BYTES
+            && (ended.flight.sampled || (notable && self.spans.draw(now, 2.0)));
+        let trace = observation.trace.filter(|_| has_span);
         let mut record = Record { good, trace: trace.map(Vec::from), ..describe(ended) };
         if trace.is_some() {
             let cut = |text: &str| text[..text.floor_char_boundary(MAX_SPAN_TEXT_BYTES)].to_owned();
             let prompt = observation.prompt_text.as_deref().map(cut);
             let reply = prompt.is_some().then(|| cut(&ended.reply().answer));
-            self.traced.push(Traced { record: Some(record.clone()), prompt, reply });
+            let traced = Traced { record: Some(record.clone()), prompt, reply };
+            self.traced_bytes += traced.encoded_len();
+            self.traced.push(traced);
         }
         if slow {
             self.slowest.push(record.clone());

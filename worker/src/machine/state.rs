@@ -123,6 +123,7 @@ impl Machine {
             job,
             endpoint,
             turn: 0,
+            may_have_span: false,
             current: current.clone(),
             core,
             due,

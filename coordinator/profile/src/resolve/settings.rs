@@ -91,6 +91,7 @@ pub fn telemetry(node: &keys::Telemetry, context: &mut Context) -> Result<Teleme
         otlp_protocol: node.otlp_protocol.read(Node::text)?,
         credentials: credentials.collect::<Result<_>>()?,
         spans_per_s: spans_per_s.unwrap_or(default.spans_per_s),
+        states_spans_per_s: spans_per_s.is_some(),
         content: node.content.flag().unwrap_or(default.content),
         prometheus_listen: node.prometheus.read(address)?,
         ..default

@@ -358,8 +358,11 @@ impl Cluster {
             self.members.iter_mut().for_each(|member| member.knows_step = false);
         }
         let workers = self.members.iter().filter(|member| member.is_present()).count().max(1);
-        let spans_per_s =
-            if telemetry.tracing { f64::from(telemetry.spans_per_s) / workers as f64 } else { 0.0 };
+        let spans_per_s = if telemetry.tracing {
+            f64::from(telemetry.max_spans_per_s()) / workers as f64
+        } else {
+            0.0
+        };
         for member in self.members.iter_mut().filter(|member| member.is_ready()) {
             let Some(link) = member.link else { continue };
             let untold = log.steps.last().zip(member.region).filter(|_| !member.knows_step);

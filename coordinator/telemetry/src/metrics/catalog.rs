@@ -30,21 +30,29 @@ const LATENCIES: [(Metric, &str, &str); 5] = [
 
 /// Sorting every histogram is slow, so it must not run on the threads that serve workers.
 pub async fn collect(shared: Arc<Shared>) -> Vec<Family> {
-    tokio::task::spawn_blocking(move || families(&shared)).await.unwrap_or_default()
+    tokio::task::spawn_blocking(move || {
+        let run = shared.run().clone();
+        let export_stats = shared.export_stats().clone();
+        families(&shared, &run, &export_stats)
+    })
+    .await
+    .unwrap_or_default()
 }
 
-fn families(shared: &Shared) -> Vec<Family> {
-    let run = shared.run().clone();
-    let export_stats = shared.export_stats().clone();
-    let view = View { spec: &shared.spec, run: &run };
+/// What earlier coordinators of this run had counted. It is given once, after the first commit.
+pub async fn take_from_before_resume(shared: Arc<Shared>) -> Vec<Family> {
+    let Some(run) = shared.run().at_resume.take() else { return Vec::new() };
+    let collect = move || families(&shared, &run, &ExportStats::default());
+    tokio::task::spawn_blocking(collect).await.unwrap_or_default()
+}
+
+fn families(shared: &Shared, run: &Run, export_stats: &ExportStats) -> Vec<Family> {
+    let view = View { spec: &shared.spec, run };
     let mut families = view.requests();
     families.extend(view.latencies());
     families.extend(view.money());
-    families.extend(view.cluster(&export_stats));
-    families.retain(|family| match &family.points {
-        Points::Counter(points) | Points::Gauge(points) => !points.is_empty(),
-        Points::Histogram(points) => !points.is_empty(),
-    });
+    families.extend(view.cluster(export_stats));
+    families.retain(|family| !family.points.is_empty());
     families
 }
 
@@ -62,7 +70,7 @@ fn gauge(
 
 fn buckets(histogram: &Histogram) -> Buckets {
     let mut counts = vec![0; BOUNDS.len() + 1];
-    for (value, count) in histogram.sorted() {
+    for (value, count) in histogram.middles() {
         counts[BOUNDS.partition_point(|&bound| bound < value)] += count;
     }
     Buckets { counts, sum_s: histogram.exact().unwrap_or_default().sum.as_secs_f64() }

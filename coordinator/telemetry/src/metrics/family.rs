@@ -17,6 +17,15 @@ pub enum Points {
     Histogram(Vec<(Labels, Buckets)>),
 }
 
+impl Points {
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Counter(points) | Self::Gauge(points) => points.is_empty(),
+            Self::Histogram(points) => points.is_empty(),
+        }
+    }
+}
+
 pub struct Buckets {
     /// One for each of the catalog's `BOUNDS`, and one for the rest.
     pub counts: Vec<u64>,

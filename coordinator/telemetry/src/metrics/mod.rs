@@ -2,7 +2,9 @@
 //!
 //! The OpenTelemetry SDK takes single measurements only, so merged histograms are encoded here.
 
+mod batches;
 mod catalog;
+mod encode;
 mod family;
 mod otlp;
 mod prometheus;

@@ -1,4 +1,4 @@
-//! Metrics by OTLP. They are cumulative, so the next export makes up for one that failed.
+//! Pushes metrics by OTLP. The next export makes up for one that failed, with deltas too.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,15 +8,16 @@ use http::header::CONTENT_TYPE;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::metrics::v1::metrics_service_client::MetricsServiceClient;
 use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
-use opentelemetry_proto::tonic::metrics::v1::{self as otlp, metric::Data, number_data_point};
+use opentelemetry_proto::tonic::metrics::v1 as otlp;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::transform::common::tonic::{Attributes, ResourceAttributesWithSchema};
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use prost::Message;
 use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 
-use super::catalog::{BOUNDS, collect};
-use super::family::{Buckets, Family, Labels, Points};
+use super::batches;
+use super::catalog::{collect, take_from_before_resume};
+use super::encode::Encoder;
 use crate::connect::root_cause;
 use crate::error::Error;
 use crate::resource::resource;
@@ -50,6 +51,7 @@ pub struct Pusher {
     collector: Collector,
     interval: Duration,
     resource: Resource,
+    encoder: Encoder,
     shared: Arc<Shared>,
 }
 
@@ -66,28 +68,36 @@ impl Pusher {
         let interval = settings.millis("OTEL_METRIC_EXPORT_INTERVAL")?.unwrap_or(DEFAULT_INTERVAL);
         let attributes = ResourceAttributesWithSchema::from(&resource(&shared.spec)).attributes;
         let resource = Resource { attributes: attributes.0, ..Resource::default() };
-        Ok(Self { client, collector, interval, resource, shared })
+        let encoder = Encoder::new(settings.temporality()?, shared.spec.started, now());
+        Ok(Self { client, collector, interval, resource, encoder, shared })
     }
 
-    pub async fn run(self, end: RunEnd) {
-        let regularly = async {
-            loop {
-                tokio::time::sleep(self.interval).await;
+    /// An export under way at the run's end is finished first, or its deltas might count twice.
+    pub async fn run(mut self, end: RunEnd) {
+        let until_the_end = async {
+            while tokio::time::timeout(self.interval, end.clone().wait()).await.is_err() {
                 self.export().await;
             }
+            self.export().await;
         };
-        tokio::select! {
-            () = regularly => {}
-            () = end.clone().wait() => {}
-        }
-        if !end.limit(self.export()).await {
+        if !end.clone().limit(until_the_end).await {
             self.note_failure(ExportError::TooSlow);
         }
     }
 
-    async fn export(&self) {
-        let message = self.message(collect(self.shared.clone()).await);
-        if let Err(cause) = self.send(message).await {
+    async fn export(&mut self) {
+        let (families, now) = (collect(self.shared.clone()).await, now());
+        let earlier = take_from_before_resume(self.shared.clone()).await;
+        self.encoder.note_delivered(earlier, Micros::ZERO);
+        let header_bytes = self.message(Vec::new()).encoded_len();
+        let mut failure = None;
+        for batch in batches::split(families, header_bytes) {
+            match self.send(self.message(self.encoder.metrics(&batch, now))).await {
+                Ok(()) => self.encoder.note_delivered(batch, now),
+                Err(cause) => failure = Some(cause),
+            }
+        }
+        if let Some(cause) = failure {
             self.note_failure(cause);
         }
     }
@@ -120,12 +130,10 @@ impl Pusher {
         }
     }
 
-    fn message(&self, families: Vec<Family>) -> ExportMetricsServiceRequest {
-        let now = Micros::from(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let period = Period { from_ns: self.shared.spec.started.0 * 1000, until_ns: now.0 * 1000 };
+    fn message(&self, metrics: Vec<otlp::Metric>) -> ExportMetricsServiceRequest {
         let scope = otlp::ScopeMetrics {
             scope: Some(InstrumentationScope { name: "tokenstorm".into(), ..Default::default() }),
-            metrics: families.into_iter().map(|family| period.metric(family)).collect(),
+            metrics,
             ..Default::default()
         };
         let resource_metrics = vec![otlp::ResourceMetrics {
@@ -138,60 +146,6 @@ impl Pusher {
 }
 
 /// Since the Unix epoch.
-struct Period {
-    from_ns: u64,
-    until_ns: u64,
-}
-
-impl Period {
-    fn metric(&self, Family { name, unit, help, points }: Family) -> otlp::Metric {
-        let aggregation_temporality = otlp::AggregationTemporality::Cumulative.into();
-        let numbers = |points: Vec<_>| points.into_iter().map(|point| self.number(point)).collect();
-        let data = match points {
-            Points::Counter(points) => Data::Sum(otlp::Sum {
-                data_points: numbers(points),
-                aggregation_temporality,
-                is_monotonic: true,
-            }),
-            Points::Gauge(points) => Data::Gauge(otlp::Gauge { data_points: numbers(points) }),
-            Points::Histogram(points) => Data::Histogram(otlp::Histogram {
-                data_points: points.into_iter().map(|point| self.histogram(point)).collect(),
-                aggregation_temporality,
-            }),
-        };
-        otlp::Metric {
-            name: format!("tokenstorm.{name}"),
-            description: help.into(),
-            unit: unit.into(),
-            data: Some(data),
-            ..Default::default()
-        }
-    }
-
-    fn number(&self, (labels, value): (Labels, f64)) -> otlp::NumberDataPoint {
-        otlp::NumberDataPoint {
-            attributes: attributes(labels).0,
-            start_time_unix_nano: self.from_ns,
-            time_unix_nano: self.until_ns,
-            value: Some(number_data_point::Value::AsDouble(value)),
-            ..Default::default()
-        }
-    }
-
-    fn histogram(&self, (labels, buckets): (Labels, Buckets)) -> otlp::HistogramDataPoint {
-        otlp::HistogramDataPoint {
-            attributes: attributes(labels).0,
-            start_time_unix_nano: self.from_ns,
-            time_unix_nano: self.until_ns,
-            count: buckets.counts.iter().sum(),
-            sum: Some(buckets.sum_s),
-            bucket_counts: buckets.counts,
-            explicit_bounds: BOUNDS.iter().map(|bound| bound.as_secs_f64()).collect(),
-            ..Default::default()
-        }
-    }
-}
-
-fn attributes(labels: Labels) -> Attributes {
-    labels.into_iter().map(|(name, value)| opentelemetry::KeyValue::new(name, value)).into()
+fn now() -> Micros {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
 }

@@ -29,6 +29,8 @@ const EXPORT_EVERY: Duration = Duration::from_secs(1);
 const MIN_DEFAULT_QUEUE: u32 = 2048;
 const QUEUED_SECONDS: u32 = 5;
 const MAX_QUEUE: u32 = 100_000;
+/// At most 128 MiB of prompts and replies.
+const MAX_QUEUE_WITH_CONTENT: u32 = 8192;
 /// With or without prompts and replies, a batch stays under gRPC's usual 4 MiB.
 const BATCH: usize = 512;
 const BATCH_WITH_CONTENT: usize = 64;
@@ -92,9 +94,10 @@ impl Sender {
         let mut exporter = exporter.map_err(connection_error)?;
         exporter.set_resource(&resource(&shared.spec));
 
-        let usual = settings.profile.spans_per_s.saturating_mul(QUEUED_SECONDS);
+        let usual = settings.profile.max_spans_per_s().saturating_mul(QUEUED_SECONDS);
         let capacity = settings.count("OTEL_BSP_MAX_QUEUE_SIZE")?;
-        let capacity = capacity.unwrap_or(usual.max(MIN_DEFAULT_QUEUE)).min(MAX_QUEUE);
+        let limit = if settings.profile.content { MAX_QUEUE_WITH_CONTENT } else { MAX_QUEUE };
+        let capacity = capacity.unwrap_or(usual.max(MIN_DEFAULT_QUEUE)).min(limit);
         let (items, queue) = mpsc::channel(capacity as usize);
         let batch_size = if settings.profile.content { BATCH_WITH_CONTENT } else { BATCH };
         let recorder = Recorder::new(shared.spec.started);

@@ -1,4 +1,5 @@
 mod collectors;
+mod metrics;
 mod prometheus;
 mod receiver;
 mod servers;

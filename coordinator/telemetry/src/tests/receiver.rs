@@ -23,6 +23,8 @@ pub struct Received {
     pub headers: Vec<HeaderMap>,
     pub spans: Vec<ResourceSpans>,
     pub metrics: Vec<ResourceMetrics>,
+    /// While set, metrics that come by gRPC are refused.
+    pub is_down: bool,
 }
 
 #[derive(Clone)]
@@ -82,10 +84,15 @@ impl Receiver {
         self.spans().into_iter().find(|span| span.name == name).expect(name)
     }
 
-    pub fn latest_metric(&self, name: &str) -> Data {
+    /// Every message's part of a metric.
+    pub fn metric(&self, name: &str) -> Vec<Data> {
         let received = self.received.lock().unwrap();
-        let metrics = &received.metrics.last().unwrap().scope_metrics[0].metrics;
-        metrics.iter().find(|metric| metric.name == name).expect(name).data.clone().unwrap()
+        let metrics = received.metrics.iter().flat_map(|batch| &batch.scope_metrics[0].metrics);
+        metrics.filter(|it| it.name == name).filter_map(|metric| metric.data.clone()).collect()
+    }
+
+    pub fn latest_metric(&self, name: &str) -> Data {
+        self.metric(name).pop().expect(name)
     }
 }
 
@@ -114,6 +121,9 @@ impl MetricsService for Receiver {
         &self,
         request: Request<ExportMetricsServiceRequest>,
     ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
+        if self.received.lock().unwrap().is_down {
+            return Err(Status::unavailable("down"));
+        }
         self.take_metrics(request.metadata().clone().into_headers(), request.into_inner());
         Ok(Response::new(Default::default()))
     }

@@ -65,3 +65,28 @@ fn the_variables_headers_never_go_to_another_collector_that_the_profile_names() 
     assert!(accepts("http://all.example:4318/elsewhere"));
     assert!(!accepts("http://other.example:4318"));
 }
+
+#[test]
+fn the_sampler_gives_a_ratio_and_a_bad_one_is_refused() {
+    let ratio = |sampler, argument| {
+        let variables =
+            [ENDPOINT, ("OTEL_TRACES_SAMPLER", sampler), ("OTEL_TRACES_SAMPLER_ARG", argument)];
+        let environment = environment(&variables);
+        Settings { profile: &Default::default(), environment: &environment }.sample_ratio()
+    };
+    for (sampler, argument, expected) in [
+        ("", "0.5", None),
+        ("jaeger_remote", "endpoint=elsewhere", None),
+        ("always_on", "0.5", Some(1.0)),
+        ("parentbased_always_on", "", Some(1.0)),
+        ("traceidratio", "", Some(1.0)),
+        ("TraceIdRatio", "0", Some(0.0)),
+        ("parentbased_traceidratio", "0.25", Some(0.25)),
+    ] {
+        assert_eq!(ratio(sampler, argument).unwrap(), expected, "{sampler}");
+    }
+    for argument in ["10%", "2", "-1", "NaN"] {
+        let error = ratio("traceidratio", argument).unwrap_err().to_string();
+        assert_eq!(error, "OTEL_TRACES_SAMPLER_ARG must be a number from 0 to 1");
+    }
+}
