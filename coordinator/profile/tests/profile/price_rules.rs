@@ -66,9 +66,12 @@ fn a_file_s_dearer_rates_count_where_they_are_asked_for() {
 fn long_prompts_raise_a_service_tier_s_rates_too() {
     let mut fields = dearer_rates();
     fields["input_cost_per_token_above_200k_tokens"] = 2e-6.into();
-    let service = Service::named(Some("priority"), None, None);
-    let usage = Usage { input: MILLION, output: MILLION, service, ..Usage::default() };
-    assert_eq!(from_file(fields, "", &[]).unwrap().cost(&usage).as_usd(), 12.0);
+    let price = from_file(fields, "", &[]).unwrap();
+    for (tier, dollars) in [("priority", 12.0), ("flex", 6.0)] {
+        let service = Service::named(Some(tier), None, None);
+        let usage = Usage { input: MILLION, output: MILLION, service, ..Usage::default() };
+        assert_eq!(price.cost(&usage).as_usd(), dollars);
+    }
 }
 
 #[test]
@@ -172,6 +175,12 @@ fn a_cost_in_a_file_is_ignored_only_if_it_cannot_apply() {
         (json!({"citation_cost_per_token": 0, "pricing_note": "see the site"}), "", None),
         (json!({"output_cost_per_image": 0.04}), "", Some("output_cost_per_image")),
         (json!({"output_cost_per_image": 0.04, "supported_output_modalities": ["text"]}), "", None),
+        (
+            json!({"output_cost_per_image": 0.04, "supported_output_modalities": ["audio"]}),
+            "",
+            Some("image"),
+        ),
+        (json!({"explicit_cache_read_input_token_cost": 2e-6}), "", Some("explicit_cache")),
         (json!({"input_cost_per_image": 0.01}), "", None),
         (json!({"input_cost_per_image": 0.01}), images, Some("image input")),
         (json!({"input_cost_per_image_token": 1e-6}), images, None),

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::plan::JsonObject;
 use common::{Media, Money, Multiplier, RateCard, RateName, TokenKind, TokenPrice};
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::rates::{Rate, StatedCard, StatedRates, service_card, standard_card};
@@ -14,6 +14,7 @@ use crate::quantity::scale_up;
 
 const INPUT: &str = "input_cost_per_token";
 const OUTPUT: &str = "output_cost_per_token";
+const CACHED: &str = "cache_read_input_token_cost";
 const COST_WORDS: [&str; 9] =
     ["cost", "costs", "price", "prices", "pricing", "multiplier", "fee", "fees", "surcharge"];
 const SERVICE_TIERS: [&str; 4] = ["priority", "flex", "balanced", "ultrafast"];
@@ -31,7 +32,9 @@ enum Meaning {
     /// The same, unless it costs no more than text.
     InputTokens(Media),
     /// Billed for output that is not text.
-    Output(&'static str),
+    OtherOutput,
+    /// A read from a cache that the request named, which is counted as any other read.
+    ExplicitCacheRead,
     /// It cannot add to a bill that the other fields give.
     Covered,
 }
@@ -42,9 +45,8 @@ fn meaning(field: &str) -> Option<Meaning> {
         INPUT => Meaning::Rate(Rate::Input),
         OUTPUT => Meaning::Rate(Rate::Output),
         "output_cost_per_reasoning_token" => Meaning::Rate(Rate::Reasoning),
-        "cache_read_input_token_cost"
-        | "explicit_cache_read_input_token_cost"
-        | "input_cost_per_token_cache_hit" => Meaning::Rate(Rate::Cached),
+        CACHED | "input_cost_per_token_cache_hit" => Meaning::Rate(Rate::Cached),
+        "explicit_cache_read_input_token_cost" => Meaning::ExplicitCacheRead,
         "cache_creation_input_token_cost" => Meaning::Rate(Rate::Of(CacheWrite)),
         "cache_creation_input_token_cost_above_1hr" => Meaning::Rate(Rate::Of(CacheWrite1h)),
         "cache_creation_input_token_cost_above_12hr" => Meaning::Rate(Rate::Of(CacheWrite12h)),
@@ -61,8 +63,9 @@ fn meaning(field: &str) -> Option<Meaning> {
             Meaning::InputTokens(Media::Image)
         }
         "input_cost_per_video_token" => Meaning::InputTokens(Media::Video),
-        "output_cost_per_image" | "output_cost_per_image_token" => Meaning::Output("image"),
-        "output_cost_per_video_token" => Meaning::Output("video"),
+        "output_cost_per_image" | "output_cost_per_image_token" | "output_cost_per_video_token" => {
+            Meaning::OtherOutput
+        }
         // The same rates in Databricks' own unit.
         "input_dbu_cost_per_token" | "output_dbu_cost_per_token" => Meaning::Covered,
         // Cached audio is counted at the full rate of audio.
@@ -222,16 +225,17 @@ impl<'a> Reader<'a> {
             Some(Meaning::Input(media) | Meaning::InputTokens(media)) => {
                 self.found.unpriced_media.insert(media);
             }
-            Some(Meaning::Output(modality)) if self.never_generates(modality) => {}
+            Some(Meaning::OtherOutput)
+                if *self.field("supported_output_modalities") == json!(["text"]) => {}
+            Some(Meaning::ExplicitCacheRead)
+                if value.as_f64()
+                    <= fields.get(CACHED).or(fields.get(INPUT)).and_then(Value::as_f64) => {}
             Some(Meaning::SearchFee | Meaning::Covered) => {}
-            Some(Meaning::Output(_)) | None => return Err(EntryError::UnknownCost(name.into())),
+            Some(Meaning::OtherOutput | Meaning::ExplicitCacheRead) | None => {
+                return Err(EntryError::UnknownCost(name.into()));
+            }
         }
         Ok(())
-    }
-
-    fn never_generates(&self, modality: &str) -> bool {
-        let listed = self.field("supported_output_modalities").as_array();
-        listed.is_some_and(|listed| !listed.iter().any(|it| it == modality))
     }
 
     /// Anthropic's factors for fast mode and for a geography.

@@ -51,22 +51,17 @@ pub fn standard_card(stated: &StatedCard) -> RateCard {
     with_tiers(base, stated)
 }
 
-/// The card of another service tier. Long prompts raise its rates as they do the standard ones.
+/// The card of another service tier. Where it has no rates for long prompts, its surcharge is
+/// assumed to hold for them, and its discount is not.
 pub fn service_card(stated: &StatedCard, standard: &RateCard) -> RateCard {
     let base = complete(&stated[&0], &standard.base);
     let mut long = stated.clone();
     for Tier { above_input_tokens, rates } in &standard.tiers {
         let own = long.entry(*above_input_tokens).or_default();
-        own.entry(Rate::Input).or_insert(in_proportion(
-            base.input,
-            standard.base.input,
-            rates.input,
-        ));
-        own.entry(Rate::Output).or_insert(in_proportion(
-            base.output,
-            standard.base.output,
-            rates.output,
-        ));
+        let input = in_proportion(base.input, standard.base.input, rates.input);
+        let output = in_proportion(base.output, standard.base.output, rates.output);
+        own.entry(Rate::Input).or_insert(input.max(rates.input));
+        own.entry(Rate::Output).or_insert(output.max(rates.output));
     }
     with_tiers(base, &long)
 }
