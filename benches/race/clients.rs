@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::Url;
 use tempfile::TempDir;
 
 use crate::Bench;
@@ -21,6 +22,7 @@ const SUMMARY: &str = "out/summary.json";
 pub struct Load {
     pub streams: u64,
     pub requests: u64,
+    pub prompt_tokens: u64,
     pub tokens: u64,
     pub ttft_ms: u64,
     pub itl_ms: u64,
@@ -69,12 +71,14 @@ impl<'a> Ours<'a> {
     /// It sends no probe, so the server's truth holds the measured requests and no others.
     pub fn new(bench: &'a Bench, server: &Server, load: &Load) -> Self {
         let level = format!("--concurrency={}", load.streams);
-        Self { bench, level, flags: vec!["--model=m".into()] }
+        let trust =
+            server.ca_file.iter().map(|file| format!("--set=endpoint.ca_file={}", file.display()));
+        Self { bench, level, flags: trust.chain(["--model=m".into()]).collect() }
             .set("seed=1")
             .set("cold_start=true")
             .set(format!("endpoint.url={}", server.base_url()))
             .set(format!("load.requests={}", load.requests))
-            .set(format!("request.input_tokens={PROMPT_TOKENS}"))
+            .set(format!("request.input_tokens={}", load.prompt_tokens))
             .set(format!("request.output_tokens={}", load.tokens))
     }
 
@@ -133,12 +137,14 @@ fn peer_command(bench: &Bench, referee: &Server, load: &Load, dir: &TempDir) -> 
     command
         .env("HOME", dir.path())
         .args(["--backend=openai-chat", "--model=m", "--disable-tqdm", "--save-result"])
+        // It has no option to trust a private authority.
+        .args(referee.ca_file.as_ref().map(|_| "--insecure"))
         .args(["--percentile-metrics=ttft,itl,e2el", "--metric-percentiles=50,99"])
         .args([
             format!("--base-url={}", referee.root),
             format!("--max-concurrency={}", load.streams),
             format!("--num-prompts={}", load.requests),
-            format!("--random-input-len={PROMPT_TOKENS}"),
+            format!("--random-input-len={}", load.prompt_tokens),
             format!("--random-output-len={}", load.tokens),
         ])
         .arg("--tokenizer")
@@ -150,11 +156,31 @@ fn peer_command(bench: &Bench, referee: &Server, load: &Load, dir: &TempDir) -> 
 
 /// The peer against a fresh referee, if there is a peer.
 pub fn peer_alone(bench: &Bench, load: &Load) -> Result<Option<Measured>> {
-    let (referee, dir) = (Server::referee(bench, load)?, bench.new_dir()?);
-    let Some(command) = peer_command(bench, &referee, load, &dir) else { return Ok(None) };
+    peer_on(bench, &Server::referee(bench, load)?, load)
+}
+
+pub fn peer_on(bench: &Bench, referee: &Server, load: &Load) -> Result<Option<Measured>> {
+    let dir = bench.new_dir()?;
+    let Some(command) = peer_command(bench, referee, load, &dir) else { return Ok(None) };
     fs::create_dir(dir.path().join("out"))?;
     let ended = Running::start(command, dir)?.finish()?;
-    Measured::checked(Client::Peer, ended, &referee, load).map(Some)
+    Measured::checked(Client::Peer, ended, referee, load).map(Some)
+}
+
+/// What a client takes that only reads the events, against a fresh referee.
+pub fn floor(bench: &Bench, load: &Load) -> Result<Usage> {
+    let (referee, dir) = (Server::referee(bench, load)?, bench.new_dir()?);
+    let url = Url::parse(&format!("{}/chat/completions", referee.base_url()))?;
+    let mut command = pinned(bench.options.client_core, &bench.program("floor"));
+    command.arg(url.port().context("the referee has no port")?.to_string()).arg(url.path());
+    command.args([load.streams, load.requests, load.tokens].map(|number| number.to_string()));
+    let (status, usage) = Metered::start(command, &dir.path().join(LOG))?.finish()?;
+    let served = referee.truth()?.count("/completion_tokens")?;
+    ensure!(
+        status.success() && served == load.all_tokens(),
+        "the floor read {served} tokens ({status})"
+    );
+    Ok(usage)
 }
 
 /// The peer's CPU a request when it makes its prompts and sends none of them.

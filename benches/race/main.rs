@@ -1,6 +1,6 @@
 //! Times tokenstorm, and races it against vllm-bench, on servers that know what they served.
 //!
-//! It needs Linux, two cores, `cc` and `taskset`. All its load goes to loopback.
+//! It needs Linux, two cores, `cc`, `taskset` and, for one case, nginx. All its load goes to loopback.
 
 mod cases;
 mod clients;
@@ -41,6 +41,9 @@ pub struct Options {
     /// The peer's tokenizer: a tokenizer.json, or the name of one that it has built in
     #[arg(long, value_name = "PATH", env = "VLLM_BENCH_TOKENIZER", default_value = "gpt2")]
     peer_tokenizer: PathBuf,
+    /// The nginx that ends TLS in the `nginx` case
+    #[arg(long, value_name = "PATH", default_value = "nginx")]
+    nginx: PathBuf,
     /// The core for whatever is measured
     #[arg(long, value_name = "N", default_value = "1")]
     client_core: u32,
@@ -61,6 +64,11 @@ pub struct Bench {
 }
 
 impl Bench {
+    /// One of the C programs, once it is compiled.
+    fn program(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
     /// An empty directory that goes when it is dropped.
     fn new_dir(&self) -> Result<TempDir> {
         Ok(tempfile::tempdir_in(&self.scratch)?)
@@ -81,7 +89,7 @@ fn main() -> Result<ExitCode> {
     let bench = Bench { options, scratch: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))? };
     let options = &bench.options;
     worker::raise_open_files_limit();
-    servers::compile_referee(&bench)?;
+    servers::compile_programs(&bench)?;
     process::pin_self(options.server_core)?;
 
     println!(

@@ -4,11 +4,18 @@ use anyhow::{Result, ensure};
 
 use super::Race;
 use crate::Bench;
-use crate::clients::{Latency, Load, Measured, Ours, ours_alone};
+use crate::clients::{Latency, Load, Measured, Ours, PROMPT_TOKENS, ours_alone};
 use crate::figures::Figure;
 use crate::servers::Server;
 
-const LIGHT: Load = Load { streams: 50, requests: 150, tokens: 32, ttft_ms: 50, itl_ms: 10 };
+const LIGHT: Load = Load {
+    streams: 50,
+    requests: 150,
+    prompt_tokens: PROMPT_TOKENS,
+    tokens: 32,
+    ttft_ms: 50,
+    itl_ms: 10,
+};
 const LATENCIES: [Latency; 3] = [Latency::Ttft, Latency::Itl, Latency::E2e];
 const MAX_MEDIAN_ERROR_MS: f64 = 1.0;
 
@@ -56,7 +63,14 @@ const CAP_MICRODOLLARS: u64 = 250_000;
 
 pub fn cap(bench: &Bench) -> Result<Vec<Figure>> {
     // These would cost ten times the cap.
-    let load = Load { streams: 48, requests: 4000, tokens: 128, ttft_ms: 20, itl_ms: 2 };
+    let load = Load {
+        streams: 48,
+        requests: 4000,
+        prompt_tokens: PROMPT_TOKENS,
+        tokens: 128,
+        ttft_ms: 20,
+        itl_ms: 2,
+    };
     let referee = Server::referee(bench, &load)?;
     let run = Ours::new(bench, &referee, &load)
         .with_probe()

@@ -4,12 +4,19 @@ use anyhow::{Result, ensure};
 
 use super::speed::SHORT;
 use crate::Bench;
-use crate::clients::{Load, Ours, ours_alone, peer_alone};
+use crate::clients::{Load, Ours, PROMPT_TOKENS, ours_alone, peer_alone};
 use crate::figures::Figure;
 use crate::servers::Server;
 
 pub fn idle(bench: &Bench) -> Result<Vec<Figure>> {
-    let load = Load { streams: 15_000, requests: 15_000, tokens: 4, ttft_ms: 50, itl_ms: 2000 };
+    let load = Load {
+        streams: 15_000,
+        requests: 15_000,
+        prompt_tokens: PROMPT_TOKENS,
+        tokens: 4,
+        ttft_ms: 50,
+        itl_ms: 2000,
+    };
     let run = ours_alone(bench, &load, |run| run.set("load.start=6000/s"))?;
     let held = run.peak_streams()?;
     Ok(vec![

@@ -12,13 +12,20 @@ use clap::ValueEnum;
 
 pub use self::speed::SHORT;
 use crate::Bench;
-use crate::clients::{Latency, Load, Measured, ours_alone, peer_alone};
+use crate::clients::{Latency, Load, Measured, Ours, peer_on};
 use crate::figures::Figure;
+use crate::servers::Server;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Case {
     /// 1,000 streams, 2,000 requests of 256 tokens, TTFT 50 ms, ITL 20 ms
     Paced,
+    /// the same with the peer's default sizes: 1,024 tokens in and 128 out
+    Defaults,
+    /// 1,000 paced streams, 1,000 requests of 8,000 tokens in and 128 out
+    Long,
+    /// 500 paced streams, 1,000 requests of 256 tokens, through nginx with TLS
+    Nginx,
     /// 2,000 streams, 4,000 requests of 256 tokens, TTFT 50 ms, ITL 20 ms
     Dense,
     /// 32 streams, 4,000 requests of 256 tokens, no delays
@@ -59,6 +66,9 @@ impl Case {
     pub fn measure(self, bench: &Bench) -> Result<Vec<Figure>> {
         match self {
             Self::Paced => speed::paced(bench),
+            Self::Defaults => speed::defaults(bench),
+            Self::Long => speed::long(bench),
+            Self::Nginx => speed::nginx(bench),
             Self::Dense => speed::dense(bench),
             Self::Saturated => speed::saturated(bench),
             Self::Short => speed::short(bench),
@@ -85,7 +95,14 @@ struct Race {
 
 impl Race {
     fn run(bench: &Bench, load: &Load) -> Result<Self> {
-        Ok(Self { ours: ours_alone(bench, load, |run| run)?, peer: peer_alone(bench, load)? })
+        Self::on(Server::referee, bench, load)
+    }
+
+    fn on(start: fn(&Bench, &Load) -> Result<Server>, bench: &Bench, load: &Load) -> Result<Self> {
+        let server = start(bench, load)?;
+        let ours = Ours::new(bench, &server, load).deliver(&server, load)?;
+        drop(server);
+        Ok(Self { ours, peer: peer_on(bench, &start(bench, load)?, load)? })
     }
 
     fn figure(&self, label: &str, read: impl Fn(&Measured) -> Result<f64>) -> Result<Figure> {

@@ -3,20 +3,23 @@
 use anyhow::Result;
 
 use crate::Bench;
-use crate::clients::{Load, Measured, Ours};
+use crate::clients::{Load, Measured, Ours, PROMPT_TOKENS};
 use crate::figures::Figure;
 use crate::servers::Server;
 
-const PACED: Load = Load { streams: 500, requests: 500, tokens: 128, ttft_ms: 50, itl_ms: 20 };
+const PACED: Load = Load {
+    streams: 500,
+    requests: 500,
+    prompt_tokens: PROMPT_TOKENS,
+    tokens: 128,
+    ttft_ms: 50,
+    itl_ms: 20,
+};
 
 fn over_tls(bench: &Bench, http2: bool) -> Result<Measured> {
     let dir = bench.new_dir()?;
-    let ca_file = dir.path().join("ca.pem");
-    let sim = Server::sim(bench, &PACED, Some(ca_file.clone()))?;
-    Ours::new(bench, &sim, &PACED)
-        .set(format!("endpoint.ca_file={}", ca_file.display()))
-        .set(format!("endpoint.http2={http2}"))
-        .deliver(&sim, &PACED)
+    let sim = Server::sim(bench, &PACED, Some(dir.path().join("ca.pem")))?;
+    Ours::new(bench, &sim, &PACED).set(format!("endpoint.http2={http2}")).deliver(&sim, &PACED)
 }
 
 fn cpu(label: &str, run: &Measured) -> Figure {
@@ -55,7 +58,14 @@ const APPLICATION: &str = r#"endpoint.custom={
     input_tokens_pointer = "/usage/input", output_tokens_pointer = "/usage/output" }"#;
 
 pub fn apis(bench: &Bench) -> Result<Vec<Figure>> {
-    let load = Load { streams: 32, requests: 250, tokens: 1024, ttft_ms: 0, itl_ms: 0 };
+    let load = Load {
+        streams: 32,
+        requests: 250,
+        prompt_tokens: PROMPT_TOKENS,
+        tokens: 1024,
+        ttft_ms: 0,
+        itl_ms: 0,
+    };
     let cpu_us = |api: &str, path: &str| -> Result<f64> {
         let sim = Server::sim(bench, &load, None)?;
         let mut run = Ours::new(bench, &sim, &load)
