@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::LOCATION;
-use reqwest::{ClientBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{ClientBuilder, Method, Response, StatusCode, Url, redirect};
 
 use crate::tokenizer::error::{LoadError, MAX_BUNDLE_BYTES};
 
@@ -19,7 +19,7 @@ pub struct Download {
 /// Redirects are followed here, since the commit is a header of the hub's own reply.
 pub async fn download(
     client: ClientBuilder,
-    mut url: Url,
+    first_url: Url,
     token: Option<&str>,
 ) -> Result<Download, LoadError> {
     // Fails only if a provider is installed already.
@@ -27,20 +27,28 @@ pub async fn download(
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = client.connect_timeout(TIMEOUT).read_timeout(TIMEOUT);
     let client = client.redirect(redirect::Policy::none()).build().map_err(failed)?;
-    let (hub, mut commit) = (url.origin(), None);
-    for _ in 0..=MAX_REDIRECTS {
-        let mut request = client.get(url.clone());
-        if let Some(token) = token.filter(|_| url.origin() == hub) {
-            request = request.bearer_auth(token);
+    let ask = |method, url: &Url| {
+        let request = client.request(method, url.clone());
+        match token.filter(|_| url.origin() == first_url.origin()) {
+            Some(token) => request.bearer_auth(token).send(),
+            None => request.send(),
         }
-        let response = request.send().await.map_err(failed)?;
+    };
+    let (mut url, mut commit) = (first_url.clone(), None);
+    for _ in 0..=MAX_REDIRECTS {
+        let response = ask(Method::GET, &url).await.map_err(failed)?;
         let header = |name| response.headers().get(name)?.to_str().ok();
-        commit = commit.or(header("x-repo-commit").map(String::from));
+        commit = commit.or(commit_in(&response));
         let location = header(LOCATION.as_str()).filter(|_| response.status().is_redirection());
         match location.and_then(|location| url.join(location).ok()) {
             Some(next) => url = next,
             None if response.status() == StatusCode::OK => {
-                return Ok(Download { json: body(response).await?, commit });
+                let json = body(response).await?;
+                // Some mirrors name the commit only in reply to a HEAD.
+                if commit.is_none() {
+                    commit = ask(Method::HEAD, &first_url).await.ok().as_ref().and_then(commit_in);
+                }
+                return Ok(Download { json, commit });
             }
             None => {
                 let status = response.status();
@@ -50,6 +58,10 @@ pub async fn download(
         }
     }
     Err(LoadError::Download("too many redirects".into()))
+}
+
+fn commit_in(response: &Response) -> Option<String> {
+    Some(response.headers().get("x-repo-commit")?.to_str().ok()?.into())
 }
 
 fn advice(status: StatusCode, code: Option<&str>, has_token: bool) -> &'static str {

@@ -86,7 +86,8 @@ impl Home {
 
 #[test]
 fn only_a_real_tokenizer_is_cached_and_other_tools_can_find_it() {
-    let (home, hub) = (Home::with(&[]), Server::start(vec![reply(200, "a: b", "<html>"), found()]));
+    let (home, hub) =
+        (Home::with(&[]), Server::start(vec![reply(200, "x-repo-commit: a", "<html>"), found()]));
     assert!(home.get("a/b", &[hub.endpoint()]).contains("not a usable"));
     assert!(home.get("a/b", &[hub.endpoint(), OFFLINE]).contains("HF_HUB_OFFLINE"));
     assert_eq!(home.get("a/b", &[hub.endpoint()]), JSON);
@@ -112,6 +113,14 @@ fn the_variables_say_where_the_shared_cache_is() {
         assert_eq!(home.get(&format!("a/b@{COMMIT}"), &[variable, OFFLINE]), JSON);
         assert!(home.get("a/b", &[variable, OFFLINE]).contains("not in the cache"));
     }
+}
+
+#[test]
+fn a_mirror_may_name_the_commit_only_in_reply_to_a_head() {
+    let (home, hub) = (Home::with(&[]), Server::start(vec![reply(200, "a: b", JSON), found()]));
+    assert_eq!(home.get("a/b", &[hub.endpoint()]), JSON);
+    assert!(hub.requests.try_iter().last().unwrap()[0].starts_with("HEAD /a/b/resolve/main/"));
+    assert_eq!(home.read(&format!("{SHARED}/refs/main")), COMMIT);
 }
 
 #[test]
