@@ -64,7 +64,7 @@ pub enum ErrorKind {
     /// 5xx.
     ServerError,
     Redirect,
-    /// An error inside a 200.
+    /// An error inside a 200, unless its code names another kind.
     ErrorInStream,
     /// The reply stopped without a proper end.
     CutStream,
@@ -101,6 +101,8 @@ pub enum Ending {
     /// It reached the output limit.
     Truncated,
     Filtered,
+    /// It looks whole, but its finish reason is unknown or missing, so it may have failed.
+    Unconfirmed,
     /// We hung up on purpose.
     Cancelled,
     Failed(Failure),

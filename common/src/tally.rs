@@ -1,6 +1,6 @@
 //! The counts and histograms of a set of requests. Tallies only ever add.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use enum_map::{Enum, EnumMap};
 use serde::{Deserialize, Serialize};
@@ -87,6 +87,9 @@ pub enum Count {
     BackoffMicros,
     /// All of those users' time: in requests, thinking and backing off.
     UserMicros,
+
+    /// Successes whose finish reason was unknown or missing.
+    UnconfirmedEnd,
 }
 
 /// Journals store these by position: add new ones at the end.
@@ -163,11 +166,20 @@ pub struct Tally {
     pub errors: BTreeMap<ErrorKind, Errors>,
     /// The first reply that its price did not cover, with the rate to add.
     pub price_error: Option<String>,
+    /// The first few of `UnconfirmedEnd`.
+    pub unknown_finish_reasons: BTreeSet<String>,
 }
 
 impl Tally {
     pub fn add(&mut self, count: Count, amount: u64) {
         self.counts[count] = self.counts[count].saturating_add(amount);
+    }
+
+    pub fn note_unknown_finish_reason(&mut self, reason: &str) {
+        const MAX_REASONS: usize = 5;
+        if self.unknown_finish_reasons.len() < MAX_REASONS {
+            self.unknown_finish_reasons.insert(reason.into());
+        }
     }
 
     pub fn add_failure(&mut self, kind: ErrorKind, message: &str) {
@@ -183,6 +195,9 @@ impl Tally {
         }
         for (metric, histogram) in &other.latencies {
             self.latencies[metric].merge(histogram);
+        }
+        for reason in &other.unknown_finish_reasons {
+            self.note_unknown_finish_reason(reason);
         }
         if self.price_error.is_none() {
             self.price_error.clone_from(&other.price_error);

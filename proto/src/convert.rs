@@ -69,6 +69,7 @@ impl From<&common::Totals> for Totals {
             histograms: histograms.collect(),
             errors: errors.collect(),
             price_error: tally.price_error.clone(),
+            unknown_finish_reasons: tally.unknown_finish_reasons.iter().cloned().collect(),
             first_send_us: active.map(|span| span.from.0),
             last_reply_us: active.map_or(0, |span| span.until.0),
         }
@@ -81,6 +82,9 @@ impl TryFrom<&Totals> for common::Totals {
     fn try_from(message: &Totals) -> Result<Self, Malformed> {
         let mut tally =
             common::Tally { price_error: message.price_error.clone(), ..Default::default() };
+        for reason in &message.unknown_finish_reasons {
+            tally.note_unknown_finish_reason(reason);
+        }
         let counts = tally.counts.as_mut_slice().get_mut(..message.counts.len());
         counts.ok_or(Malformed::Results("an unknown count"))?.copy_from_slice(&message.counts);
         if tally.counts.as_slice()[..Count::InputTokens.into_usize()]

@@ -8,6 +8,7 @@
 mod apis;
 mod commands;
 mod coordinator_faults;
+mod endings;
 mod endpoint_faults;
 mod figures;
 mod harness;

@@ -111,7 +111,12 @@ impl Route {
         for credential in &self.credentials {
             let secret = value_of(credential, secrets)?;
             let (name, value) = match &credential.place {
-                SecretPlace::ApiKey => self.dialect.key_header(secret),
+                SecretPlace::ApiKey => {
+                    if let Some((name, value)) = self.dialect.second_key_header(secret, &head.url) {
+                        head.headers.entry(name).or_insert(secret_header(credential, &value)?);
+                    }
+                    self.dialect.key_header(secret)
+                }
                 SecretPlace::Header(name) => (header_name(name)?, secret.into()),
                 SecretPlace::BasicAuth => (AUTHORIZATION, basic(secret)),
                 SecretPlace::Query(name) => {

@@ -179,6 +179,13 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
         Ending::Failed(failure) => tally.add_failure(failure.kind, &failure.message),
         Ending::Cancelled => tally.add(Count::Cancelled, 1),
         Ending::Stopped | Ending::Truncated | Ending::Filtered => tally.add(Count::Succeeded, 1),
+        Ending::Unconfirmed => {
+            tally.add(Count::Succeeded, 1);
+            tally.add(Count::UnconfirmedEnd, 1);
+            if let Some(reason) = &reply.finish_reason {
+                tally.note_unknown_finish_reason(reason);
+            }
+        }
     }
     if !succeeded(reply) {
         tally.add(Count::WastedInputTokens, usage.input);

@@ -139,6 +139,18 @@ impl Findings {
                 let text = format!("{} {what}.", part_of(counts[count], whole, "response"));
                 self.add(severity(counts[count], whole), kind, about(&label, &text));
             }
+            if let count @ 1.. = counts[Count::UnconfirmedEnd] {
+                let reasons = group.tally.unknown_finish_reasons.iter();
+                let how = match reasons.map(|it| format!("\"{it}\"")).collect::<Vec<_>>() {
+                    none if none.is_empty() => "no finish reason".into(),
+                    reasons => format!("no known finish reason ({})", reasons.join(", ")),
+                };
+                let some = part_of(count, group.requests.succeeded, "response");
+                let text = format!(
+                    "{some} ended with {how}. They count as successes, but may be failures."
+                );
+                self.warn("unconfirmed_end", about(&label, &text));
+            }
             if counts[Count::HeldBack] > 0 {
                 let text = format!(
                     "{} waited for the server's limit on HTTP/2 streams, and latencies include \

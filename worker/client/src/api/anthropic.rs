@@ -10,12 +10,17 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::billing;
-use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings};
+use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, bearer};
 use super::urls;
 use crate::encode::{Conversation, Json};
 use crate::transcript::{TextKind, Transcript};
 
 pub struct Anthropic;
+
+const KEY_PREFIX: &str = "sk-ant-";
+const OAUTH_PREFIX: &str = "sk-ant-oat";
+/// Where `Authorization` is for another kind of login.
+const HOSTS: [&str; 3] = [".anthropic.com", ".services.ai.azure.com", ".api.aws"];
 
 /// An event, or a whole message.
 #[derive(Deserialize)]
@@ -37,6 +42,7 @@ struct Block<'a> {
     text: Option<&'a RawValue>,
     thinking: Option<&'a RawValue>,
     partial_json: Option<&'a RawValue>,
+    name: Option<&'a RawValue>,
     input: Option<&'a RawValue>,
     stop_reason: Option<String>,
 }
@@ -69,7 +75,17 @@ impl Dialect for Anthropic {
     }
 
     fn key_header(&self, key: &str) -> (HeaderName, String) {
-        (HeaderName::from_static("x-api-key"), key.into())
+        match key.starts_with(OAUTH_PREFIX) {
+            true => bearer(key),
+            false => (HeaderName::from_static("x-api-key"), key.into()),
+        }
+    }
+
+    /// vLLM and SGLang read only `Authorization`, and other servers only `x-api-key`.
+    fn second_key_header(&self, key: &str, url: &Url) -> Option<(HeaderName, String)> {
+        let host = url.host_str().unwrap_or_default();
+        let is_hosted = key.starts_with(KEY_PREFIX) || HOSTS.iter().any(|end| host.ends_with(end));
+        (!is_hosted).then(|| bearer(key))
     }
 
     fn add_headers(&self, headers: &mut HeaderMap) {
@@ -99,7 +115,8 @@ impl Dialect for Anthropic {
                     transcript.opening_usage(usage.over(Usage::default()));
                 }
             }
-            ("message_stop", _) => transcript.end(),
+            // vLLM marks a request that it aborted only by giving no stop reason.
+            ("message_stop", _) => transcript.end_after_reason(),
             ("error", _) => transcript.fail_with(text),
             _ => {}
         }
@@ -111,7 +128,7 @@ impl Block<'_> {
     fn read(&self, tool_input: Option<&RawValue>, transcript: &mut Transcript) {
         transcript.text(0, TextKind::Reasoning, self.thinking);
         transcript.text(0, TextKind::Answer, self.text);
-        transcript.text(0, TextKind::ToolCall, tool_input);
+        transcript.tool_call(0, self.name, tool_input);
         transcript.finish(0, self.stop_reason.as_deref());
     }
 }

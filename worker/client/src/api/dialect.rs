@@ -75,6 +75,11 @@ pub trait Dialect {
         bearer(key)
     }
 
+    /// One more place for the key, unless the user has that header for something else.
+    fn second_key_header(&self, _key: &str, _: &Url) -> Option<(HeaderName, String)> {
+        None
+    }
+
     fn add_headers(&self, _: &mut HeaderMap) {}
 
     /// `None` where the user's template is the format.

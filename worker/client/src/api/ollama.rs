@@ -72,7 +72,7 @@ impl Dialect for Ollama {
         transcript.text(0, TextKind::Reasoning, message.thinking.or(line.thinking));
         transcript.text(0, TextKind::Answer, message.content.or(line.response));
         for call in message.tool_calls.iter().flatten() {
-            transcript.text(0, TextKind::ToolCall, call.arguments());
+            call.read(0, transcript);
         }
         if line.done == Some(true) {
             let (input, output) = (count(line.prompt_eval_count), count(line.eval_count));

@@ -39,7 +39,23 @@ struct Choice<'a> {
     message: Option<Message<'a>>,
     text: Option<&'a RawValue>,
     finish_reason: Option<String>,
+    /// OpenRouter's. LiteLLM has it in the next field.
+    native_finish_reason: Option<&'a RawValue>,
+    provider_specific_fields: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
+}
+
+impl Choice<'_> {
+    fn read_finish(&self, index: u32, transcript: &mut Transcript) {
+        let Some(reason) = &self.finish_reason else { return };
+        transcript.finish(index, Some(reason));
+        let native = self.native_finish_reason.or(self.provider_specific_fields);
+        let native: Value =
+            native.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default();
+        if let Some(reason) = native.as_str().or(native["native_finish_reason"].as_str()) {
+            transcript.native_finish(index, reason);
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -61,8 +77,10 @@ pub struct ToolCall<'a> {
 }
 
 impl ToolCall<'_> {
-    pub fn arguments(&self) -> Option<&RawValue> {
-        self.function.as_ref().or(self.custom.as_ref())?.arguments
+    pub fn read(&self, choice: u32, transcript: &mut Transcript) {
+        if let Some(function) = self.function.as_ref().or(self.custom.as_ref()) {
+            transcript.tool_call(choice, function.name, function.arguments);
+        }
     }
 }
 
@@ -70,6 +88,7 @@ impl ToolCall<'_> {
 struct Function<'a> {
     #[serde(borrow, alias = "input")]
     arguments: Option<&'a RawValue>,
+    name: Option<&'a RawValue>,
 }
 
 /// Mistral's content is a list of these.
@@ -132,7 +151,11 @@ pub fn fixed_fields(settings: RouteSettings) -> JsonObject {
 
 pub fn read_event(event: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
     if event.trim_ascii() == "[DONE]" {
-        transcript.end();
+        // Some servers give no finish reason, but count the tokens of a reply that they finished.
+        match transcript.has_current_usage() {
+            true => transcript.end(),
+            false => transcript.end_after_reason(),
+        }
         return Ok(());
     }
     let chunk: Chunk = serde_json::from_str(event)?;
@@ -148,7 +171,7 @@ pub fn read_event(event: &str, transcript: &mut Transcript) -> serde_json::Resul
             Some(message) => message.read(index, transcript)?,
             None => _ = transcript.text(index, TextKind::Answer, choice.text),
         }
-        transcript.finish(index, choice.finish_reason.as_deref());
+        choice.read_finish(index, transcript);
     }
     if let Some(tier) = &chunk.service_tier {
         transcript.service(billing::service(tier, &Value::Null, &Value::Null));
@@ -197,10 +220,11 @@ impl Message<'_> {
         }
         transcript.text(choice, TextKind::Refusal, self.refusal);
         for call in self.tool_calls.iter().flatten() {
-            transcript.text(choice, TextKind::ToolCall, call.arguments());
+            call.read(choice, transcript);
         }
-        let old_style_call = self.function_call.as_ref().and_then(|call| call.arguments);
-        transcript.text(choice, TextKind::ToolCall, old_style_call);
+        if let Some(call) = &self.function_call {
+            transcript.tool_call(choice, call.name, call.arguments);
+        }
         Ok(())
     }
 }

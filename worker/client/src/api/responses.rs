@@ -30,6 +30,7 @@ struct Event<'a> {
     #[serde(borrow, default)]
     r#type: Cow<'a, str>,
     delta: Option<&'a RawValue>,
+    item: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
@@ -59,6 +60,7 @@ struct Item<'a> {
     summary: Option<Vec<Part<'a>>>,
     #[serde(alias = "input")]
     arguments: Option<&'a RawValue>,
+    name: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -103,7 +105,14 @@ impl Dialect for Responses {
             "function_call_arguments.delta"
             | "custom_tool_call_input.delta"
             | "mcp_call_arguments.delta"
+            | "shell_call_command.delta"
             | "code_interpreter_call_code.delta" => TextKind::ToolCall,
+            "output_item.added" => {
+                let item =
+                    event.item.and_then(|item| serde_json::from_str::<Item>(item.get()).ok());
+                transcript.tool_call(0, item.and_then(|item| item.name), None);
+                return Ok(());
+            }
             "completed" | "incomplete" | "failed" => {
                 let response = event.response.map_or("{}", RawValue::get);
                 serde_json::from_str::<Response>(response)?.read_end(Some(name), transcript);
@@ -128,7 +137,7 @@ impl Dialect for Responses {
                 transcript.text(0, kind, part.text);
                 transcript.text(0, TextKind::Refusal, part.refusal);
             }
-            transcript.text(0, TextKind::ToolCall, item.arguments);
+            transcript.tool_call(0, item.name, item.arguments);
         }
         response.read_end(None, transcript);
         Ok(())

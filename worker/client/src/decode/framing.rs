@@ -145,6 +145,10 @@ fn parse(fields: &str, on_event: impl FnOnce(Event)) {
     let lines = fields.split_inclusive('\n').chain(["\n"]).map(Ok::<_, Infallible>);
     // Every line is a field in valid UTF-8, so only an event without data gives nothing.
     let Some(Some(Ok(event))) = stream::iter(lines).eventsource().next().now_or_never() else {
+        // The standard drops it, but an error is one with or without words.
+        if fields.lines().any(|line| matches!(line, "event: error" | "event:error")) {
+            on_event(Event { name: "error", data: &[], prefix: None });
+        }
         return;
     };
     let data = event.data.as_str();

@@ -6,7 +6,13 @@ use serde_json::Value;
 /// Where servers put their words, from the outside in.
 const MESSAGE_FIELDS: [&str; 6] = ["error", "message", "detail", "msg", "errors", "title"];
 
-const QUOTA_CODES: [&str; 6] = [
+/// Where an error inside a 200 puts its status or its name.
+const CODE_FIELDS: [&str; 6] =
+    ["code", "status", "status_code", "http_status_code", "type", "error_type"];
+const MAX_LISTED_ERRORS: usize = 3;
+
+const QUOTA_CODES: [&str; 7] = [
+    "budget_exceeded",
     "insufficient_quota",
     "credit_balance_exhausted",
     "organization_usage_limit_exceeded",
@@ -15,47 +21,117 @@ const QUOTA_CODES: [&str; 6] = [
     "billing_not_active",
 ];
 
-/// A failure of this kind, unless the error says that the account's quota is gone.
+/// Anthropic's and LiteLLM's, for errors that have no code of their own.
+const QUOTA_MESSAGES: [&str; 4] = [
+    "Your credit balance is too low",
+    "You have reached your specified",
+    "Budget has been exceeded",
+    "No deployments available - crossed budget",
+];
+
+/// A failure of the kind that the status implies, unless the body says better.
 pub fn server_failure(kind: ErrorKind, body: &str) -> Failure {
-    let json = serde_json::from_str::<Value>(body).unwrap_or_default();
-    let message = message_in(&json).or_else(|| page_title(body)).unwrap_or(body.trim());
-    let kind = match kind {
-        // Alibaba's limit per minute has the code of a spent quota.
-        _ if is_out_of_quota(&json) && !message.contains("#token-limit") => ErrorKind::Quota,
-        // Gemini answers 400 to a bad key.
-        ErrorKind::BadRequest if body.contains(r#""API_KEY_INVALID""#) => ErrorKind::Auth,
-        kind => kind,
-    };
-    Failure { kind, message: message.into() }
+    refine(kind, &serde_json::from_str(body).unwrap_or_default(), body)
 }
 
-fn message_in(json: &Value) -> Option<&str> {
-    match json {
-        Value::String(text) if !text.is_empty() => Some(text),
-        Value::Array(errors) => message_in(errors.first()?),
-        Value::Object(fields) => {
-            MESSAGE_FIELDS.iter().find_map(|&name| message_in(fields.get(name)?))
-        }
-        _ => None,
+/// An error inside a 200.
+pub fn failure_in_stream(body: &str) -> Failure {
+    let json = serde_json::from_str(body).unwrap_or_default();
+    let mut failure = refine(stated_kind(&json).unwrap_or(ErrorKind::ErrorInStream), &json, body);
+    if failure.message.is_empty() {
+        failure.message = "the server sent an error with no message".into();
     }
+    failure
+}
+
+fn refine(kind: ErrorKind, json: &Value, body: &str) -> Failure {
+    let message =
+        message_in(json).unwrap_or_else(|| page_title(body).unwrap_or(body.trim()).into());
+    let metadata = &json.get("error").unwrap_or(json)["metadata"];
+    let kind = match kind {
+        // OpenRouter's 402 for the money that open requests hold passes when they end.
+        _ if metadata["limit_source"] == "openrouter_in_flight_budget" => ErrorKind::RateLimited,
+        // Alibaba's limit per minute has the code of a spent quota.
+        _ if is_out_of_quota(json) && !message.contains("#token-limit") => ErrorKind::Quota,
+        // Gemini answers 400 to a bad key, and OpenRouter 403 to a flagged prompt.
+        ErrorKind::BadRequest if body.contains(r#""API_KEY_INVALID""#) => ErrorKind::Auth,
+        ErrorKind::Auth if metadata["flagged_input"].is_string() => ErrorKind::BadRequest,
+        kind => kind,
+    };
+    Failure { kind, message }
+}
+
+/// 400 and 500 say nothing here: servers put them on any error that breaks a stream.
+fn stated_kind(json: &Value) -> Option<ErrorKind> {
+    let kind_of = |field: &&str| {
+        let code = json.get(field)?;
+        match code.as_str().map_or_else(|| code.to_string(), str::to_ascii_lowercase).as_str() {
+            "401" | "authentication_error" => Some(ErrorKind::Auth),
+            "402" => Some(ErrorKind::Quota),
+            "429"
+            | "rate_limit_error"
+            | "rate_limit_exceeded"
+            | "too_many_requests"
+            | "resource_exhausted" => Some(ErrorKind::RateLimited),
+            "502"
+            | "503"
+            | "504"
+            | "529"
+            | "overloaded"
+            | "overloaded_error"
+            | "server_is_overloaded"
+            | "unavailable" => Some(ErrorKind::ServerError),
+            _ => None,
+        }
+    };
+    CODE_FIELDS.iter().find_map(kind_of).or_else(|| stated_kind(json.get("error")?))
+}
+
+fn message_in(json: &Value) -> Option<String> {
+    let message = match json {
+        Value::String(text) => text.clone(),
+        Value::Array(errors) => {
+            let messages = errors.iter().take(MAX_LISTED_ERRORS).filter_map(message_in);
+            messages.collect::<Vec<_>>().join("; ")
+        }
+        Value::Object(fields) => {
+            let own = MESSAGE_FIELDS.iter().find_map(|&name| message_in(fields.get(name)?));
+            let parts = [location(&json["loc"]), Some(own?), providers_message(&json["metadata"])];
+            parts.into_iter().flatten().collect::<Vec<_>>().join(": ")
+        }
+        _ => return None,
+    };
+    Some(message).filter(|message| !message.is_empty())
+}
+
+/// FastAPI's path to the field that it refused.
+fn location(path: &Value) -> Option<String> {
+    let step = |step: &Value| step.as_str().map_or_else(|| step.to_string(), String::from);
+    let steps: Vec<_> = path.as_array()?.iter().map(step).collect();
+    (!steps.is_empty()).then(|| steps.join("."))
+}
+
+/// What the provider behind OpenRouter said, which may be JSON in a string.
+fn providers_message(metadata: &Value) -> Option<String> {
+    let raw = &metadata["raw"];
+    let parsed = raw.as_str().and_then(|text| serde_json::from_str(text).ok());
+    let message = parsed.as_ref().and_then(message_in).or_else(|| message_in(raw))?;
+    let provider = metadata["provider_name"].as_str().map(|name| format!(" ({name})"));
+    Some(message + &provider.unwrap_or_default())
 }
 
 pub fn page_title(html: &str) -> Option<&str> {
     Some(html.split_once("<title>")?.1.split_once("</title>")?.0)
 }
 
-/// Goes by codes, since Gemini also words a limit per minute as an exceeded quota. Anthropic's 400
-/// has no code, so there the words decide.
+/// Goes by codes where there are any, since Gemini words a limit per minute as an exceeded quota.
 fn is_out_of_quota(json: &Value) -> bool {
     let is_sign = |(name, value): (&String, &Value)| match (name.as_str(), value.as_str()) {
         ("code" | "type" | "error_code", Some(code)) => {
             QUOTA_CODES.contains(&code) || code.contains("spend_limit")
         }
         ("quotaId", Some(id)) => id.contains("PerDay"),
-        ("message", Some(message)) => {
-            message.starts_with("Your credit balance is too low")
-                || message.starts_with("You have reached your specified")
-        }
+        ("message", Some(message)) => QUOTA_MESSAGES.iter().any(|words| message.starts_with(words)),
         _ => is_out_of_quota(value),
     };
     match json {

@@ -1,6 +1,7 @@
 //! What a reply has said so far, in terms that all APIs share.
 
 mod errors;
+mod reasons;
 
 use std::fmt;
 use std::ops::Range;
@@ -10,7 +11,9 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
 
+use self::errors::failure_in_stream;
 pub use self::errors::{page_title, server_failure};
+use self::reasons::{ending_for, gravity};
 
 /// The longest tokens of common vocabularies are runs of about this many spaces.
 const MAX_BYTES_PER_TOKEN: u64 = 256;
@@ -39,6 +42,8 @@ pub enum TextKind {
     Refusal,
     Reasoning,
     ToolCall,
+    /// A tool's name that comes before its arguments. It is timed, but not kept.
+    ToolName,
 }
 
 /// Where in memory a parsed value lies, from which its position in the event is found.
@@ -100,6 +105,7 @@ pub struct Transcript {
     finished_choices: u128,
     ended: bool,
     has_vectors: bool,
+    has_tool_name: bool,
     has_zero_usage: bool,
     opening_usage: Option<Box<Usage>>,
     /// These two may come in any event, and join the usage at the end.
@@ -128,21 +134,47 @@ impl Transcript {
         self.has_vectors = true;
     }
 
+    /// Some servers repeat the name beside each piece of the arguments.
+    pub fn tool_call(
+        &mut self,
+        choice: u32,
+        name: Option<&RawValue>,
+        arguments: Option<&RawValue>,
+    ) {
+        if !self.text(choice, TextKind::ToolCall, arguments)
+            && self.text(choice, TextKind::ToolName, name)
+        {
+            (self.has_tool_name, self.event.is_special) = (true, true);
+        }
+    }
+
     pub fn finish(&mut self, choice: u32, reason: Option<&str>) {
-        let Some(reason) = reason.filter(|reason| !reason.is_empty()) else {
-            return;
-        };
+        let Some(ending) = reason.and_then(ending_for) else { return };
         self.close_choice(choice);
-        let ending = ending_for(reason);
-        if choice == 0 || matches!(ending, Ending::Failed(_)) {
-            self.reply.finish_reason = Some(reason.into());
+        let is_doubtful = |ending: &Ending| gravity(ending) >= gravity(&Ending::Unconfirmed);
+        // The reason that is kept names the trouble, whichever choice had it.
+        let is_news = gravity(&ending) > gravity(&self.reply.ending);
+        let is_first_choice = choice == 0 && !is_doubtful(&self.reply.ending);
+        if is_first_choice || is_doubtful(&ending) && is_news {
+            self.reply.finish_reason = reason.map(String::from);
             self.set_ending(ending);
         }
     }
 
-    /// Refines the finish reason, without taking its place.
+    /// Refines the finish reason, and takes its place only if it is unknown.
     pub fn explain_finish(&mut self, reason: Option<&str>) {
-        self.set_ending(reason.map(ending_for).unwrap_or_default());
+        match reason.and_then(ending_for) {
+            Some(Ending::Unconfirmed) => self.finish(0, reason),
+            ending => self.set_ending(ending.unwrap_or_default()),
+        }
+    }
+
+    /// The provider's own reason, which a gateway may have turned into a plain stop. An unknown one
+    /// leaves the gateway's word standing.
+    pub fn native_finish(&mut self, choice: u32, reason: &str) {
+        if matches!(ending_for(reason), Some(Ending::Failed(_) | Ending::Filtered)) {
+            self.finish(choice, Some(reason));
+        }
     }
 
     /// The text is complete, with no reason given. Usage may still follow.
@@ -154,6 +186,21 @@ impl Transcript {
     pub fn end(&mut self) {
         self.event.is_special = true;
         self.ended = true;
+    }
+
+    /// The end marker of an API in which a finish reason is due first. Proxies and error handlers
+    /// send the marker after a broken reply too.
+    pub fn end_after_reason(&mut self) {
+        if !self.is_complete() && gravity(&self.reply.ending) < gravity(&Ending::Unconfirmed) {
+            self.reply.finish_reason = None;
+            self.set_ending(Ending::Unconfirmed);
+        }
+        self.end();
+    }
+
+    /// Whether usage came with or after the last text.
+    pub fn has_current_usage(&self) -> bool {
+        self.usage_is_current
     }
 
     /// Counts so far. Zeros, which some servers send until the last event, are no count.
@@ -211,7 +258,7 @@ impl Transcript {
     }
 
     pub fn fail_with(&mut self, error: &str) {
-        self.set_ending(Ending::Failed(server_failure(ErrorKind::ErrorInStream, error)));
+        self.set_ending(Ending::Failed(failure_in_stream(error)));
     }
 
     pub fn has_text(&self) -> bool {
@@ -263,7 +310,9 @@ impl Transcript {
         let max_bytes =
             max_events.saturating_mul(MAX_BYTES_PER_TOKEN).saturating_add(SPARE_TEXT_BYTES);
         let is_running_over = tokens > max_events && !self.is_complete();
-        if self.text_events > max_events || is_running_over || self.text_bytes > max_bytes {
+        // Not every server counts a tool's name among the tokens.
+        let events = self.text_events - u64::from(self.has_tool_name);
+        if events > max_events || is_running_over || self.text_bytes > max_bytes {
             self.overran.get_or_insert((self.now, self.text_events.saturating_sub(1)));
             if self.cut_at() < Some(self.now) || self.text_bytes > MAX_TEXT_BYTES {
                 self.set_ending(self.overrun());
@@ -295,10 +344,10 @@ impl Transcript {
         self.set_ending(Ending::Failed(Failure { kind, message }));
     }
 
-    /// The first failure or cancellation stands, and a plain stop changes nothing.
+    /// Only a graver ending replaces another, so the first failure or cancellation stands.
     pub fn set_ending(&mut self, ending: Ending) {
         self.event.is_special = true;
-        if !self.is_abandoned() && ending != Ending::Stopped {
+        if gravity(&ending) > gravity(&self.reply.ending) {
             self.reply.ending = ending;
         }
     }
@@ -392,6 +441,7 @@ impl Transcript {
             let kept = match kind {
                 TextKind::Answer | TextKind::Refusal => &mut self.reply.answer,
                 TextKind::Reasoning | TextKind::ToolCall => &mut self.reply.other_text,
+                TextKind::ToolName => return,
             };
             append_text(kept, json);
         }
@@ -406,41 +456,6 @@ pub fn reported_time(value: Option<f64>, unit_seconds: f64) -> Option<Micros> {
 
 fn bit(choice: u32) -> u128 {
     1 << (choice % u128::BITS)
-}
-
-fn ending_for(reason: &str) -> Ending {
-    match reason.to_ascii_lowercase().as_str() {
-        "length"
-        | "max_tokens"
-        | "max_output_tokens"
-        | "model_length"
-        | "incomplete"
-        | "model_context_window_exceeded" => Ending::Truncated,
-        "content_filter"
-        | "refusal"
-        | "safety"
-        | "recitation"
-        | "blocklist"
-        | "spii"
-        | "prohibited_content"
-        | "image_safety"
-        | "image_prohibited_content"
-        | "image_recitation"
-        | "model_armor"
-        | "jailbreak" => Ending::Filtered,
-        "abort"
-        | "error"
-        | "failed"
-        | "cancelled"
-        | "insufficient_system_resource"
-        | "malformed_function_call"
-        | "unexpected_tool_call"
-        | "too_many_tool_calls" => {
-            let message = format!("the server gave up, with finish reason {reason:?}");
-            Ending::Failed(Failure { kind: ErrorKind::ErrorInStream, message })
-        }
-        _ => Ending::Stopped,
-    }
 }
 
 /// Appends what a JSON string says, or any other JSON as it stands.

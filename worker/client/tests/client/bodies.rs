@@ -302,6 +302,26 @@ fn credentials_go_where_they_belong() {
 }
 
 #[test]
+fn an_anthropic_key_is_a_bearer_token_too_unless_that_could_be_misread() {
+    run(async {
+        let server = Mock::streaming().await;
+        for (key, own_header, expected) in [
+            ("k", None, [Some("k"), Some("Bearer k")]),
+            ("k", Some("Basic YTpi"), [Some("k"), Some("Basic YTpi")]),
+            ("sk-ant-api03-k", None, [Some("sk-ant-api03-k"), None]),
+            ("sk-ant-oat01-k", None, [None, Some("Bearer sk-ant-oat01-k")]),
+        ] {
+            let mut plan = plan(Api::Anthropic, &server.url);
+            let own = own_header.map(|value| ("Authorization".to_owned(), value.to_owned()));
+            plan.requests[0].headers.extend(own);
+            send(&client_with_secret(plan, SecretPlace::ApiKey, key)).await;
+            let request = server.last();
+            assert_eq!([request.header("x-api-key"), request.header("authorization")], expected);
+        }
+    });
+}
+
+#[test]
 fn keys_rotate_on_the_same_connection_and_a_type_can_have_its_own() {
     run(async {
         let server = Mock::streaming().await;

@@ -6,8 +6,8 @@ use tokenstorm_client::decode::{Decoder, Expected, Stop};
 
 use crate::*;
 
-const DONE: &str = "data: [DONE]\n\n";
-const STREAM: Expected = Expected {
+pub const DONE: &str = "data: [DONE]\n\n";
+pub const STREAM: Expected = Expected {
     stream: true,
     keep_text: true,
     output_limit: 1000,
@@ -16,7 +16,7 @@ const STREAM: Expected = Expected {
 };
 
 /// Chunks with their arrival in milliseconds. The body ends at 9 seconds.
-fn decode_as(api: Api, expected: Expected, chunks: &[(u64, String)]) -> Reply {
+pub fn decode_as(api: Api, expected: Expected, chunks: &[(u64, String)]) -> Reply {
     let plan = plan(api, "http://localhost");
     let mut decoder = Decoder::for_endpoint(&plan.endpoints[0], expected).unwrap();
     for (millis, chunk) in chunks {
@@ -25,35 +25,35 @@ fn decode_as(api: Api, expected: Expected, chunks: &[(u64, String)]) -> Reply {
     decoder.finish(Stop::BodyEnd, Micros::from_secs(9))
 }
 
-fn chat(chunks: &[(u64, String)]) -> Reply {
+pub fn chat(chunks: &[(u64, String)]) -> Reply {
     decode_as(Api::OpenaiChat, STREAM, chunks)
 }
 
-fn body(api: Api, text: &str) -> Reply {
+pub fn body(api: Api, text: &str) -> Reply {
     decode_as(api, STREAM, &[(1, text.into())])
 }
 
-fn event(json: Value) -> String {
+pub fn event(json: Value) -> String {
     format!("data: {json}\n\n")
 }
 
-fn delta(delta: Value) -> String {
+pub fn delta(delta: Value) -> String {
     event(json!({"choices": [{"index": 0, "delta": delta}]}))
 }
 
-fn text() -> String {
+pub fn text() -> String {
     delta(json!({"content": "a"}))
 }
 
-fn finish(reason: &str) -> String {
+pub fn finish(reason: &str) -> String {
     event(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}))
 }
 
-fn usage(input: u64, output: u64) -> String {
+pub fn usage(input: u64, output: u64) -> String {
     event(json!({"choices": [], "usage": {"prompt_tokens": input, "completion_tokens": output}}))
 }
 
-fn millis(reply: &Reply) -> Vec<u64> {
+pub fn millis(reply: &Reply) -> Vec<u64> {
     reply.text_times.iter().map(|time| time.0 / 1000).collect()
 }
 
@@ -69,7 +69,7 @@ fn a_role_only_chunk_and_keep_alives_are_not_text() {
             (5, delta(opening)),
             (9, ": ping\n\n".into()),
             (200, text()),
-            (210, DONE.into()),
+            (210, finish("stop") + DONE),
         ]);
         assert_eq!(
             (millis(&reply), reply.end.0, reply.ending),
@@ -151,7 +151,7 @@ fn usage_from_part_way_is_not_passed_off_as_the_bill() {
             + &event(json!({"delta": {"text": "a"}}))
             + &event(json!({"type": "message_stop"}))),
     );
-    assert_eq!((reply.ending, reply.usage), (Ending::Stopped, None));
+    assert_eq!((reply.ending, reply.usage), (Ending::Unconfirmed, None));
 }
 
 #[test]
@@ -175,8 +175,11 @@ fn a_reply_is_decoded_by_what_it_is() {
         (reply.streamed, millis(&reply), reply.ending),
         (false, vec![9000], Ending::Stopped)
     );
-    let reply =
-        decode_as(Api::OpenaiChat, Expected { stream: false, ..STREAM }, &[(1, text() + DONE)]);
+    let reply = decode_as(
+        Api::OpenaiChat,
+        Expected { stream: false, ..STREAM },
+        &[(1, text() + &finish("stop") + DONE)],
+    );
     assert_eq!((reply.streamed, reply.ending), (false, Ending::Stopped));
     for whole in ["{\"response\":\"a\",\"done\":true}\n", "{\n\"response\":\"a\",\n\"done\":true}"]
     {

@@ -35,6 +35,13 @@ fn a_spent_quota_is_told_from_a_rate_limit() {
                 Quota,
             ),
             (402, json!({}), Quota),
+            (400, json!({"error": {"type": "budget_exceeded", "code": "400"}}), Quota),
+            (
+                429,
+                json!({"error": {"message": "No deployments available - crossed budget"}}),
+                Quota,
+            ),
+            (403, json!({"error": {"metadata": {"flagged_input": "a"}}}), BadRequest),
             (429, gemini("GenerateRequestsPerMinutePerProjectPerModel"), RateLimited),
             (429, gemini("GenerateRequestsPerDayPerProjectPerModel"), Quota),
             (529, json!({"error": {"type": "overloaded_error"}}), ServerError),
@@ -54,6 +61,18 @@ fn the_server_s_own_words_are_shown() {
     run(async {
         for (status, body, expected) in [
             (422, r#"{"detail":[{"msg":"Field required"}]}"#, "HTTP 422: Field required"),
+            (
+                422,
+                r#"{"detail":[{"loc":["body","messages",0],"msg":"Bad"},{"loc":["n"],"msg":"Too"}]}"#,
+                "HTTP 422: body.messages.0: Bad; n: Too",
+            ),
+            (
+                400,
+                r#"{"error":{"message":"Provider returned error","metadata":{"provider_name":"P",
+                    "raw":"{\"error\":{\"message\":\"too long\"}}"}}}"#,
+                "HTTP 400: Provider returned error: too long (P)",
+            ),
+            (429, r#"{"error":{"message":"No","metadata":{"raw":"busy"}}}"#, "HTTP 429: No: busy"),
             (502, "<html>\n<title>Bad Gateway</title>", "HTTP 502: Bad Gateway"),
             (500, "one\r\n\x1b[2Jtwo", "HTTP 500: one [2Jtwo"),
             (503, "", "HTTP 503: Service Unavailable"),

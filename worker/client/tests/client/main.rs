@@ -6,6 +6,7 @@ mod bodies;
 mod captures;
 mod connections;
 mod decoding;
+mod endings;
 mod errors;
 mod framing;
 mod http2;
