@@ -3,15 +3,42 @@
 //! A secret belongs to the origin that it was given for. Its variable, file or profile key is read
 //! again on resume and on rotation, and by then it may hold a secret that is meant for another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use common::plan::Plan;
 use common::{ExposeSecret, RunSpec, SecretSource, Secrets};
 use profile::{Loaded, Origins};
 
-use crate::fingerprint;
+use crate::{fingerprint, key_command};
+
+/// After a command has failed, or the endpoint has rejected its key.
+const COMMAND_RETRIED_AFTER: Duration = Duration::from_secs(2);
+
+fn commands(plan: &Plan) -> BTreeSet<&Vec<String>> {
+    let commands = plan.credentials().filter_map(|credential| match &credential.source {
+        SecretSource::Command(words) => Some(words),
+        _ => None,
+    });
+    commands.collect()
+}
+
+/// A profile or a run's directory may be a stranger's.
+pub fn refuse_commands(plan: &Plan) -> Result<()> {
+    let listed: String = commands(plan).iter().map(|words| format!("\n  {words:?}")).collect();
+    if !listed.is_empty() {
+        bail!("a key comes from a command, which runs only if you pass --allow-commands:{listed}");
+    }
+    Ok(())
+}
+
+struct CommandState {
+    last_run: Instant,
+    renew_in: Duration,
+    has_failed: bool,
+}
 
 /// The profile file as it is now, without the run's flags.
 #[derive(Default)]
@@ -39,7 +66,9 @@ impl ProfileNow {
 
 pub struct Credentials {
     values: Secrets,
+    /// Those written in the profile, and those that commands have printed.
     inline_secrets: Secrets,
+    commands: BTreeMap<Vec<String>, CommandState>,
     profile_path: Option<PathBuf>,
     /// Where the profile sent each secret when they were first read.
     first_origins: Origins,
@@ -51,14 +80,24 @@ impl Credentials {
     /// For a command that states both the origins and their secrets.
     pub fn read(
         plan: &Plan,
-        inline_secrets: Secrets,
+        mut inline_secrets: Secrets,
         profile_path: Option<PathBuf>,
     ) -> Result<Self> {
+        let mut states = BTreeMap::new();
+        for words in commands(plan) {
+            let key_command::Token { key, renew_in } = key_command::run(words)?;
+            inline_secrets.insert(SecretSource::Command(words.clone()).id(), key);
+            states.insert(
+                words.clone(),
+                CommandState { last_run: Instant::now(), renew_in, has_failed: false },
+            );
+        }
         let can_rotate = plan.credentials().any(|it| matches!(it.source, SecretSource::File(_)));
         Ok(Self {
             values: profile::read_secrets(plan, &inline_secrets)?,
             first_origins: ProfileNow::read(profile_path.as_deref().filter(|_| can_rotate)).origins,
             inline_secrets,
+            commands: states,
             profile_path,
             refused: BTreeSet::new(),
         })
@@ -86,9 +125,8 @@ impl Credentials {
             let is_allowed = profile.allows(source, origins);
             let is_right = match (source, is_same) {
                 (_, Some(true)) => true,
-                (SecretSource::File(_), _) | (SecretSource::Env(_), None) => {
-                    is_allowed != Some(false)
-                }
+                (SecretSource::File(_) | SecretSource::Command(_), _)
+                | (SecretSource::Env(_), None) => is_allowed != Some(false),
                 (SecretSource::Env(_), _) | (SecretSource::Profile(_), None) => {
                     is_allowed == Some(true)
                 }
@@ -108,6 +146,33 @@ impl Credentials {
 
     pub fn values(&self) -> &Secrets {
         &self.values
+    }
+
+    /// Runs the commands that are due. It blocks.
+    pub fn renew(&mut self, was_rejected: bool) {
+        for (words, state) in &mut self.commands {
+            let is_urgent = was_rejected || state.has_failed;
+            let wait =
+                if is_urgent { state.renew_in.min(COMMAND_RETRIED_AFTER) } else { state.renew_in };
+            if state.last_run.elapsed() < wait {
+                continue;
+            }
+            let outcome = key_command::run(words);
+            state.last_run = Instant::now();
+            let had_failed = std::mem::replace(&mut state.has_failed, outcome.is_err());
+            match outcome {
+                Ok(token) => {
+                    let id = SecretSource::Command(words.clone()).id();
+                    self.values.insert(id.clone(), token.key.clone());
+                    self.inline_secrets.insert(id, token.key);
+                    state.renew_in = token.renew_in;
+                }
+                Err(error) if !had_failed => {
+                    tracing::warn!("{error}; the run keeps its old key, and tries again")
+                }
+                Err(_) => {}
+            }
+        }
     }
 
     /// Takes a key file's new contents, unless the profile has since given it to another origin.

@@ -13,7 +13,7 @@ const MAX_LOCAL_WORKERS: u32 = 256;
 
 #[derive(Args)]
 pub struct ProfileFlags {
-    /// The profile. Without one, give at least --url and --model
+    /// The profile. Without one, give at least --url
     pub profile: Option<PathBuf>,
     /// Override a profile key, such as load.rate=80; repeatable
     #[arg(long = "set", value_name = "KEY=VALUE")]
@@ -30,7 +30,7 @@ impl ProfileFlags {
         Ok(match &self.profile {
             Some(path) => profile::load(
                 path,
-                &[self.quick.overrides(), self.overrides.clone()].concat(),
+                &[self.quick.overrides()?, self.overrides.clone()].concat(),
                 self.drawn_seed,
             )?,
             None => profile::quick(&self.quick, &self.overrides, self.drawn_seed)?,
@@ -116,6 +116,16 @@ pub struct JoinFlags {
     /// The cluster's key, from `keygen`
     #[arg(long, value_name = "FILE")]
     pub key: PathBuf,
+    /// Reach the coordinator through this HTTP or SOCKS5 proxy; with a password, use the variable
+    #[arg(long, value_name = "URL", env = "TOKENSTORM_PROXY", hide_env_values = true)]
+    proxy: Option<String>,
+}
+
+impl JoinFlags {
+    pub fn address(&self) -> proto::Address {
+        let proxy = self.proxy.clone().filter(|url| !url.is_empty());
+        proto::Address { coordinator: self.join.clone(), proxy }
+    }
 }
 
 pub fn read_key(path: &Path) -> Result<ClusterKey> {

@@ -6,8 +6,10 @@ mod differences;
 mod exit;
 mod fingerprint;
 mod flags;
+mod key_command;
 mod ladder;
 mod launch;
+mod models;
 mod runtime;
 mod terminal;
 

@@ -10,8 +10,10 @@ pub mod plan;
 mod price;
 mod probe;
 mod prompt;
+mod quota;
 pub mod random;
 mod reply;
+mod request_ids;
 mod results;
 mod run;
 mod secret;
@@ -28,7 +30,7 @@ mod units;
 pub use enum_map::Enum;
 
 pub use self::{
-    cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, reply::*,
-    results::*, run::*, secret::*, service::*, size::*, status::*, step::*, study::*, tally::*,
-    tariff::*, text::*, units::*,
+    cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, quota::*, reply::*,
+    request_ids::*, results::*, run::*, secret::*, service::*, size::*, status::*, step::*,
+    study::*, tally::*, tariff::*, text::*, units::*,
 };

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Micros, Money, Service};
+use crate::{Micros, Money, QuotaReading, Service};
 
 /// What a reply says it was billed for. `input` and `output` include the counts that follow them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -125,6 +125,8 @@ pub struct Reply {
     pub status: Option<u16>,
     /// The server's own word for why it stopped.
     pub finish_reason: Option<String>,
+    pub asked_for_stream: bool,
+    /// A stream was asked for, and came.
     pub streamed: bool,
     /// When each event with generated text arrived. An unstreamed reply with text has one.
     pub text_times: Vec<Micros>,
@@ -148,12 +150,13 @@ pub struct Reply {
     pub held_back: bool,
     /// How long the server's headers ask clients to wait.
     pub retry_after: Option<Micros>,
+    /// The `x-should-retry` header.
+    pub should_retry: Option<bool>,
     pub usage: Option<Usage>,
     pub server_times: ServerTimes,
     /// The value of the endpoint's backend header.
     pub backend: Option<String>,
-    /// The lowest share of any rate limit that the headers say is left, from 0 to 1.
-    pub rate_limit_left: Option<f64>,
+    pub quota: QuotaReading,
     /// The answer, when the caller asked to keep text. Secrets in it are not yet hidden.
     pub answer: String,
     /// Reasoning and tool-call text, likewise.
@@ -166,6 +169,14 @@ impl Reply {
             Ending::Failed(failure) => Some(failure),
             _ => None,
         }
+    }
+
+    /// Counts its times from a first attempt that began this much earlier.
+    pub fn count_from_earlier(&mut self, by: Micros) {
+        let times = self.text_times.iter_mut().chain(&mut self.first_answer);
+        times.chain([&mut self.end]).for_each(|time| *time += by);
+        // The waits would pass for time outside the server.
+        self.server_times = ServerTimes::default();
     }
 
     /// Whether the endpoint cannot have billed this request.

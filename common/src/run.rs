@@ -10,7 +10,7 @@ use crate::id::indexed_by;
 use crate::plan::{LimitField, Plan};
 use crate::{
     ASSUMED_ADDED_TOKENS, Cell, EndpointId, Lane, MemberId, Micros, Money, RequestTypeId, RunId,
-    Span, Step, StepClock, StepId,
+    Span, StatedQuota, Step, StepClock, StepId,
 };
 
 /// Fixed when the run is created.
@@ -78,6 +78,8 @@ pub struct RunLog {
     pub calibrations: Vec<Calibration>,
     /// In order of lane and type.
     pub added_tokens: Vec<AddedTokens>,
+    /// Likewise.
+    pub quotas: Vec<StatedQuota>,
     pub steps: Vec<StepLog>,
     /// Times without the full load, through a fault of our own.
     pub outages: Vec<Span>,

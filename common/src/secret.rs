@@ -14,6 +14,8 @@ pub enum SecretSource {
     File(PathBuf),
     /// Written in the profile itself, at this key.
     Profile(String),
+    /// The output of this program and its arguments. Only a coordinator runs it.
+    Command(Vec<String>),
 }
 
 impl SecretSource {
@@ -23,6 +25,7 @@ impl SecretSource {
             Self::Env(name) => format!("variable {name}"),
             Self::File(path) => format!("file {}", path.display()),
             Self::Profile(key) => format!("profile key {key}"),
+            Self::Command(words) => format!("command {words:?}"),
         }
     }
 }
@@ -39,6 +42,9 @@ pub enum SecretPlace {
     BasicAuth,
     /// `user:password` for the proxy.
     ProxyAuth,
+    /// These two are PEM text, for mutual TLS. The certificate is here so that both can rotate.
+    ClientCertificate,
+    ClientKey,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -90,6 +90,16 @@ pub enum Count {
 
     /// Successes whose finish reason was unknown or missing.
     UnconfirmedEnd,
+    /// Attempts after a request's first, with `retries`.
+    Retries,
+    /// Requests that were retried at least once.
+    Retried,
+    /// Retried requests that failed in the end too.
+    FailedAfterRetries,
+    /// Attempts that met a rate limit, retried or not; and those known to be by each kind of limit.
+    RateLimitedAttempts,
+    LimitedByRequests,
+    LimitedByTokens,
 }
 
 /// Journals store these by position: add new ones at the end.
@@ -159,9 +169,11 @@ impl Errors {
     }
 }
 
+pub type Counts = EnumMap<Count, u64>;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
-    pub counts: EnumMap<Count, u64>,
+    pub counts: Counts,
     pub latencies: EnumMap<Metric, Histogram>,
     pub errors: BTreeMap<ErrorKind, Errors>,
     /// The first reply that its price did not cover, with the rate to add.

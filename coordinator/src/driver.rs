@@ -138,6 +138,7 @@ impl Coordinator {
                 from_worker::Message::Hello(hello) => machine.hello(now, link, hello),
                 from_worker::Message::Frame(frame) => machine.frame(now, link, frame),
                 from_worker::Message::SetupError(cause) => machine.setup_error(now, link, &cause),
+                from_worker::Message::Notice(text) => machine.notice(now, link, &text),
             },
             Input::Unreadable(link, cause) => {
                 machine.refuse(now, link, format!("its message cannot be read: {cause}"))

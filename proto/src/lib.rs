@@ -10,7 +10,7 @@ pub use prost::Message;
 use serde::{Deserialize, Serialize};
 
 pub use self::convert::Malformed;
-pub use self::dial::{DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
+pub use self::dial::{Address, DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
 pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
 

@@ -37,7 +37,8 @@ fn decode(reply: &StatusReply) -> Result<common::Status> {
 
 impl Status {
     pub async fn execute(self) -> Result<()> {
-        let mut client = proto::dial(&self.cluster.join, &read_key(&self.cluster.key)?).await?;
+        let mut client =
+            proto::dial(&self.cluster.address(), &read_key(&self.cluster.key)?).await?;
         let first = client
             .status(StatusRequest {})
             .await
@@ -71,7 +72,8 @@ impl Status {
 
 impl Stop {
     pub async fn execute(self) -> Result<()> {
-        let mut client = proto::dial(&self.cluster.join, &read_key(&self.cluster.key)?).await?;
+        let mut client =
+            proto::dial(&self.cluster.address(), &read_key(&self.cluster.key)?).await?;
         let reply = client
             .stop(StopRequest { at_once: self.now })
             .await

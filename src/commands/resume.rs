@@ -12,7 +12,7 @@ use coordinator::machine::Machine;
 use journal::{Journal, RunState};
 
 use super::estimate::open_workload;
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, refuse_commands};
 use crate::differences;
 use crate::exit::Exit;
 use crate::flags::WaitFlags;
@@ -34,6 +34,9 @@ pub struct Resume {
     /// Take remote workers here [default: where the run did before]
     #[arg(long, value_name = "ADDR", help_heading = "Cluster")]
     listen: Option<String>,
+    /// Run the api_key_command that the run was started with
+    #[arg(long)]
+    allow_commands: bool,
     #[command(flatten)]
     wait: WaitFlags,
 }
@@ -73,6 +76,9 @@ impl Resume {
             return run.report_again();
         }
         refuse_differences(&self.dir, differences::in_files(run.spec())?)?;
+        if !self.allow_commands {
+            refuse_commands(&run.spec().plan)?;
+        }
         let needs_new_key =
             matches!(run.stopped_by(), Some(StopReason::KeyRejected | StopReason::Quota));
         let credentials = Credentials::recover(run.spec(), needs_new_key)?;

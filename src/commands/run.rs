@@ -14,14 +14,14 @@ use profile::Loaded;
 
 use super::estimate::{estimate, open_workload};
 use super::resume::{Initiator, RESOLVED_PROFILE, StoredRun, time_of_day};
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, refuse_commands};
 use crate::exit::Exit;
-use crate::fingerprint;
 use crate::flags::{ClusterFlags, ProfileFlags, WaitFlags};
 use crate::launch::local_workers::DEFAULT_REGION;
 use crate::launch::{Launch, WorkerPort};
 use crate::runtime::coordinate;
 use crate::terminal::say;
+use crate::{fingerprint, models};
 
 #[derive(Args)]
 pub struct Run {
@@ -36,17 +36,24 @@ pub struct Run {
     /// Carry on the run in DIR as `resume` does, with the keys that this command gives
     #[arg(long, requires = "out", conflicts_with = "resume_if_exists")]
     resume: bool,
+    /// Run the profile's api_key_command. Read it first, if the profile is not your own
+    #[arg(long)]
+    allow_commands: bool,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
 
 impl Run {
-    pub fn execute(self, study: Option<Study>) -> Result<Exit> {
+    pub fn execute(mut self, study: Option<Study>) -> Result<Exit> {
+        models::choose(&mut self.profile)?;
         let loaded = self.profile.load()?;
         self.execute_loaded(loaded, study)
     }
 
     pub fn execute_loaded(self, mut loaded: Loaded, study: Option<Study>) -> Result<Exit> {
+        if loaded.has_own_command && !self.allow_commands {
+            refuse_commands(&loaded.plan)?;
+        }
         let spec = RunSpec {
             study,
             listen: self.cluster.listen.clone(),
@@ -83,7 +90,7 @@ pub fn start(
     out: Option<PathBuf>,
     wait: &WaitFlags,
 ) -> Result<Exit> {
-    let Loaded { mut plan, inline_secrets, resolved_toml } = loaded;
+    let Loaded { mut plan, inline_secrets, resolved_toml, .. } = loaded;
     plan.telemetry.tracing = telemetry::wants_traces(&plan.telemetry);
     plan.telemetry.sample_ratio = telemetry::sample_ratio(&plan.telemetry)?;
     check_regions(&plan, &spec)?;

@@ -38,13 +38,15 @@ fn precision(text: &str) -> Result<f64> {
 impl Sweep {
     pub fn execute(mut self) -> Result<Exit> {
         self.ladder.require(&mut self.run.profile.quick)?;
+        crate::models::choose(&mut self.run.profile)?;
         let (loaded, study) = self.ladder.load(&mut self.run.profile)?;
         self.run.execute_loaded(loaded, study)
     }
 }
 
 impl Search {
-    pub fn execute(self) -> Result<Exit> {
+    pub fn execute(mut self) -> Result<Exit> {
+        crate::models::choose(&mut self.run.profile)?;
         let loaded = self.run.profile.load()?;
         let (plan, Self { precision, max_steps, .. }) = (&loaded.plan, &self);
         let study =

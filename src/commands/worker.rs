@@ -53,8 +53,13 @@ impl Worker {
             None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
         };
         let cores = self.cores.map_or_else(std::thread::available_parallelism, Ok)?;
-        let settings =
-            worker::Settings { join: self.cluster.join, key, name, region: self.region, cores };
+        let settings = worker::Settings {
+            join: self.cluster.address(),
+            key,
+            name,
+            region: self.region,
+            cores,
+        };
         let leave = watch::Sender::new(false);
         let twice = async {
             signals.next().await;

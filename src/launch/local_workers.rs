@@ -88,6 +88,7 @@ impl LocalWorkers {
                         "TOKENSTORM_LOG",
                         std::env::var_os("TOKENSTORM_LOG").unwrap_or("warn".into()),
                     )
+                    .env_remove("TOKENSTORM_PROXY")
                     .stdin(Stdio::piped())
                     .stdout(results_file(dir).context("cannot make a file for a worker's results")?)
                     // Ctrl-C is for the coordinator, which drains them.

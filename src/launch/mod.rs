@@ -7,6 +7,7 @@ pub mod signals;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -27,7 +28,7 @@ use crate::exit::Exit;
 use crate::flags::read_key;
 use crate::terminal::{self, say};
 
-const KEYS_REREAD_EVERY: Duration = Duration::from_secs(2);
+const KEYS_REREAD_EVERY: Duration = Duration::from_millis(500);
 
 /// Where workers join, and the key that they need.
 pub struct WorkerPort {
@@ -87,7 +88,13 @@ impl Launch {
         let coordinator = Coordinator::new(machine, journal, clock, credentials.values());
         let remote = coordinator.remote();
         tasks.spawn(obey_signals(signals, remote.clone()));
-        tasks.spawn(reread_keys(plan.clone(), credentials, remote.clone()));
+        let key_was_rejected = Arc::<AtomicBool>::default();
+        tasks.spawn(reread_keys(
+            plan.clone(),
+            credentials,
+            key_was_rejected.clone(),
+            remote.clone(),
+        ));
         tasks.spawn(show_progress(remote.clone()));
         tasks.spawn(telemetry::scrape_servers(plan, move |sample| {
             let remote = remote.clone();
@@ -100,8 +107,15 @@ impl Launch {
                 None => std::future::pending().await,
             }
         };
+        let observe = |commit: &journal::Commit| {
+            telemetry.observe(commit);
+            let mut pieces = commit.frames.iter().flat_map(|frame| frame.results.pieces.values());
+            if pieces.any(|piece| piece.tally.errors_of(common::ErrorKind::Auth) > 0) {
+                key_was_rejected.store(true, Ordering::Relaxed);
+            }
+        };
         let outcome = tokio::select! {
-            outcome = coordinator.run(port.listener, &port.key, |commit| telemetry.observe(commit)) => outcome,
+            outcome = coordinator.run(port.listener, &port.key, observe) => outcome,
             never = supervising => match never {},
         };
         if let (Some(workers), Ok(()), Ok(dir)) = (workers, &outcome, dir.path()) {
@@ -145,10 +159,22 @@ async fn obey_signals(mut signals: Signals, remote: Remote) {
     remote.send(Command::Stop { detail, at_once: true }).await;
 }
 
-async fn reread_keys(plan: Arc<Plan>, mut credentials: Credentials, remote: Remote) {
+async fn reread_keys(
+    plan: Arc<Plan>,
+    mut credentials: Credentials,
+    was_rejected: Arc<AtomicBool>,
+    remote: Remote,
+) {
     loop {
         tokio::time::sleep(KEYS_REREAD_EVERY).await;
-        credentials.refresh(&plan);
+        let (plan, was_rejected) = (plan.clone(), was_rejected.swap(false, Ordering::Relaxed));
+        let reread = tokio::task::spawn_blocking(move || {
+            credentials.renew(was_rejected);
+            credentials.refresh(&plan);
+            credentials
+        });
+        let Ok(fresh) = reread.await else { return };
+        credentials = fresh;
         remote.send(Command::Secrets(credentials.values().clone())).await;
     }
 }

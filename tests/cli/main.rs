@@ -11,6 +11,7 @@ mod coordinator_faults;
 mod endings;
 mod endpoint_faults;
 mod figures;
+mod gateways;
 mod harness;
 mod loads;
 mod logging;

@@ -125,7 +125,12 @@ fn refusal(cluster: &Cluster, messages: Vec<from_worker::Message>) -> String {
     let key = proto::ClusterKey::from_pem(&cluster.home.read("key")).unwrap();
     let messages = messages.into_iter().map(|message| FromWorker { message: Some(message) });
     let conversation = async {
-        let client = proto::dial(&cluster.address().to_string(), &key).await.unwrap();
+        let client = proto::dial(
+            &proto::Address { coordinator: cluster.address().to_string(), proxy: None },
+            &key,
+        )
+        .await
+        .unwrap();
         let outgoing = tokio_stream::iter(messages).chain(tokio_stream::pending());
         let answer = client.max_encoding_message_size(usize::MAX).work(outgoing).await;
         let mut incoming = answer.unwrap().into_inner();

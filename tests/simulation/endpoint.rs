@@ -62,7 +62,7 @@ pub fn cost_of(usage: Usage) -> Money {
 
 fn failure(kind: ErrorKind, status: Option<u16>, end: Micros) -> Reply {
     let ending = Ending::Failed(Failure { kind, message: String::new() });
-    Reply { ending, status, end, ..Reply::default() }
+    Reply { ending, status, end, asked_for_stream: true, ..Reply::default() }
 }
 
 impl Endpoint {
@@ -85,14 +85,23 @@ impl Endpoint {
         self.without_usage += 1;
     }
 
+    fn job_of(&self, claimed: &Claimed) -> Job {
+        let cell = claimed.cell();
+        let region = (self.replicated || !claimed.step().is_load()).then_some(cell.lane.region);
+        (cell.step, cell.lane.endpoint, region, claimed.job.index)
+    }
+
     pub fn serve(&mut self, now: Micros, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
-        let (cell, is_load) = (claimed.cell(), claimed.step().is_load());
-        let region = (self.replicated || !is_load).then_some(cell.lane.region);
-        let job = (cell.step, cell.lane.endpoint, region, claimed.job.index);
-        let (turns, history) = self.jobs.entry(job).or_default();
+        let job = self.job_of(claimed);
+        let (turns, _) = self.jobs.entry(job).or_default();
         assert_eq!(*turns, claimed.turn, "a turn of {job:?} was sent twice");
         *turns += 1;
         self.requests += 1;
+        self.serve_again(now, claimed, rng)
+    }
+
+    pub fn serve_again(&mut self, now: Micros, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
+        let (cell, is_load, job) = (claimed.cell(), claimed.step().is_load(), self.job_of(claimed));
         if let Some(script) = &mut self.script {
             let (reply, billed) = script(now, claimed);
             self.bill += billed;
@@ -128,12 +137,11 @@ impl Endpoint {
             Some(_) => added_tokens,
             None => up_to(0, 2 * added_tokens),
         };
-        *history += prompt_tokens(claimed);
-        let mut usage = Usage { input: *history + added, output, ..Usage::default() };
+        let prompt = self.jobs[&job].1 + prompt_tokens(claimed);
+        let mut usage = Usage { input: prompt + added, output, ..Usage::default() };
         if bills_dearer && probe.is_none() {
             (usage.cache_write, usage.reasoning) = (usage.input, usage.output);
         }
-        *history += usage.output - usage.reasoning;
         self.bill += cost_of(usage);
         if probe.is_some() {
             self.unforeseeable += INPUT_PRICE.times(added);
@@ -150,6 +158,7 @@ impl Endpoint {
             };
         }
         self.stated += cost_of(usage);
+        self.jobs.entry(job).or_default().1 = prompt + usage.output - usage.reasoning;
         self.probed.extend((probe == Some(Probe::Own)).then_some(route));
         Reply {
             streamed: true,

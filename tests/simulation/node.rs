@@ -23,7 +23,9 @@ pub struct Ended {
 struct Request {
     flight: InFlight,
     reply: Reply,
-    /// In true time.
+    /// In true time: when it was first sent, when its latest attempt ended, and when it next acts.
+    began: Micros,
+    replied: Micros,
     ends: Micros,
     frozen: bool,
 }
@@ -149,9 +151,33 @@ impl Node {
             self.leaving = false;
             machine.leave(local);
         }
-        for Request { flight, reply, frozen, .. } in
-            self.requests.extract_if(.., |request| request.ends <= now)
+        for mut request in
+            self.requests.extract_if(.., |request| request.ends <= now).collect::<Vec<_>>()
         {
+            let observation =
+                Observation { reply: request.reply.clone(), ..Observation::default() };
+            match machine.admit_retry(
+                local,
+                &mut request.flight,
+                request.replied + self.clock_ahead,
+                &observation,
+            ) {
+                Resend::Never => {}
+                Resend::Wait(until) => {
+                    request.ends = (until - self.clock_ahead).min(now + Micros::from_millis(100));
+                    self.requests.push(request);
+                    continue;
+                }
+                Resend::Send => {
+                    request.reply = endpoint.serve_again(now, &request.flight.claimed, rng);
+                    (request.replied, request.ends) =
+                        (now + request.reply.end, now + request.reply.end);
+                    request.reply.count_from_earlier(now - request.began);
+                    self.requests.push(request);
+                    continue;
+                }
+            }
+            let Request { flight, reply, frozen, .. } = request;
             let (incarnation, frame) = (self.incarnation, self.frames_numbered + 1);
             ended.push(Ended { incarnation, frame, reply: reply.clone(), frozen });
             let next = machine.finish(
@@ -183,13 +209,15 @@ impl Node {
                         "a worker sent without a lease"
                     );
                     if endpoint.drops_attempt(rng)
-                        && machine.admit_resend(local, &mut flight) == Resend::Send
+                        && machine.admit_resend(local, &mut flight, local) == Resend::Send
                     {
                         endpoint.bill_dropped_attempt(&flight.claimed);
                     }
                     let reply = endpoint.serve(now, &flight.claimed, rng);
                     self.requests.push(Request {
                         flight,
+                        began: now,
+                        replied: now + reply.end,
                         ends: now + reply.end,
                         reply,
                         frozen: false,

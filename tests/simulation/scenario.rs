@@ -156,6 +156,7 @@ fn draw_plan(rng: &mut ChaCha8Rng, surprises: Surprises) -> Plan {
         ..Plan::default()
     };
     plan.load.shape = draw_shape(rng);
+    plan.load.retries = *[0, 0, 2].choose(rng).unwrap();
     plan.load.replicate = rng.random_bool(0.25);
     plan
 }

@@ -36,14 +36,17 @@ pub enum CoreError {
     Client(#[from] client::SetupError),
 }
 
-/// Answers once the core is ready to send.
-pub fn start_core(shared: Arc<Shared>, index: usize) -> oneshot::Receiver<Result<(), CoreError>> {
+/// Answers once the core is ready to send, with what the run's user should know about it.
+pub fn start_core(
+    shared: Arc<Shared>,
+    index: usize,
+) -> oneshot::Receiver<Result<Vec<String>, CoreError>> {
     let (ready, answer) = oneshot::channel();
     // If the thread cannot start, `ready` is dropped and the caller sees that.
     let _ = std::thread::Builder::new().name(format!("core-{index}")).spawn(move || {
         match set_up(shared, index) {
             Ok((runtime, core, timer)) => {
-                let _ = ready.send(Ok(()));
+                let _ = ready.send(Ok(core.client.proxies_from_variables().collect()));
                 runtime.block_on(serve(core, timer));
             }
             Err(error) => _ = ready.send(Err(error)),

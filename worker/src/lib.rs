@@ -16,6 +16,7 @@ mod session;
 mod settings;
 mod shared;
 
+pub use client::{Client, some_of_models};
 use tokio::sync::watch;
 
 pub use self::error::Error;

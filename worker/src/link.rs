@@ -162,6 +162,8 @@ impl Link {
                     if let Err(cause) = self.handle(message).await {
                         send(from_worker::Message::SetupError(cause.to_string()));
                     }
+                    let notices = self.run.iter_mut().flat_map(|run| run.notices.drain(..));
+                    notices.map(from_worker::Message::Notice).for_each(send);
                 }
             }
         }

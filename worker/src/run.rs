@@ -33,6 +33,8 @@ pub enum SetupError {
 pub struct Run {
     pub id: RunId,
     pub shared: Arc<Shared>,
+    /// What the run's user should know about this worker.
+    pub notices: Vec<String>,
     secrets: watch::Sender<Secrets>,
 }
 
@@ -53,6 +55,7 @@ impl Run {
         let secrets = watch::Sender::new(secrets_from(prepare.secrets.unwrap_or_default()));
         let cores = settings.cores.get();
         let shared = Arc::new(Shared {
+            run: RunId(prepare.run),
             machine: Mutex::new(Machine::new(plan.clone(), &settings.region, cores)),
             plan,
             region: settings.region.clone(),
@@ -66,10 +69,11 @@ impl Run {
         });
         let starting: Vec<_> =
             (0..cores).map(|core| engine::start_core(shared.clone(), core)).collect();
+        let mut notices = Vec::new();
         for core in starting {
-            core.await.map_err(|_| SetupError::NoThread)??;
+            notices = core.await.map_err(|_| SetupError::NoThread)??;
         }
-        Ok(Self { id: RunId(prepare.run), shared, secrets })
+        Ok(Self { id: RunId(prepare.run), shared, notices, secrets })
     }
 
     pub fn set_secrets(&self, message: proto::Secrets) {

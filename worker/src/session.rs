@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use client::{Prepared, RequestSpec, SendOptions};
-use common::{Message, Micros, Probe, Prompt, Reply, Role, Usage};
+use common::{Message, Micros, Probe, Prompt, Reply, RequestIds, Role, Usage};
 use prompts::PromptId;
 use proto::turn::Input;
 
@@ -101,6 +101,7 @@ async fn send_turn(
     let prepared = core.client.prepare(RequestSpec {
         endpoint,
         request_type,
+        ids: RequestIds::new(shared.run, id.step, id.lane, id.index, id.turn),
         prompt: &prompt,
         output_tokens: turn.output_tokens,
         limit_field: calibration.limit_field,
@@ -126,7 +127,25 @@ async fn send_turn(
     claimed.may_have_span = trace_id.is_some_and(|id| telemetry.samples(u128::from_be_bytes(id)));
 
     let (started, mut flight) = admit(core, claimed).await?;
-    let reply = exchange(core, &mut flight, &prepared, started, observation.trace, keep_text).await;
+    let mut reply =
+        exchange(core, &mut flight, &prepared, started, observation.trace, keep_text).await;
+    while reply.failure().is_some() && shared.plan.load.retries > 0 {
+        let (ended, failed) = (shared.clock.now(), Observation { reply, ..Observation::default() });
+        let ask =
+            |machine: &mut Machine, now| machine.admit_retry(now, &mut flight, ended, &failed);
+        if !Box::pin(is_admitted(core, ask)).await {
+            reply = failed.reply;
+            break;
+        }
+        let again = Instant::now();
+        reply =
+            Box::pin(exchange(core, &mut flight, &prepared, again, observation.trace, keep_text))
+                .await;
+        reply.count_from_earlier((again - started).into());
+    }
+    if probe.is_some() {
+        Box::pin(core.client.explain_refusal(endpoint, request_type, &mut reply)).await;
+    }
     observation.frozen = core.heartbeat.stood_still_since(shared.clock.at(started));
     if let Some(prompt) = &prompt {
         let expected = flight.claimed.current_turn().expected.as_deref();
@@ -244,22 +263,27 @@ async fn exchange(
         core.streams.update(|streams| streams + 1);
         let reply = core.client.send(prepared, options).await;
         core.streams.update(|streams| streams - 1);
-        if !reply.stale_connection
-            || fresh_connection
-            || !Box::pin(admit_resend(core, flight)).await
-        {
+        if !reply.stale_connection || fresh_connection {
+            return reply;
+        }
+        let closed = core.shared.clock.now();
+        let ask = |machine: &mut Machine, now| machine.admit_resend(now, flight, closed);
+        if !Box::pin(is_admitted(core, ask)).await {
             return reply;
         }
         fresh_connection = true;
     }
 }
 
-async fn admit_resend(core: &Core, flight: &mut InFlight) -> bool {
+/// Asks the machine for another attempt, until it says yes or no.
+async fn is_admitted(core: &Core, mut ask: impl FnMut(&mut Machine, Micros) -> Resend) -> bool {
     let (shared, clock) = (&core.shared, core.shared.clock);
     loop {
         let may_admit = shared.may_admit.notified();
-        match shared.act(|machine| machine.admit_resend(clock.now(), flight)) {
-            Resend::Wait => _ = tokio::time::timeout(LOOK_AGAIN.into(), may_admit).await,
+        match shared.act(|machine| ask(machine, clock.now())) {
+            Resend::Wait(until) => {
+                _ = tokio::time::timeout_at(clock.deadline(until), may_admit).await
+            }
             answer => return answer == Resend::Send,
         }
     }

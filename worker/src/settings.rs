@@ -2,11 +2,10 @@
 
 use std::num::NonZeroUsize;
 
-use proto::ClusterKey;
+use proto::{Address, ClusterKey};
 
 pub struct Settings {
-    /// The coordinator, as `HOST:PORT`.
-    pub join: String,
+    pub join: Address,
     pub key: ClusterKey,
     pub name: String,
     pub region: String,

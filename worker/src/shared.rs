@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use common::plan::Plan;
-use common::{Micros, Secrets};
+use common::{Micros, RunId, Secrets};
 use prompts::Writer;
 use tokio::sync::{Notify, watch};
 
@@ -35,6 +35,7 @@ impl Clock {
 }
 
 pub struct Shared {
+    pub run: RunId,
     pub plan: Arc<Plan>,
     pub region: String,
     pub clock: Clock,

@@ -67,7 +67,9 @@ async fn serve(
     let (fleet, mut workers) = (Rc::new(Fleet::new(load)), JoinSet::new());
     for number in 0..WORKERS {
         let client = loop {
-            match proto::dial(address, key).await {
+            match proto::dial(&proto::Address { coordinator: address.into(), proxy: None }, key)
+                .await
+            {
                 Ok(client) => break client,
                 Err(error) => _ = cpu_so_far(coordinator).context(error)?,
             }

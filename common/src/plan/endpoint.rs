@@ -37,6 +37,10 @@ impl Endpoint {
         self.regional_targets.get(region).unwrap_or(&self.default_target)
     }
 
+    pub fn connection(&self, region: &str) -> &Connection {
+        self.target(region).connection.as_ref().unwrap_or(&self.connection)
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         std::iter::once(&self.default_target).chain(self.regional_targets.values())
     }
@@ -83,6 +87,10 @@ pub struct Target {
     pub url: String,
     pub model: String,
     pub credentials: Vec<Credential>,
+    /// A region's own, in place of the endpoint's.
+    pub connection: Option<Connection>,
+    /// A region's own, on top of the endpoint's.
+    pub headers: BTreeMap<String, String>,
     pub price: Option<Price>,
     /// For the request types that cost something else here than their own `price`, or this one.
     pub type_prices: BTreeMap<RequestTypeId, Price>,
@@ -158,8 +166,13 @@ pub enum Framing {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Connection {
+    /// With none, each worker follows its own proxy variables.
     pub proxy: Option<String>,
-    /// Certificates to trust beside the system's. The text travels, as workers read no files.
+    /// `proxy = "none"`.
+    pub ignores_proxy_variables: bool,
+    /// The server's certificate is not checked.
+    pub insecure: bool,
+    /// Certificates to trust beside the system's, as CAs or as they are. The text travels, as workers read no files.
     pub ca_pem: Option<String>,
     pub http2: bool,
     /// How long a connection is reused; zero opens one for each request.

@@ -14,6 +14,8 @@ use crate::{Micros, Span, StageId};
 pub struct Load {
     pub shape: Shape,
     pub timeouts: Timeouts,
+    /// How many times a failed request may be sent again, as an SDK would.
+    pub retries: u32,
     /// Each region sends the whole load, not a share of it.
     pub replicate: bool,
     /// Each region's share of a split load; one that is not named weighs 1.

@@ -13,6 +13,7 @@ use crate::table::{Declared, Flatten, ListOf, MapOf, tables};
 
 pub const REPEAT: &str = "repeat";
 pub const ENDPOINT: &str = "endpoint";
+pub const NO_PROXY: &str = "none";
 pub const GAMMA: &str = "gamma";
 pub const REPLICATE: &str = "replicate";
 
@@ -55,6 +56,7 @@ tables! {
         api_key = Text, "The key itself. Prefer api_key_env or api_key_file.";
         api_key_env = Text, "The name of the variable that holds the key.";
         api_key_file = Text, "A file that holds the key, which may rotate.";
+        api_key_command = List(&Text, 100), "A program that prints the key, and its arguments.";
     }
 
     /// What an endpoint and a request type can each add to a request.
@@ -67,21 +69,29 @@ tables! {
     Target {
         url = Text, "A base URL, or the full path.";
         account: Flatten<Account<'a>>;
+        proxy = Text, "An HTTP or SOCKS proxy's URL, or \"none\" to ignore proxy variables.";
+        proxy_auth: Secret<'a>, "user:password for the proxy.";
+        ca_file = Text, "PEM certificates to trust beside the system's: a CA's, or the server's own.";
+        insecure = Flag, "Do not check the server's certificate.";
+        client_cert_file = Text, "A PEM certificate for mutual TLS.";
+        client_key_file = Text, "Its PEM key, unless that is in the same file.";
+    }
+
+    Region {
+        target: Flatten<Target<'a>>;
+        headers: MapOf<'a, Secret<'a>, 100>, "Extra HTTP headers, on top of the endpoint's.";
     }
 
     Endpoint {
         target: Flatten<Target<'a>>;
         name = Text, "Its name in reports.";
         api = Choice(Api::VARIANTS), "The API that it speaks.";
-        region: MapOf<'a, Target<'a>, 1_000>, "What differs for one region's workers.";
+        region: MapOf<'a, Region<'a>, 1_000>, "What differs for one region's workers.";
         extras: Flatten<Extras<'a>>;
         query: MapOf<'a, Secret<'a>, 100>, "Extra query parameters.";
         basic_auth: Secret<'a>, "user:password for the endpoint.";
         limit_field = Choice(&["max_tokens", "max_completion_tokens"]),
             "The chat field that carries the output limit.";
-        proxy = Text, "An HTTP proxy's URL.";
-        proxy_auth: Secret<'a>, "user:password for the proxy.";
-        ca_file = Text, "PEM certificates to trust beside the system's.";
         http2 = Flag, "Use HTTP/2.";
         connection_lifetime = Time, "How long a connection is reused; 0 is one per request.";
         backend_header = Text, "The response header that names the backend.";
@@ -160,6 +170,7 @@ tables! {
         max_in_flight = Whole, "Arrivals beyond this many open requests are skipped.";
         think_time: Times<'a>, "A user's pause between requests.";
         start = Text, "How fast users start: \"100/s\", or \"at-once\".";
+        retries = Whole, "How many times a failed request is sent again, as an SDK would.";
         timeout = Time, "The longest a request may take.";
         connect_timeout = Time, "The longest wait for a connection.";
         first_token_timeout = Time, "The longest wait for the first text, or \"never\".";
@@ -292,10 +303,16 @@ impl<'a> Profile<'a> {
     }
 }
 
+impl<'a> Endpoint<'a> {
+    pub fn regional_targets(&self) -> Vec<Target<'a>> {
+        self.region.tables().iter().map(|region| Target::new(Node::clone(region))).collect()
+    }
+}
+
 impl<'a> Account<'a> {
     /// The ways to give an API key, of which a table uses one.
-    pub fn key_sources(&self) -> [&Node<'a>; 3] {
-        [&self.api_key_env, &self.api_key_file, &self.api_key]
+    pub fn key_sources(&self) -> [&Node<'a>; 4] {
+        [&self.api_key_env, &self.api_key_file, &self.api_key_command, &self.api_key]
     }
 }
 

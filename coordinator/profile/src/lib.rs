@@ -6,6 +6,7 @@
 
 mod cap;
 mod check;
+mod commands;
 mod document;
 mod error;
 mod file;
@@ -29,9 +30,10 @@ pub use crate::{
     error::Error,
     loader::{Loaded, load, parse},
     origins::{Origins, origins},
-    quick::{Quick, quick},
+    quick::{Quick, quick, without_model},
     schema::json_schema,
-    secrets::read_secrets,
+    secrets::{checked as checked_secret, read_secrets},
+    sensitive::find_key,
 };
 
 /// A commented profile that runs as it is against `tokenstorm sim`.

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::file::read_text;
 use crate::keys::Profile;
 use crate::table::Declared;
-use crate::{origins, overrides, resolve};
+use crate::{commands, origins, overrides, resolve};
 
 const MAX_PROFILE_MB: u64 = 16;
 
@@ -22,6 +22,8 @@ pub struct Loaded {
     pub inline_secrets: Secrets,
     /// The profile after overrides, with its seed, absolute paths and no secret.
     pub resolved_toml: String,
+    /// The file has a key command that the user did not also give with `--set`.
+    pub has_own_command: bool,
 }
 
 /// Reads a profile. Each override is `key=value`; `drawn_seed` is used if the profile has no seed.
@@ -49,7 +51,8 @@ pub fn parse(
         .and_then(|()| origins::check_overrides(&written, &overridden, &document.overridden))
         .and_then(|()| resolve::check_price_overrides(&written, &overridden, &document.overridden))
         .map_err(|error| document.explain(&error))?;
-    resolve(document, base_dir, drawn_seed)
+    let has_own_command = commands::any_from_file(&written, &overridden, &document.overridden);
+    Ok(Loaded { has_own_command, ..resolve(document, base_dir, drawn_seed)? })
 }
 
 pub fn resolve(mut document: Document, base_dir: &Path, drawn_seed: u64) -> Result<Loaded, Error> {
@@ -65,5 +68,10 @@ pub fn resolve(mut document: Document, base_dir: &Path, drawn_seed: u64) -> Resu
     }
     let resolved_toml = toml::to_string(&document.root)
         .map_err(|error| Error::new(format!("cannot write the resolved profile: {error}")))?;
-    Ok(Loaded { plan, inline_secrets: context.inline_secrets, resolved_toml })
+    Ok(Loaded {
+        plan,
+        inline_secrets: context.inline_secrets,
+        resolved_toml,
+        has_own_command: false,
+    })
 }

@@ -16,7 +16,13 @@ use crate::sensitive::redact_name;
 pub type Origins = BTreeMap<SecretSource, BTreeSet<String>>;
 
 fn origin(url: &str) -> Option<String> {
-    Url::parse(url).ok().map(|url| url.origin().ascii_serialization())
+    // `Url::origin` is opaque for a SOCKS proxy.
+    let url = Url::parse(url).ok()?;
+    Some(format!(
+        "{}://{}",
+        url.scheme(),
+        &url[url::Position::BeforeHost..url::Position::AfterPort]
+    ))
 }
 
 pub fn origins(plan: &Plan) -> Origins {
@@ -31,7 +37,10 @@ pub fn origins(plan: &Plan) -> Origins {
         for target in endpoint.targets() {
             for credential in target.credentials.iter().chain(of_requests.clone()) {
                 match credential.place {
-                    SecretPlace::ProxyAuth => add(credential, endpoint.connection.proxy.as_ref()),
+                    SecretPlace::ProxyAuth => add(
+                        credential,
+                        target.connection.as_ref().unwrap_or(&endpoint.connection).proxy.as_ref(),
+                    ),
                     _ => add(credential, Some(&target.url)),
                 }
             }
@@ -95,13 +104,16 @@ fn secrets_with_origins<'a>(profile: &Profile<'a>) -> Vec<(Node<'a>, Option<Stri
         shared.extend(secret_fields(endpoint.query.tables()));
         shared.extend(endpoint.basic_auth.if_set().cloned());
         let default = &*endpoint.target;
-        for target in endpoint.region.tables().iter().chain([default]) {
+        let regions = endpoint.region.tables();
+        let own = regions.iter().map(|region| (&*region.target, region.headers.tables()));
+        for (target, headers) in own.chain([(default, Vec::new())]) {
+            let proxy = origin(target.proxy.if_set().unwrap_or(&default.proxy).str());
+            found.extend(target.proxy_auth.if_set().map(|secret| (secret.clone(), proxy)));
             let origin = origin(target.url.if_set().unwrap_or(&default.url).str());
             let key = key(&target.account).or_else(|| key(&default.account));
-            found.extend(shared.iter().cloned().chain(key).map(|secret| (secret, origin.clone())));
+            let secrets = shared.iter().cloned().chain(key).chain(secret_fields(headers));
+            found.extend(secrets.map(|secret| (secret, origin.clone())));
         }
-        let proxy_auth = endpoint.proxy_auth.if_set().cloned();
-        found.extend(proxy_auth.map(|secret| (secret, origin(endpoint.proxy.str()))));
     }
     let collector = origin(profile.telemetry.otlp_endpoint.str());
     found.extend(nodes(profile.telemetry.headers.tables()).map(|it| (it, collector.clone())));

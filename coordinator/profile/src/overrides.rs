@@ -86,6 +86,10 @@ fn conflicting_keys(path: &KeyPath) -> Vec<KeyPath> {
             &[&price.rates.input, &price.rates.output],
             &[&price.per_hour, &price.file, &price.model, &price.allow],
         ),
+        (
+            &[&price.per_hour],
+            &[&price.rates.input, &price.rates.output, &price.file, &price.model, &price.allow],
+        ),
     ];
     let table = path.parent();
     let is_this_key = |key: &&Node| {

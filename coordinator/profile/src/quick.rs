@@ -1,6 +1,6 @@
 //! The flags of a run with no profile. They are overrides, so they also work on top of one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::document::Document;
 use crate::error::Error;
@@ -17,7 +17,7 @@ pub struct Quick {
     /// The endpoint's base URL or full path, such as http://127.0.0.1:8000/v1
     #[arg(long)]
     pub url: Option<String>,
-    /// The model to ask for
+    /// The model to ask for [default: the only one that the server lists]
     #[arg(long)]
     pub model: Option<String>,
     /// The API that the endpoint speaks [default: openai-chat]
@@ -26,6 +26,12 @@ pub struct Quick {
     /// The name of the environment variable that holds the API key
     #[arg(long, value_name = "VARIABLE")]
     pub api_key_env: Option<String>,
+    /// An extra header, as 'Name: value'; it may hold {{session}} or {{request}}; repeatable
+    #[arg(long, value_name = "HEADER")]
+    pub header: Vec<String>,
+    /// Do not check the server's TLS certificate
+    #[arg(long)]
+    pub insecure: bool,
     /// Users, each sending its next request when its last one ends [default: 1]
     #[arg(long, value_name = "USERS")]
     pub concurrency: Option<u32>,
@@ -53,6 +59,15 @@ pub struct Quick {
     /// Send this prompt in place of generated ones
     #[arg(long, value_name = "TEXT")]
     pub prompt: Option<String>,
+    /// Send the prompts or conversations in this file
+    #[arg(long, value_name = "FILE")]
+    pub dataset: Option<PathBuf>,
+    /// Send a failed request again up to this many times, as an SDK would [default: 0]
+    #[arg(long, value_name = "COUNT")]
+    pub retries: Option<u32>,
+    /// An objective, such as ttft.p95=800ms or error_rate=1%; repeatable
+    #[arg(long, value_name = "KEY=LIMIT")]
+    pub slo: Vec<String>,
     /// Ask for whole replies, which have no time to first token
     #[arg(long)]
     pub no_stream: bool,
@@ -62,6 +77,9 @@ pub struct Quick {
     /// US dollars per million output tokens
     #[arg(long, value_name = "USD")]
     pub price_output: Option<f64>,
+    /// US dollars an hour, for an endpoint that is rented by time
+    #[arg(long, value_name = "USD", conflicts_with_all = ["price_input", "price_output"])]
+    pub price_per_hour: Option<f64>,
     /// The most that the run may spend, in US dollars, or "unlimited"
     #[arg(long, value_name = "USD")]
     pub max_spend: Option<String>,
@@ -72,13 +90,18 @@ pub struct Quick {
 
 impl Quick {
     /// Each flag with its key, and its value if it was given.
-    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 18] {
+    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 22] {
         let Profile { endpoint, load, request, budget, seed, .. } = Profile::empty();
         let (endpoint, request) = (endpoint.single(), request.wildcard());
         let account = &endpoint.target.account;
         let path = |key: &Node| key.path.clone();
         let quoted =
             |text: &Option<String>| text.clone().map(|text| toml::Value::from(text).to_string());
+        // A flag's path counts from the working directory, even on top of a profile.
+        let dataset = self
+            .dataset
+            .as_ref()
+            .map(|file| std::path::absolute(file).unwrap_or_default().display().to_string());
         let decimal = |number: Option<f64>| number.map(|number| format!("{number:?}"));
         [
             ("--url", path(&endpoint.target.url), quoted(&self.url)),
@@ -101,19 +124,44 @@ impl Quick {
             ("--output-tokens", path(&request.output_tokens), self.output_tokens.clone()),
             ("--prompt", path(&request.prompt), quoted(&self.prompt)),
             ("--no-stream", path(&request.stream), self.no_stream.then(|| "false".into())),
+            ("--insecure", path(&endpoint.target.insecure), self.insecure.then(|| "true".into())),
+            ("--price-per-hour", path(&account.price.per_hour), decimal(self.price_per_hour)),
+            ("--retries", path(&load.retries), self.retries.map(|count| count.to_string())),
+            ("--dataset", path(&request.dataset), quoted(&dataset)),
             ("--max-spend", path(&budget.max_spend), self.max_spend.clone()),
             ("--seed", path(&seed), self.seed.map(|seed| seed.to_string())),
         ]
     }
 
-    fn assignments(&self) -> impl Iterator<Item = (&'static str, String)> {
+    fn assignments(&self) -> Result<Vec<(&'static str, String)>, Error> {
+        let Profile { endpoint, slo, .. } = Profile::empty();
         let settings = self.settings().into_iter();
-        settings.filter_map(|(flag, key, value)| Some((flag, format!("{key}={}", value?))))
+        let mut all: Vec<_> = settings
+            .filter_map(|(flag, key, value)| Some((flag, format!("{key}={}", value?))))
+            .collect();
+        for header in &self.header {
+            let is_name = |name: &&str| http::HeaderName::try_from(*name).is_ok();
+            let parts = header.split_once(':').filter(|(name, _)| is_name(name));
+            let (name, value) = parts
+                .ok_or(Error::new("--header takes 'Name: value', with a colon after the name"))?;
+            let (headers, value) =
+                (endpoint.wildcard().path.key("headers"), toml::Value::from(value.trim()));
+            all.push(("--header", format!("{headers}.\"{name}\"={value}")));
+        }
+        for objective in &self.slo {
+            if !objective.contains('=') || objective.contains(['<', '>']) {
+                return Err(Error::new(
+                    "--slo takes an objective and its limit, as in ttft.p95=800ms",
+                ));
+            }
+            all.push(("--slo", format!("{}.{objective}", slo.path)));
+        }
+        Ok(all)
     }
 
     /// The flags that were given, as `--set` takes them.
-    pub fn overrides(&self) -> Vec<String> {
-        self.assignments().map(|(_, assignment)| assignment).collect()
+    pub fn overrides(&self) -> Result<Vec<String>, Error> {
+        Ok(self.assignments()?.into_iter().map(|(_, assignment)| assignment).collect())
     }
 
     /// Rewords a message about keys into one about flags.
@@ -137,7 +185,7 @@ impl Quick {
 /// A plan from flags alone. Paths in `overrides` are relative to the working directory.
 pub fn quick(flags: &Quick, overrides: &[String], drawn_seed: u64) -> Result<Loaded, Error> {
     let mut document = Document::parse("", "")?;
-    for (flag, assignment) in flags.assignments() {
+    for (flag, assignment) in flags.assignments()? {
         set(&mut document, &assignment, Some(flag))?;
     }
     for assignment in overrides {
@@ -166,4 +214,35 @@ fn defaults(load: &Load) -> Vec<String> {
         defaults.push(format!("{}={requests}", load.requests.path));
     }
     defaults
+}
+
+/// Just enough of a plan to reach the endpoint, if the flags give its URL and no model.
+pub fn without_model(flags: &Quick, overrides: &[String]) -> Result<Option<Loaded>, Error> {
+    let Quick { url, api, api_key_env, header, insecure, .. } = flags.clone();
+    let mut document = Document::parse("", "")?;
+    for (flag, assignment) in
+        (Quick { url, api, api_key_env, header, insecure, ..Quick::default() }).assignments()?
+    {
+        set(&mut document, &assignment, Some(flag))?;
+    }
+    for assignment in
+        overrides.iter().filter(|assignment| assignment.trim_start().starts_with("endpoint"))
+    {
+        set(&mut document, assignment, None)?;
+    }
+    let [endpoint] = &Profile::of(&document.root).endpoint.tables()[..] else { return Ok(None) };
+    let (target, account) = (&endpoint.target, &endpoint.target.account);
+    if flags.model.is_some()
+        || account.model.is_set()
+        || !target.url.is_set()
+        || endpoint.custom.is_set()
+    {
+        return Ok(None);
+    }
+    let stand_ins =
+        [format!("{}=unknown", account.model.path), format!("{}=unset", account.price.path)];
+    for assignment in stand_ins.into_iter().chain(defaults(&Profile::empty().load)) {
+        set(&mut document, &assignment, None)?;
+    }
+    resolve(document, Path::new(""), 0).map(Some).map_err(|error| flags.reword(&error))
 }

@@ -32,6 +32,7 @@ pub struct Summary {
     pub lost_workers: Vec<String>,
     #[serde(flatten)]
     pub spend: Spend,
+    pub quota: Vec<crate::figures::Quota>,
     pub unmeasured_requests: u64,
     pub overrun_tokens: u64,
     pub findings: Vec<Finding>,
@@ -188,6 +189,7 @@ impl Summary {
             lost_workers,
             spend: Spend::new(run),
             unmeasured_requests: unshown.map(|(_, totals)| totals.tally.sent()).sum(),
+            quota: crate::figures::quotas(run),
             overrun_tokens: run.total(Count::OverrunTokens),
             findings: Vec::new(),
             slo: assessment.checks,

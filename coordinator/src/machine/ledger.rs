@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use common::{
     AddedTokens, Cells, Count, Event, Histogram, MemberLog, Metric, Micros, RunLog, ServerSample,
-    Span, Step, StepClock, StepLog,
+    Span, StatedQuota, Step, StepClock, StepLog,
 };
 use journal::{AcceptedFrame, Commit};
 
@@ -79,6 +79,14 @@ impl Ledger {
                 all.insert(place, added);
                 None
             }
+        }
+    }
+
+    pub fn set_quota(&mut self, quota: StatedQuota) {
+        let (all, key) = (&mut self.log.quotas, |one: &StatedQuota| (one.lane, one.request_type));
+        match all.binary_search_by_key(&key(&quota), key) {
+            Ok(place) => all[place] = quota,
+            Err(place) => all.insert(place, quota),
         }
     }
 

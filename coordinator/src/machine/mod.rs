@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use common::{
     AddedTokens, Cell, EndpointId, Lane, MemberId, Micros, Money, Purpose, RequestTypeId, Results,
-    RunLog, RunSpec, ServerSample, Status, Step, Stop, StopReason,
+    RunLog, RunSpec, ServerSample, StatedQuota, Status, Step, Stop, StopReason,
 };
 use journal::{AcceptedFrame, Commit, RunState};
 use proto::{Frame, Hello, LastResults, Prepare};
@@ -184,6 +184,15 @@ impl Machine {
             step.take_demands(member, &accepted.frame, is_offering);
         }
         let region = member.region.unwrap_or_default();
+        let plan = &self.spec.plan;
+        let quotas =
+            accepted.frame.quota_json.iter().filter_map(|json| serde_json::from_str(json).ok());
+        let is_its_own = |StatedQuota { lane, request_type, .. }: &StatedQuota| {
+            lane.region == region
+                && lane.endpoint.index() < plan.endpoints.len()
+                && request_type.index() < plan.requests.len()
+        };
+        quotas.filter(is_its_own).for_each(|quota| self.ledger.set_quota(quota));
         for added in &accepted.frame.added {
             let lane = Lane { endpoint: EndpointId(added.endpoint), region };
             let request_type = RequestTypeId(added.request_type);
@@ -237,6 +246,13 @@ impl Machine {
             self.stop(now, StopReason::Setup, detail);
         }
         self.refuse(now, link, format!("it cannot take part: {cause}"));
+    }
+
+    /// `text` goes on from the worker's name.
+    pub fn notice(&mut self, now: Micros, link: LinkId, text: &str) {
+        if let Some(member) = self.cluster.member_on(link) {
+            self.ledger.note(now, format!("worker {} {text}", member.log.name));
+        }
     }
 
     /// Closes a link because of what came over it. The run goes on.

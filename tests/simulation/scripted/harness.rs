@@ -154,7 +154,12 @@ impl Run {
         self.world.write_journal(&out);
         let text = report::write_all(&out).unwrap().terminal(false);
         let (summary, log) = (Summary::read(&out), self.log.take());
-        assert_within(log.requests, summary.sent()..=summary.sent() + summary.requests("unknown"));
+        let retries: u64 =
+            summary.records.iter().filter_map(|record| record["retries"].as_u64()).sum();
+        assert_within(
+            log.requests - retries,
+            summary.sent()..=summary.sent() + summary.requests("unknown"),
+        );
         Outcome {
             summary,
             text,

@@ -14,8 +14,16 @@ pub struct SetupError {
 pub enum ConfigError {
     #[error(transparent)]
     Url(#[from] UrlError),
-    #[error("its proxy must be an http:// or https:// URL")]
-    Proxy,
+    #[error("{0} must be an http://, https:// or socks5:// URL")]
+    Proxy(&'static str),
+    #[error("its `client_cert_file` holds no certificate in PEM format")]
+    ClientCertificate,
+    #[error(
+        "its client certificate needs `client_key_file`: an RSA, ECDSA or Ed25519 key in PEM format, with no passphrase"
+    )]
+    ClientKey,
+    #[error("its `client_key_file` is not the key of its `client_cert_file`")]
+    ClientKeyMismatch,
     #[error("its CA file holds no certificate in PEM format")]
     CaFile,
     #[error("TLS cannot be set up: {0}")]

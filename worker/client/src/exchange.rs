@@ -127,6 +127,7 @@ impl<'a> Exchange<'a> {
     pub fn into_reply(self) -> Reply {
         let is_stream = self.decoder.is_stream();
         let mut reply = Reply {
+            asked_for_stream: self.route.stream,
             connect: self.connect,
             held_back: self.held_back,
             stale_connection: self.stale_connection,
@@ -145,7 +146,7 @@ impl<'a> Exchange<'a> {
     }
 
     fn request(&self) -> Request {
-        let RequestHead { url, mut headers } = self.route.head.borrow().clone();
+        let RequestHead { url, mut headers } = self.route.head_for(self.prepared.ids);
         if let Some(traceparent) = self.traceparent.clone() {
             headers.insert("traceparent", traceparent);
         }
@@ -176,6 +177,18 @@ impl<'a> Exchange<'a> {
             Some(Ok(response)) => {
                 let head = ResponseHead::new(&response, self.route.backend_header.as_ref());
                 transport.note_response(&attempt, &head);
+                if let Some(name) =
+                    head.unknown_encoding.as_ref().filter(|_| head.status.is_success())
+                {
+                    let message = format!(
+                        "the reply is compressed with {name}; only gzip and deflate are read"
+                    );
+                    self.stop(Stop::Early(Ending::Failed(Failure {
+                        kind: ErrorKind::Malformed,
+                        message,
+                    })));
+                    return None;
+                }
                 if head.is_labelled_as_stream {
                     self.decoder.label_as_stream();
                 }

@@ -1,7 +1,7 @@
 //! One request to an LLM endpoint: its body, its connection and its reply.
 //!
 //! Each module imports only from those before it: `error` and `request`; `encode` and
-//! `transcript`; `api`; `body` and `decode`; `net`; `route`; `exchange`.
+//! `transcript`; `api`; `body` and `decode`; `net`; `route`; `exchange` and `models`.
 
 mod api;
 mod body;
@@ -9,6 +9,7 @@ pub mod decode;
 mod encode;
 mod error;
 mod exchange;
+mod models;
 mod net;
 mod redact;
 mod request;
@@ -21,14 +22,16 @@ use std::sync::Arc;
 
 use common::plan::{Endpoint, Input, Plan, RequestType};
 use common::{
-    Asked, EndpointId, Micros, Price, Probe, Reply, RequestTypeId, Secrets, Service, TokenPrice,
+    Asked, EndpointId, Micros, Price, Probe, Reply, RequestTypeId, SecretPlace, Secrets, Service,
+    TokenPrice,
 };
 
 use self::api::RouteSettings;
 use self::error::ConfigError;
 pub use self::error::SetupError;
 use self::exchange::Exchange;
-use self::net::{Connector, Transport};
+pub use self::models::{ListError, some_of as some_of_models};
+use self::net::{Connector, Identity, Transport};
 use self::redact::Redactor;
 pub use self::request::{Prepared, RequestSpec, SendOptions};
 use self::route::Route;
@@ -55,16 +58,16 @@ impl EndpointClient {
         region: &str,
         probes: &[RequestType],
     ) -> Result<Self, ConfigError> {
-        let url = endpoint.target(region).base_url()?;
+        let (url, connection) = (endpoint.target(region).base_url()?, endpoint.connection(region));
+        let mut connector = Connector::new(url, connection, plan.load.timeouts.connect)?;
         let routes = plan
             .requests
             .iter()
             .chain(probes)
-            .map(|request| Route::new(endpoint, region, &url, request));
+            .map(|request| Route::new(endpoint, region, &connector, request));
         let routes: Vec<_> = routes.collect::<Result<_, _>>()?;
-        let mut connector = Connector::new(url, &endpoint.connection, plan.load.timeouts.connect)?;
         connector.ignores_request_host = routes.iter().any(Route::has_virtual_host);
-        Ok(Self { transport: Transport::new(connector, endpoint.connection.lifetime)?, routes })
+        Ok(Self { transport: Transport::new(connector, connection.lifetime)?, routes })
     }
 }
 
@@ -88,6 +91,11 @@ impl Client {
             streamed_probes,
             redactor: RefCell::default(),
         };
+        let proxies =
+            client.endpoints.iter().filter_map(|it| it.transport.connector.proxy.as_ref());
+        let logins =
+            proxies.filter_map(|proxy| Some((proxy.url.to_string(), proxy.login.clone()?.into())));
+        client.redactor.borrow_mut().learn(&logins.collect());
         client.set_secrets(secrets)?;
         Ok(client)
     }
@@ -97,14 +105,20 @@ impl Client {
         let mut updates = Vec::new();
         for (endpoint, client) in self.plan.endpoints.iter().zip(&self.endpoints) {
             let credentials = &endpoint.target(&self.region).credentials;
-            let proxy_login = route::proxy_login(credentials, secrets).map_err(of(endpoint))?;
+            let secret =
+                |place| route::secret_for(place, credentials, secrets).map_err(of(endpoint));
+            let proxy_login = secret(SecretPlace::ProxyAuth)?.map(String::from);
+            let pems = secret(SecretPlace::ClientCertificate)?.zip(secret(SecretPlace::ClientKey)?);
+            let identity = pems.map(|(certificate, key)| Identity::parse(certificate, key));
+            let identity = identity.transpose().map_err(of(endpoint))?;
             let heads = client.routes.iter().map(|route| route.with_credentials(secrets));
             let heads: Vec<_> = heads.collect::<Result<_, _>>().map_err(of(endpoint))?;
-            updates.push((client, proxy_login, heads));
+            updates.push((client, proxy_login, identity, heads));
         }
         self.redactor.borrow_mut().learn(secrets);
-        for (client, proxy_login, heads) in updates {
+        for (client, proxy_login, identity, heads) in updates {
             client.transport.set_proxy_login(proxy_login);
+            client.transport.connector.identity.set(identity);
             for (route, head) in client.routes.iter().zip(heads) {
                 route.head.replace(head);
             }
@@ -120,7 +134,7 @@ impl Client {
             .position(|&id| spec.is_streamed_probe && id == request_type);
         let route = probe.map_or(request_type.index(), |place| self.plan.requests.len() + place);
         let (body, output_limit) = self.endpoints[endpoint.index()].routes[route].body.build(spec);
-        Prepared { endpoint, request_type, route, body: body.into(), output_limit }
+        Prepared { endpoint, request_type, route, ids: spec.ids, body: body.into(), output_limit }
     }
 
     /// Makes one request, on a [`tokio::runtime::LocalRuntime`]. Dropping the future hangs up.
@@ -155,6 +169,59 @@ impl Client {
     /// Hides the credentials in generated text. Text must pass through this to leave the worker.
     pub fn redact(&self, text: &str) -> String {
         self.redactor.borrow().clean_text(text)
+    }
+
+    /// For each endpoint that a proxy variable applies to, a sentence that says so.
+    pub fn proxies_from_variables(&self) -> impl Iterator<Item = String> {
+        self.plan.endpoints.iter().zip(&self.endpoints).filter_map(|(endpoint, client)| {
+            let proxy = client.transport.connector.proxy.as_ref()?;
+            let (name, url, variable) = (&endpoint.name, &proxy.url[..url::Position::AfterPort], proxy.variable?);
+            Some(format!("reaches endpoint {name} through {url}, as {variable} says; proxy = \"none\" turns that off"))
+        })
+    }
+
+    /// The models that the server offers to this type of request's key.
+    pub async fn models(
+        &self,
+        endpoint: EndpointId,
+        request_type: RequestTypeId,
+    ) -> Result<Vec<String>, ListError> {
+        let EndpointClient { transport, routes } = &self.endpoints[endpoint.index()];
+        let head = routes[request_type.index()].head_for(Default::default());
+        let listed =
+            models::list(self.plan.endpoints[endpoint].api, &transport.connector, head).await;
+        let redactor = self.redactor.borrow();
+        match listed {
+            Ok(names) => Ok(names.iter().map(|name| redactor.clean_name(name)).collect()),
+            Err(ListError::Failed(message)) => {
+                Err(ListError::Failed(redactor.clean_message(&message)))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// If a request was refused and the server does not list its model, adds what it does list.
+    pub async fn explain_refusal(
+        &self,
+        endpoint: EndpointId,
+        request_type: RequestTypeId,
+        reply: &mut Reply,
+    ) {
+        use common::ErrorKind::{Auth, BadRequest, NotFound};
+        let common::Ending::Failed(failure) = &mut reply.ending else { return };
+        let model = &self.endpoints[endpoint.index()].routes[request_type.index()].model;
+        let is_wanted =
+            |name: &String| name == model || name.strip_suffix(":latest") == Some(model);
+        let may_be_the_model = failure.kind == NotFound
+            || matches!(failure.kind, Auth | BadRequest)
+                && failure.message.to_lowercase().contains("model");
+        if may_be_the_model
+            && let Ok(names) = self.models(endpoint, request_type).await
+            && !names.iter().any(is_wanted)
+        {
+            let message = failure.message.trim_end_matches('.');
+            failure.message = format!("{message}. The server lists {}", models::some_of(&names));
+        }
     }
 
     /// The quickest of three bare TCP handshakes. `None` through a proxy, or if none succeeds.

@@ -21,8 +21,9 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn learn(&mut self, secrets: &Secrets) {
-        for secret in secrets.values() {
-            let secret = secret.expose_secret().trim();
+        // The first and last lines of a PEM file are ordinary words.
+        let lines = secrets.values().flat_map(|secret| secret.expose_secret().lines());
+        for secret in lines.map(str::trim).filter(|line| !line.starts_with("-----")) {
             let in_query: String =
                 url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
             // The password of `user:password`, or the token of `Bearer token`.
@@ -39,10 +40,10 @@ impl Redactor {
     /// Cleans all but the generated text, which answer checks need as it came.
     pub fn clean_reply(&self, reply: &mut Reply) {
         if let Ending::Failed(failure) = &mut reply.ending {
-            failure.message = self.one_line(&failure.message, MAX_MESSAGE_CHARS);
+            failure.message = self.clean_message(&failure.message);
         }
         for name in [&mut reply.finish_reason, &mut reply.backend].into_iter().flatten() {
-            *name = self.one_line(name, MAX_NAME_CHARS);
+            *name = self.clean_name(name);
         }
     }
 
@@ -51,6 +52,15 @@ impl Redactor {
         let mut text = text.to_owned();
         self.hide_fragments(&mut text);
         text
+    }
+
+    pub fn clean_message(&self, message: &str) -> String {
+        self.one_line(message, MAX_MESSAGE_CHARS)
+    }
+
+    /// For a name that a server gave.
+    pub fn clean_name(&self, name: &str) -> String {
+        self.one_line(name, MAX_NAME_CHARS)
     }
 
     fn one_line(&self, text: &str, max_chars: usize) -> String {

@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use common::plan::{CancelAfter, LimitField};
-use common::{EndpointId, Prompt, RequestTypeId};
+use common::{EndpointId, Prompt, RequestIds, RequestTypeId};
 
 /// What to request.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestSpec<'a> {
     pub endpoint: EndpointId,
     pub request_type: RequestTypeId,
+    pub ids: RequestIds,
     pub prompt: &'a Prompt,
     pub output_tokens: u32,
     /// Takes the place of the endpoint's usual field, where the API has a choice.
@@ -26,6 +27,7 @@ pub struct Prepared {
     pub(crate) request_type: RequestTypeId,
     /// Its place among the endpoint's routes.
     pub(crate) route: usize,
+    pub(crate) ids: RequestIds,
     pub(crate) body: Bytes,
     pub(crate) output_limit: u64,
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use common::plan::{Endpoint, RequestType};
-use common::{Credential, ExposeSecret, Micros, SecretPlace, Secrets};
+use common::{Credential, ExposeSecret, Micros, RequestIds, SecretPlace, Secrets};
 use http::header::{
     AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING,
 };
@@ -16,6 +16,7 @@ use url::{Position, Url};
 use crate::api::{self, Dialect, RouteSettings};
 use crate::body::BodyBuilder;
 use crate::error::ConfigError;
+use crate::net::Connector;
 
 #[derive(Clone)]
 pub struct RequestHead {
@@ -31,6 +32,9 @@ pub struct Route {
     /// With the current credentials.
     pub head: RefCell<RequestHead>,
     without_credentials: RequestHead,
+    /// The headers whose values have a placeholder for an id.
+    id_headers: Vec<HeaderName>,
+    pub model: String,
     /// The address that requests go to, without its query, which may hold a key.
     pub shown_url: String,
     credentials: Vec<Credential>,
@@ -40,10 +44,11 @@ impl Route {
     pub fn new(
         endpoint: &Endpoint,
         region: &str,
-        base: &Url,
+        connector: &Connector,
         request: &RequestType,
     ) -> Result<Self, ConfigError> {
-        let target = endpoint.target(region);
+        let (target, connection, base) =
+            (endpoint.target(region), endpoint.connection(region), &connector.url);
         let dialect = api::dialect(endpoint, base);
         let settings = RouteSettings {
             model: request.model.as_ref().unwrap_or(&target.model),
@@ -55,12 +60,13 @@ impl Route {
 
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if endpoint.connection.lifetime == Some(Micros::ZERO) && !endpoint.connection.http2 {
+        if connection.lifetime == Some(Micros::ZERO) && !connection.http2 {
             // The side that closes first keeps the port for a minute, and we have few to spare.
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         dialect.add_headers(&mut headers);
-        for (name, value) in endpoint.headers.iter().chain(&request.headers) {
+        for (name, value) in endpoint.headers.iter().chain(&target.headers).chain(&request.headers)
+        {
             let value =
                 HeaderValue::from_str(value).map_err(|_| ConfigError::HeaderValue(name.clone()))?;
             headers.insert(header_name(name)?, value);
@@ -71,8 +77,8 @@ impl Route {
         let shown_url = url[..Position::AfterPath].to_owned();
         // HTTP/2 takes the host from the URL. A proxy that forwards plain requests would connect
         // to that host, so there the header stays a header.
-        let is_forwarded = endpoint.connection.proxy.is_some() && url.scheme() == "http";
-        if endpoint.connection.http2
+        let is_forwarded = connector.proxy.as_ref().is_some_and(|proxy| proxy.forwards(&url));
+        if connection.http2
             && !is_forwarded
             && let Some(host) = headers.remove(HOST)
         {
@@ -88,8 +94,14 @@ impl Route {
             _ => false,
         };
         let inherited = target.credentials.iter().filter(|credential| !is_replaced(credential));
+        let has_ids = |(_, value): &(_, &HeaderValue)| {
+            RequestIds::are_in(&String::from_utf8_lossy(value.as_bytes()))
+        };
+        let id_headers = headers.iter().filter(has_ids).map(|(name, _)| name.clone()).collect();
         let head = RequestHead { url, headers };
         Ok(Self {
+            id_headers,
+            model: settings.model.into(),
             body: BodyBuilder::new(dialect.clone(), endpoint, request, settings)?,
             dialect,
             stream: settings.stream,
@@ -99,6 +111,15 @@ impl Route {
             shown_url,
             credentials: inherited.chain(&request.credentials).cloned().collect(),
         })
+    }
+
+    pub fn head_for(&self, ids: RequestIds) -> RequestHead {
+        let mut head = self.head.borrow().clone();
+        for name in &self.id_headers {
+            let filled = ids.fill(&String::from_utf8_lossy(head.headers[name].as_bytes()));
+            head.headers.insert(name, filled.try_into().expect("an id is valid in any header"));
+        }
+        head
     }
 
     /// Whether requests name another host than the one that they are sent to.
@@ -123,7 +144,9 @@ impl Route {
                     head.url.query_pairs_mut().append_pair(name, secret);
                     continue;
                 }
-                SecretPlace::ProxyAuth => continue,
+                SecretPlace::ProxyAuth
+                | SecretPlace::ClientCertificate
+                | SecretPlace::ClientKey => continue,
             };
             head.headers.insert(name, secret_header(credential, &value)?);
         }
@@ -131,13 +154,14 @@ impl Route {
     }
 }
 
-/// The value of the `Proxy-Authorization` header, if there is one.
-pub fn proxy_login(
+/// The secret for this place, if there is one.
+pub fn secret_for<'a>(
+    place: SecretPlace,
     credentials: &[Credential],
-    secrets: &Secrets,
-) -> Result<Option<HeaderValue>, ConfigError> {
-    let login = credentials.iter().find(|credential| credential.place == SecretPlace::ProxyAuth);
-    login.map(|login| secret_header(login, &basic(value_of(login, secrets)?))).transpose()
+    secrets: &'a Secrets,
+) -> Result<Option<&'a str>, ConfigError> {
+    let credential = credentials.iter().find(|credential| credential.place == place);
+    credential.map(|credential| value_of(credential, secrets)).transpose()
 }
 
 fn set_authority(url: &mut Url, host: &HeaderValue) -> Option<()> {

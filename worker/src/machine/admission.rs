@@ -1,10 +1,9 @@
 //! Claiming a job, and the checks that every send must pass.
 
 use common::plan::Api;
-use common::{Cost, Count, EndpointId, Micros, Money};
+use common::{Count, EndpointId, Micros, Money};
 
 use super::job::{Claimed, InFlight};
-use super::settlement::MAX_WAIT_FOR_MONEY;
 use super::state::Machine;
 use super::step::CurrentStep;
 
@@ -19,15 +18,6 @@ pub enum Admission {
     Wait(Claimed),
     /// It will never be sent, and its job has ended.
     Dropped,
-}
-
-/// The answer to sending a request a second time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resend {
-    Send,
-    Wait,
-    /// Finish it with its first reply.
-    Never,
 }
 
 impl Machine {
@@ -145,34 +135,18 @@ impl Machine {
             sent: self.clock.to_run(now),
             send_lag: now - due,
             quote,
+            retries: 0,
+            is_cut_short: false,
             top_up_mark: self.pricing.start(route),
         })
     }
 
     /// Sets the worst case aside, or notes that the job is waiting for that much.
-    fn reserve(&mut self, claimed: &mut Claimed, worst_case: Money) -> bool {
+    pub(super) fn reserve(&mut self, claimed: &mut Claimed, worst_case: Money) -> bool {
         let funded = self.budget.reserve(worst_case);
         let blocked = if funded { Money::ZERO } else { worst_case };
         self.outbox.has_news |= blocked > claimed.blocked;
         self.budget.restate_wait(std::mem::replace(&mut claimed.blocked, blocked), blocked);
         funded
-    }
-
-    /// Asks to send a request once more, as it met a closed connection. It keeps its first start,
-    /// and the first attempt may have been billed in full.
-    pub fn admit_resend(&mut self, now: Micros, flight: &mut InFlight) -> Resend {
-        if self.overrun || now - flight.started >= MAX_WAIT_FOR_MONEY {
-            return Resend::Never;
-        }
-        let worst_case = flight.quote.worst_case;
-        if now >= self.lease_end || !self.reserve(&mut flight.claimed, worst_case) {
-            return Resend::Wait;
-        }
-        self.budget.settle(worst_case, worst_case);
-        let tally = self.recorder.tally(self.clock.to_run(now), &flight.claimed);
-        tally.add(Count::Resent, 1);
-        tally.add_cost(Cost::estimated(Money::ZERO, worst_case));
-        tally.add(Count::WithoutUsage, (worst_case > Money::ZERO).into());
-        Resend::Send
     }
 }

@@ -67,6 +67,7 @@ impl Machine {
             in_flight: self.in_flight,
             health_json: self.health.take().and_then(|health| serde_json::to_string(&health).ok()),
             leaving: self.leaving,
+            quota_json: self.quotas.report(),
             added: self.pricing.report(),
             ..Frame::default()
         };

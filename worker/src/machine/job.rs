@@ -70,6 +70,10 @@ pub struct InFlight {
     pub max_text_events: u64,
     /// It will have a span, whatever its outcome.
     pub sampled: bool,
+    /// The attempts after its first.
+    pub retries: u32,
+    /// The run could not wait for its reply, or for a retry that it had to come.
+    pub(super) is_cut_short: bool,
     /// On the worker's own clock.
     pub(super) started: Micros,
     /// The same instant in run time.

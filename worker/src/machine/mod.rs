@@ -20,14 +20,17 @@ mod lease;
 mod outbox;
 mod pricing;
 mod queue;
+mod quota;
 mod recorder;
 mod records;
+mod retry;
 mod settlement;
 mod state;
 mod step;
 mod user_time;
 
-pub use self::admission::{Admission, Resend};
+pub use self::admission::Admission;
 pub use self::figures::{Observation, credible_usage, succeeded};
 pub use self::job::{Claimed, InFlight};
+pub use self::retry::Resend;
 pub use self::state::Machine;

@@ -193,7 +193,8 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
     }
     tally.add(Count::BusyMicros, reply.end.0);
     tally.add(Count::HeldBack, reply.held_back.into());
-    tally.add(Count::NearRateLimit, reply.rate_limit_left.is_some_and(|left| left < 0.1).into());
+    tally
+        .add(Count::NearRateLimit, reply.quota.tightest.is_some_and(|(_, left)| left < 0.1).into());
     tally.latencies[Metric::SendLag].record(ended.flight.send_lag);
     if let Some(round_trip) = ended.observation.round_trip {
         tally.latencies[Metric::RoundTrip].record(round_trip);

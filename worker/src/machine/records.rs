@@ -184,6 +184,7 @@ fn describe(ended: &Ended) -> Record {
         cached_tokens: figures.usage.cached,
         reasoning_tokens: figures.usage.reasoning,
         cost_picodollars: ended.cost.map(|cost| cost.0),
+        retries: ended.flight.retries,
         status: reply.status.map(u32::from),
         error_kind: reply.failure().map(|failure| failure.kind.to_string()),
         error_message: reply.failure().map(|failure| failure.message.clone()),

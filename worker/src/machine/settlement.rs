@@ -14,6 +14,10 @@ const MAX_LATENESS: Micros = Micros::from_millis(500);
 /// One that waits for money may be later: by then it is paid for, or the cap has ended the run.
 pub(super) const MAX_WAIT_FOR_MONEY: Micros = Micros::from_millis(2500);
 
+fn cancelled(now: Micros, flight: &InFlight) -> Reply {
+    Reply { ending: Ending::Cancelled, end: now - flight.started, ..Reply::default() }
+}
+
 impl Machine {
     /// Records the reply. Gives the job back if it has another turn to send.
     pub fn finish(
@@ -36,10 +40,9 @@ impl Machine {
     }
 
     /// Ends a request that the run cannot wait for, and its job.
-    pub fn cancel(&mut self, now: Micros, flight: InFlight) {
-        self.recorder.tally(self.clock.to_run(now), &flight.claimed).add(Count::Aborted, 1);
-        let reply =
-            Reply { ending: Ending::Cancelled, end: now - flight.started, ..Reply::default() };
+    pub fn cancel(&mut self, now: Micros, mut flight: InFlight) {
+        flight.is_cut_short = true;
+        let reply = cancelled(now, &flight);
         let claimed = self.record(now, flight, &Observation { reply, ..Observation::default() });
         self.abandon(now, claimed);
     }
@@ -90,6 +93,17 @@ impl Machine {
         }
         let charge = self.pay(&flight, observation);
         let price_error = self.check_price(&flight, &observation.reply);
+        self.quotas.note(
+            self.clock.to_run(now),
+            &flight.claimed,
+            &observation.reply,
+            &mut self.recorder,
+        );
+        // Its user would have gone on trying, so it is no failure yet.
+        let cut_short = flight
+            .is_cut_short
+            .then(|| Observation { reply: cancelled(now, &flight), ..Observation::default() });
+        let observation = cut_short.as_ref().unwrap_or(observation);
         let user_time = self.after_reply(now, &mut flight.claimed, &observation.reply);
         let ended = Ended {
             flight: &flight,
@@ -105,6 +119,13 @@ impl Machine {
         tally.add(Count::WithoutUsage, charge.lacks_usage.into());
         tally.add(Count::OverrunTokens, charge.overrun_tokens);
         tally.add(Count::OverrunPicodollars, charge.overrun.0);
+        tally.add(Count::Aborted, flight.is_cut_short.into());
+        tally.add(Count::Retries, flight.retries.into());
+        tally.add(Count::Retried, (flight.retries > 0).into());
+        tally.add(
+            Count::FailedAfterRetries,
+            (flight.retries > 0 && observation.reply.failure().is_some()).into(),
+        );
         tally.add(Count::UserMicros, user_time.0);
         if let Some(error) = price_error {
             tally.price_error.get_or_insert_with(|| error.to_string());

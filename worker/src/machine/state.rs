@@ -14,6 +14,7 @@ use super::job::Claimed;
 use super::outbox::Outbox;
 use super::pricing::Pricing;
 use super::queue::{Claim, Queue, Queued};
+use super::quota::Quotas;
 use super::recorder::Recorder;
 use super::records::Records;
 use super::step::CurrentStep;
@@ -33,6 +34,7 @@ pub struct Machine {
     pub(super) backoffs: Backoffs,
     pub(super) pricing: Pricing,
     pub(super) budget: Budget,
+    pub(super) quotas: Quotas,
     pub(super) recorder: Recorder,
     pub(super) records: Records,
     pub(super) health: Option<Health>,
@@ -51,6 +53,7 @@ impl Machine {
             budget: Budget::new(plan.max_spend.is_some()),
             pricing: Pricing::new(&plan, region),
             backoffs: Backoffs::default(),
+            quotas: Quotas::default(),
             plan,
             cores,
             clock: RunClock::default(),

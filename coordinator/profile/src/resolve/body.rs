@@ -32,7 +32,13 @@ const RESERVED_FIELDS: &[(&str, &[&str])] = &[
 ];
 /// We write the output limit inside these fields, so they must stay tables.
 const TABLES: &[&str] = &["/options", "/generationConfig"];
-const PLACEHOLDERS_IN_TEXT: [&str; 3] = ["{{prompt}}", "{{system}}", "{{model}}"];
+const PLACEHOLDERS_IN_TEXT: [&str; 5] = [
+    "{{prompt}}",
+    "{{system}}",
+    "{{model}}",
+    common::SESSION_PLACEHOLDER,
+    common::REQUEST_PLACEHOLDER,
+];
 const WHOLE_PLACEHOLDERS: [&str; 3] = ["{{messages}}", "{{max_tokens}}", "{{stream}}"];
 
 /// A table, or JSON text, with no secret in it.

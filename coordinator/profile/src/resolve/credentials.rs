@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use common::{Credential, SecretPlace, SecretSource};
+use common::{Credential, RequestIds, SecretPlace, SecretSource};
 use percent_encoding::percent_decode_str;
 use url::{Url, form_urlencoded};
 
@@ -10,8 +10,9 @@ use super::context::Context;
 use crate::keys;
 use crate::node::{Node, Result, one_of};
 use crate::secrets;
-use crate::sensitive::{PLACEHOLDER, find_key, is_secret_name};
+use crate::sensitive::{PLACEHOLDER, find_key, holds_key, is_secret_field, is_secret_name};
 
+const HTTP_SCHEMES: [&str; 2] = ["http", "https"];
 /// Headers that the HTTP client sets from the body.
 const FRAMING_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
 
@@ -42,10 +43,19 @@ pub fn header_name(node: &Node, name: &str) -> Result<String> {
 }
 
 pub fn http_url(node: &Node) -> Result<Url> {
+    url_with(&HTTP_SCHEMES, node)
+}
+
+fn url_with(schemes: &[&str], node: &Node) -> Result<Url> {
     let url = Url::parse(node.str());
     let has_scheme = node.str().contains("://")
-        && url.as_ref().map_or(true, |url| matches!(url.scheme(), "http" | "https"));
-    node.ensure(has_scheme, "must start with http:// or https://")?;
+        && url.as_ref().map_or(true, |url| schemes.contains(&url.scheme()) && url.has_host());
+    let starts = if schemes == HTTP_SCHEMES {
+        "http:// or https://"
+    } else {
+        "http://, https:// or socks5://, or be \"none\""
+    };
+    node.ensure(has_scheme, format_args!("must start with {starts}"))?;
     let url = url.map_err(|error| node.invalid(format_args!("is not a valid URL: {error}")))?;
     node.ensure(url.fragment().is_none(), "has a #, which is never sent: write it as %23")?;
     Ok(url)
@@ -56,7 +66,13 @@ fn has_userinfo(url: &Url) -> bool {
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
-    is_secret_name(name) || find_key(value).is_some() || value == PLACEHOLDER
+    // An id is often sent under a name such as `Idempotency-Key`.
+    let is_only_an_id =
+        value.starts_with("{{") && value.ends_with("}}") && RequestIds::are_in(value);
+    let is_routing_key = RequestIds::are_in(value) && !is_secret_field(name);
+    (is_secret_name(name) && !is_only_an_id && !is_routing_key)
+        || find_key(value).is_some()
+        || value == PLACEHOLDER
 }
 
 /// Whether a header or query parameter is treated as a secret.
@@ -89,6 +105,10 @@ impl Context {
             !text.contains("${") && !text.rsplit_once('$').is_some_and(|(_, name)| name.len() > 2 && is_variable(name)),
             "would be sent as it is written: to read a variable, use `api_key_env`, or { env = \"NAME\" }",
         )?;
+        node.ensure(
+            !RequestIds::are_in(text),
+            "is taken to be a secret, so it cannot hold a placeholder",
+        )?;
         let source = SecretSource::Profile(format!("{}{part}", node.path));
         let secret = secrets::checked(text).map_err(|problem| node.invalid(problem))?;
         self.inline_secrets.insert(source.id(), secret);
@@ -118,11 +138,33 @@ impl Context {
         self.store_inline(node, "", &node.to_text())
     }
 
+    fn command(&mut self, node: &Node) -> Result<SecretSource> {
+        let items = node.items();
+        let mut words: Vec<_> = items.iter().map(|word| word.str().to_owned()).collect();
+        let is_one_line = words.len() == 1 && words[0].contains(' ') && !words[0].contains('/');
+        node.ensure(
+            words.first().is_some_and(|program| !program.is_empty()) && !is_one_line,
+            "is run without a shell, so it takes a list: a program and its arguments, as in [\"gcloud\", \"auth\", \"print-access-token\"]",
+        )?;
+        // Every other user of the machine can see a command's arguments.
+        if let Some(word) =
+            items.iter().find(|word| !word.str().contains('/') && holds_key("", word.str()))
+        {
+            return Err(word
+                .error("a command's argument looks like a secret: pass it in a variable or file"));
+        }
+        if words[0].contains('/') {
+            words[0] = self.existing_file(&items[0])?.display().to_string();
+        }
+        Ok(SecretSource::Command(words))
+    }
+
     pub fn api_key(&mut self, account: &keys::Account) -> Result<Option<Credential>> {
         let source = match one_of(&account.key_sources())? {
             None => return Ok(None),
             Some(name) if account.api_key_env.is_set() => variable(name)?,
             Some(file) if account.api_key_file.is_set() => self.secret_file(file)?,
+            Some(words) if account.api_key_command.is_set() => self.command(words)?,
             Some(key) => self.written_secret(key)?,
         };
         Ok(Some(Credential { place: SecretPlace::ApiKey, source }))
@@ -146,15 +188,30 @@ impl Context {
         Ok(fields)
     }
 
-    pub fn headers(&mut self, extras: &keys::Extras) -> Result<Fields> {
-        let headers = extras.headers.tables();
-        check_header_names(&headers)?;
-        self.fields(&headers, SecretPlace::Header)
+    pub fn headers(&mut self, headers: &[keys::Secret]) -> Result<Fields> {
+        check_header_names(headers)?;
+        for header in headers.iter().filter(|header| !holds_secret(header)) {
+            let is_known = !RequestIds::default().fill(header.str()).contains("{{");
+            header.ensure(
+                is_known,
+                "has an unknown placeholder: a header may hold {{session}} and {{request}}",
+            )?;
+        }
+        self.fields(headers, SecretPlace::Header)
     }
 
     /// Splits a URL from its secrets. Its `user:password` is sent as `userinfo`.
     pub fn url(&mut self, node: &Node, userinfo: SecretPlace) -> Result<(Url, Vec<Credential>)> {
-        let mut url = http_url(node)?;
+        self.url_of(&HTTP_SCHEMES, node, userinfo)
+    }
+
+    pub fn url_of(
+        &mut self,
+        schemes: &[&str],
+        node: &Node,
+        userinfo: SecretPlace,
+    ) -> Result<(Url, Vec<Credential>)> {
+        let mut url = url_with(schemes, node)?;
         let mut credentials = Vec::new();
         let had_userinfo = has_userinfo(&url);
         if had_userinfo {
@@ -191,7 +248,7 @@ impl Context {
 }
 
 fn set_user(url: &mut Url, user: &str) {
-    url.set_password(None).and(url.set_username(user)).expect("an HTTP URL has a host");
+    url.set_password(None).and(url.set_username(user)).expect("the URL has a host");
 }
 
 pub fn check_header_names(headers: &[keys::Secret]) -> Result<()> {

@@ -1,13 +1,13 @@
 //! `[[endpoint]]`.
 
-use common::plan::{Api, Connection, Endpoint, Target};
+use common::plan::{Api, Endpoint, Target};
 use common::{Credential, SecretPlace};
 
 use super::body;
+use super::connection::connection;
 use super::context::Context;
 use super::credentials::{Fields, header_name, public_url};
 use super::names::UniqueNames;
-use crate::file::read_text;
 use crate::keys;
 use crate::node::{Node, Result};
 
@@ -41,25 +41,29 @@ fn endpoint(node: &keys::Endpoint, name: String, context: &mut Context) -> Resul
         node.limit_field.refuse("applies only to the OpenAI and Azure chat APIs: remove it")?;
     }
 
-    let headers = context.headers(&node.extras)?;
+    let headers = context.headers(&node.extras.headers.tables())?;
     let mut shared = context.fields(&node.query.tables(), SecretPlace::Query)?;
     shared.credentials.extend(headers.credentials);
     let basic_auth =
         node.basic_auth.read(|_| context.credential(&node.basic_auth, SecretPlace::BasicAuth));
     shared.credentials.extend(basic_auth?);
-    let connection = connection(node, &mut shared.credentials, context)?;
 
-    let default_target = target(&node.target, &node.target, &shared, context)?;
+    let mut default_target = target(&node.target, node, &shared, context)?;
+    let connection = default_target.connection.take().unwrap_or_default();
     let regions = node.region.tables();
-    let regional_targets = regions
-        .iter()
-        .map(|region| Ok((region.key_as_name()?, target(region, &node.target, &shared, context)?)));
+    let regional_targets = regions.iter().map(|region| {
+        let mut target = target(&region.target, node, &shared, context)?;
+        target.connection.take_if(|own| *own == connection);
+        add_headers(&mut target, context.headers(&region.headers.tables())?);
+        Ok((region.key_as_name()?, target))
+    });
+    let regional_targets = regional_targets.collect::<Result<_>>()?;
     Ok(Endpoint {
         name,
         api,
         custom: node.custom.read(|_| body::custom_api(&node.custom))?,
         default_target,
-        regional_targets: regional_targets.collect::<Result<_>>()?,
+        regional_targets,
         headers: headers.plain,
         body: node.extras.body.read(body::extra_fields)?.unwrap_or_default(),
         limit_field: node.limit_field.read(Node::choice)?,
@@ -69,13 +73,14 @@ fn endpoint(node: &keys::Endpoint, name: String, context: &mut Context) -> Resul
     })
 }
 
-/// What `own` leaves out comes from `endpoint`. `shared` holds query parameters and credentials.
+/// What `own` leaves out comes from the endpoint. `shared` holds query parameters and credentials.
 fn target(
     own: &keys::Target,
-    endpoint: &keys::Target,
+    whole: &keys::Endpoint,
     shared: &Fields,
     context: &mut Context,
 ) -> Result<Target> {
+    let endpoint = &*whole.target;
     let url_node = own.url.if_set().unwrap_or(&endpoint.url);
     let (mut url, mut credentials) = context.url(url_node, SecretPlace::BasicAuth)?;
     if !shared.plain.is_empty() {
@@ -92,45 +97,22 @@ fn target(
         key => key,
     });
     credentials.extend(shared.credentials.iter().cloned());
+    let connection = Some(connection(own, whole, &mut credentials, context)?);
 
     let (own, endpoint) = (&own.account, &endpoint.account);
     let model = own.model.if_set().unwrap_or(&endpoint.model).read(Node::text)?.unwrap_or_default();
-    Ok(Target { url: url.into(), model, credentials, ..Target::default() })
+    Ok(Target { url: url.into(), model, credentials, connection, ..Target::default() })
 }
 
-fn connection(
-    node: &keys::Endpoint,
-    credentials: &mut Vec<Credential>,
-    context: &mut Context,
-) -> Result<Connection> {
-    let (proxy, in_url) =
-        node.proxy.read(|proxy| context.url(proxy, SecretPlace::ProxyAuth))?.unzip();
-    let in_url = in_url.unwrap_or_default();
-    if let Some(auth) = node.proxy_auth.if_set() {
-        auth.ensure(
-            proxy.is_some() && in_url.is_empty(),
-            "needs a `proxy` with no password in it",
-        )?;
-        credentials.push(context.credential(&node.proxy_auth, SecretPlace::ProxyAuth)?);
-    }
-    let has_only_userinfo = in_url.iter().all(|found| found.place == SecretPlace::ProxyAuth);
-    node.proxy.ensure(has_only_userinfo, "takes no query: remove it")?;
-    credentials.extend(in_url);
-    Ok(Connection {
-        proxy: proxy.map(String::from),
-        ca_pem: node.ca_file.read(|file| certificates(file, context))?,
-        http2: node.http2.flag().unwrap_or(false),
-        lifetime: node.connection_lifetime.read(Node::time_or_zero)?,
-    })
-}
-
-/// Only the certificates of a PEM file, which may also hold a private key.
-fn certificates(file: &Node, context: &mut Context) -> Result<String> {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    let text = read_text(&context.existing_file(file)?, 1).map_err(|error| file.error(error))?;
-    let bodies = text.split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END));
-    let pem: String = bodies.map(|(body, _)| format!("{BEGIN}{body}{END}\n")).collect();
-    file.ensure(!pem.is_empty(), format_args!("must be a PEM file, with a line {BEGIN}"))?;
-    Ok(pem)
+/// A region's header takes the place of the endpoint's of that name, secret or not.
+fn add_headers(target: &mut Target, own: Fields) {
+    let name_of = |credential: &Credential| match &credential.place {
+        SecretPlace::Header(name) => Some(name.to_lowercase()),
+        _ => None,
+    };
+    let plain = own.plain.keys().map(|name| name.to_lowercase());
+    let names: Vec<_> = plain.chain(own.credentials.iter().filter_map(name_of)).collect();
+    target.credentials.retain(|old| name_of(old).is_none_or(|name| !names.contains(&name)));
+    target.credentials.extend(own.credentials);
+    target.headers = own.plain;
 }

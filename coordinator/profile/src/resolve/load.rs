@@ -9,6 +9,7 @@ use crate::keys;
 use crate::node::{Node, Result, one_of, refuse_all};
 
 const MAX_USERS: u32 = 2_000_000;
+const MAX_RETRIES: u32 = 100;
 const MAX_REQUESTS: u64 = 1_000_000_000_000;
 /// Users that all connect in one instant overflow a server's accept queue.
 const START_GAP: Micros = Micros(500);
@@ -78,6 +79,7 @@ pub fn load(node: &keys::Load, context: &mut Context) -> Result<Load> {
     Ok(Load {
         shape: Shape { pacing, stages, requests },
         timeouts: timeouts(node)?,
+        retries: node.retries.read(|retries| retries.count(0..=MAX_RETRIES))?.unwrap_or(0),
         replicate,
         region_weights: weights.collect::<Result<_>>()?,
     })

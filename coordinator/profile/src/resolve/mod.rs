@@ -1,6 +1,7 @@
 //! Gives a checked profile its meaning: defaults, units, and the rules between keys.
 
 mod body;
+mod connection;
 mod context;
 mod credentials;
 mod endpoint;

@@ -54,7 +54,7 @@ fn request_type(
     if !stream {
         node.cancel.after_events.refuse("needs a streamed reply: use `after`")?;
     }
-    let headers = context.headers(&node.extras)?;
+    let headers = context.headers(&node.extras.headers.tables())?;
     let output_tokens = node.output_tokens.distribution(MAX_TOKENS)?;
     Ok(RequestType {
         name,

@@ -1,5 +1,6 @@
 mod errors;
 mod files;
+mod gateways;
 mod overrides;
 mod plans;
 mod price_rules;

@@ -88,7 +88,7 @@ fn a_quick_run_is_short_unless_told_otherwise() {
 fn flags_work_on_top_of_a_profile() {
     let prompt = "\"quoted\" = 'and'\nbroken ";
     let flags = Quick { prompt: Some(prompt.into()), seed: Some(u64::MAX), ..Quick::default() };
-    let plan = parse(STARTER, "p", Path::new(""), &flags.overrides(), 1).unwrap().plan;
+    let plan = parse(STARTER, "p", Path::new(""), &flags.overrides().unwrap(), 1).unwrap().plan;
     assert!(plan.requests.iter().all(|request| request.input == Input::Prompt(prompt.into())));
     assert_eq!(plan.seed, u64::MAX);
 }

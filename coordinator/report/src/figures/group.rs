@@ -19,6 +19,8 @@ pub struct Group {
     pub error_rate: Option<f64>,
     /// In a closed loop, the share of users' time spent waiting after failures.
     pub backoff_share: Option<f64>,
+    /// With `retries`.
+    pub attempts: Option<super::Attempts>,
     pub tokens: Tokens,
     /// Of failed and cancelled requests.
     pub wasted_tokens: WastedTokens,
@@ -263,6 +265,7 @@ impl<'a> GroupBuilder<'a> {
                 .collect(),
             error_rate: tally.error_rate(),
             backoff_share: tally.backoff_share(),
+            attempts: (self.run.plan().load.retries > 0).then(|| super::Attempts::of(&tally)),
             tokens: Tokens {
                 input,
                 output,

@@ -1,5 +1,6 @@
 //! From a journal's totals to the figures that a report shows.
 
+mod attempts;
 mod baseline;
 mod breakdown;
 mod config;
@@ -8,10 +9,13 @@ mod drift;
 mod group;
 mod load;
 mod named;
+mod quota;
 mod ratio;
 mod steady;
 mod timeline;
 
+pub use self::attempts::Attempts;
+pub use self::quota::{Quota, quotas};
 pub use self::{
     baseline::*, breakdown::*, config::*, cost::*, drift::*, group::*, load::*, named::*, ratio::*,
     steady::*, timeline::*,

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod finding;
+mod gateway;
 mod generator;
 mod requests;
 
@@ -20,6 +21,7 @@ pub fn find(run: &Run, summary: &Summary) -> Vec<Finding> {
     findings.causes(run, summary);
     findings.drift(summary);
     findings.replies(run, summary);
+    findings.gateway(run, summary);
     findings.spend(run, summary);
     findings.method(run, summary);
     findings.0.sort_by_key(|finding| finding.severity);

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use common::{Money, StepId};
+use common::{Money, RequestIds, StepId};
 use proto::Record;
 use proto::record::Outcome;
 use serde::Serialize;
@@ -13,6 +13,9 @@ use crate::run::{Phase, Run};
 struct Row<'a> {
     index: u64,
     turn: u32,
+    /// What `{{session}}` and `{{request}}` stood for.
+    session: String,
+    request_id: String,
     phase: Phase,
     step: StepId,
     stage: &'a str,
@@ -39,6 +42,7 @@ struct Row<'a> {
     reasoning_tokens: u64,
     cost_usd: Option<f64>,
     weight: u32,
+    retries: u32,
     status: Option<u32>,
     finish_reason: Option<&'a str>,
     error: Option<&'a str>,
@@ -87,9 +91,14 @@ impl<'a> RequestRows<'a> {
             *time = time.saturating_add(gap);
             Some(ms(*time))
         });
+        let run_id = run.contents.state.spec.id;
+        let ids = RequestIds::new(run_id, cell.step, cell.lane, record.index, record.turn);
         let row = Row {
             index: record.index,
             turn: record.turn,
+            session: ids.session.to_string(),
+            request_id: ids.request.to_string(),
+            retries: record.retries,
             phase,
             step: cell.step,
             stage: stage.map_or("", |stage| &stage.name),

@@ -47,6 +47,8 @@ impl Bill {
 pub type Speeds<'a> = &'a dyn Fn(usize, RequestTypeId) -> Option<Speed>;
 
 pub struct Meter {
+    /// At worst, every attempt at a request is billed.
+    max_attempts: f64,
     /// By lane, then by request type.
     tariffs: Vec<Vec<(Tariff, Option<Speed>)>>,
 }
@@ -62,7 +64,10 @@ impl Meter {
             let of_type = |id| (Tariff::new(plan, endpoint, region, id), speeds(place, id));
             RequestTypeId::of(&plan.requests).map(of_type).collect()
         };
-        Self { tariffs: lanes.enumerate().map(of_lane).collect() }
+        Self {
+            max_attempts: f64::from(plan.load.retries + 1),
+            tariffs: lanes.enumerate().map(of_lane).collect(),
+        }
     }
 
     pub fn has_speeds(&self) -> bool {
@@ -93,7 +98,7 @@ impl Meter {
                     input_tokens: input as f64,
                     output_tokens: output as f64,
                     cost_usd: tariff.price().map_or(0.0, |price| price.cost(&usage).as_usd()),
-                    reserved_usd: quote.worst_case.as_usd(),
+                    reserved_usd: quote.worst_case.as_usd() * self.max_attempts,
                     seconds: Micros(turn.think_us).as_secs_f64()
                         + speed.map_or(0.0, |speed| speed.seconds_for(one_reply)),
                 };

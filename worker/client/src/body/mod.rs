@@ -1,5 +1,6 @@
 //! Request bodies.
 
+mod ids;
 mod layout;
 mod template;
 
@@ -21,6 +22,7 @@ const SPARE_BYTES: usize = 512;
 pub struct BodyBuilder {
     system: Option<String>,
     writer: Writer,
+    has_ids: bool,
 }
 
 enum Writer {
@@ -36,7 +38,8 @@ impl BodyBuilder {
         settings: RouteSettings,
     ) -> Result<Self, ConfigError> {
         let capabilities = endpoint.api.capabilities();
-        let extras = [endpoint.body.clone(), request.body.clone()];
+        let mut extras = [endpoint.body.clone(), request.body.clone()];
+        let mut has_ids = extras.each_mut().map(ids::mark_fields).contains(&true);
         let (writer, takes_images) = match (dialect.format(), &endpoint.custom) {
             (Some(format), _) => {
                 let standard =
@@ -44,7 +47,9 @@ impl BodyBuilder {
                 (Writer::Standard(standard.into()), capabilities.takes_images)
             }
             (None, Some(custom)) => {
-                let template = Template::new(&custom.template, settings, extras);
+                let mut template = custom.template.clone();
+                has_ids |= ids::mark(&mut template);
+                let template = Template::new(&template, settings, extras);
                 let takes_images = template.takes_messages();
                 (Writer::Template(template.into()), takes_images)
             }
@@ -53,7 +58,7 @@ impl BodyBuilder {
         if request.images.is_some() && !takes_images {
             return Err(ConfigError::Images { api: endpoint.api, request: request.name.clone() });
         }
-        Ok(Self { system: request.system.clone(), writer })
+        Ok(Self { system: request.system.clone(), writer, has_ids })
     }
 
     /// Also gives the most output tokens that the body asks for.
@@ -78,6 +83,10 @@ impl BodyBuilder {
                 (json, output)
             }
         };
-        (json.into_bytes(), output)
+        let mut body = json.into_bytes();
+        if self.has_ids {
+            ids::fill(&mut body, spec.ids);
+        }
+        (body, output)
     }
 }

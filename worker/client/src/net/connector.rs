@@ -8,15 +8,18 @@ use std::time::{Duration, Instant};
 
 use common::Micros;
 use common::plan::Connection;
-use http::HeaderValue;
-use reqwest::{ClientBuilder, Proxy, redirect, retry};
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderValue};
+use reqwest::{ClientBuilder, redirect, retry};
 use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use url::Url;
 
 use super::dns::Resolver;
-use super::{hooks, tls};
+use super::hooks;
+use super::proxy::Proxy;
+use super::tls::{self, Identity};
 use crate::error::ConfigError;
 
 const AGENT: &str = concat!("tokenstorm/", env!("CARGO_PKG_VERSION"));
@@ -29,26 +32,31 @@ const CONNECTION_WINDOW_BYTES: u32 = 32 << 20;
 const HANDSHAKES: usize = 3;
 
 pub struct Connector {
-    url: Url,
+    pub url: Url,
     tls: ClientConfig,
     resolver: Resolver,
-    proxy: Option<Proxy>,
+    pub proxy: Option<Proxy>,
+    pub identity: Arc<Identity>,
     /// Connections go to the endpoint's own host, whichever one a request's URL names.
     pub ignores_request_host: bool,
-    pub(super) proxy_login: RefCell<Option<HeaderValue>>,
+    /// `user:password`.
+    pub(super) proxy_login: RefCell<Option<String>>,
     pub(super) http2: bool,
     pub(super) timeout: Duration,
 }
 
 impl Connector {
     pub fn new(url: Url, connection: &Connection, timeout: Micros) -> Result<Self, ConfigError> {
-        let proxy = connection.proxy.as_deref().map(proxy_url).transpose()?;
-        let uses_tls = proxy.iter().chain([&url]).any(|url| url.scheme() == "https");
+        let proxy = Proxy::choose(connection, &url, |name| std::env::var(name).ok())?;
+        let uses_tls =
+            proxy.iter().map(|proxy| &proxy.url).chain([&url]).any(|url| url.scheme() == "https");
+        let identity = Arc::<Identity>::default();
         Ok(Self {
             url,
-            tls: tls::config(connection, uses_tls)?,
+            tls: tls::config(connection, uses_tls, identity.clone())?,
+            identity,
             resolver: Resolver::system(),
-            proxy: proxy.map(Proxy::all).transpose()?,
+            proxy,
             ignores_request_host: false,
             proxy_login: RefCell::default(),
             http2: connection.http2,
@@ -62,16 +70,21 @@ impl Connector {
         max_idle_connections: usize,
         is_connected: Arc<AtomicBool>,
     ) -> reqwest::Result<reqwest::Client> {
-        let mut builder = hooks::time_connects(self.builder(), is_connected);
+        let mut builder = hooks::time_connects(self.builder()?, is_connected);
         if self.ignores_request_host {
-            builder = hooks::always_connect_to(&self.url, builder, self.builder())?;
+            builder = hooks::always_connect_to(&self.url, builder, self.builder()?)?;
         }
         builder.pool_max_idle_per_host(max_idle_connections).build()
     }
 
-    fn builder(&self) -> ClientBuilder {
+    fn builder(&self) -> reqwest::Result<ClientBuilder> {
         let mut builder = reqwest::Client::builder()
             .user_agent(AGENT)
+            // A compressor may hold tokens back, so we decode its output but do not ask for it.
+            .default_headers(HeaderMap::from_iter([(
+                ACCEPT_ENCODING,
+                HeaderValue::from_static("identity"),
+            )]))
             .tls_backend_preconfigured(self.tls.clone())
             .dns_resolver(self.resolver.clone())
             .connect_timeout(self.timeout)
@@ -84,18 +97,22 @@ impl Connector {
         {
             builder = builder.tcp_user_timeout(None);
         }
-        if let Some(proxy) = self.proxy.clone() {
-            let login = self.proxy_login.borrow().clone();
-            builder = builder.proxy(login.into_iter().fold(proxy, Proxy::custom_http_auth));
+        if let Some(proxy) = &self.proxy {
+            builder = builder.proxy(proxy.for_reqwest(self.proxy_login.borrow().as_deref())?);
         }
         if !self.http2 {
-            return builder.http1_only().http1_max_headers(MAX_HEADERS);
+            return Ok(builder.http1_only().http1_max_headers(MAX_HEADERS));
         }
-        builder
+        Ok(builder
             .http2_prior_knowledge()
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-            .http2_max_header_list_size(MAX_HTTP2_HEAD_BYTES)
+            .http2_max_header_list_size(MAX_HTTP2_HEAD_BYTES))
+    }
+
+    /// A request that is no part of the load, on a connection of its own.
+    pub fn get(&self, url: Url) -> reqwest::Result<reqwest::RequestBuilder> {
+        Ok(self.client(0, Arc::default())?.get(url))
     }
 
     /// The quickest of a few bare TCP handshakes.
@@ -120,12 +137,6 @@ impl Connector {
         let _ = timeout(self.timeout, handshakes).await;
         times.into_iter().min()
     }
-}
-
-fn proxy_url(proxy: &str) -> Result<Url, ConfigError> {
-    let scheme = if proxy.contains("://") { "" } else { "http://" };
-    let url = Url::parse(&format!("{scheme}{proxy}")).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(ConfigError::Proxy)
 }
 
 // Other systems route only one loopback address.

@@ -47,6 +47,11 @@ impl From<reqwest::Error> for TransportError {
         if error.is_connect() || error.is_builder() {
             return Self::of_connect(&error, cause);
         }
+        // In TLS 1.3 a server refuses a client's certificate only after the handshake seems done.
+        if let Some(tls) = find::<rustls::Error>(&error).filter(|tls| refuses_our_certificate(tls))
+        {
+            return Self::Tls(tls.clone());
+        }
         match find::<h2::Error>(&error) {
             Some(h2) if h2.is_library() => Self::Protocol { name: "HTTP/2", cause },
             Some(h2) if h2.is_reset() && h2.reason() == Some(Reason::REFUSED_STREAM) => {
@@ -110,13 +115,7 @@ impl TransportError {
                 (ErrorKind::Connect, format!("cannot connect to {url}: {self}"))
             }
             Self::Tls(error) => {
-                let advice = match error {
-                    rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
-                        "; if a private CA signed it, set `ca_file` to that CA's certificate"
-                    }
-                    rustls::Error::InvalidMessage(_) => "; if it serves plain HTTP, use http://",
-                    _ => "",
-                };
+                let advice = tls_advice(error);
                 (ErrorKind::Tls, format!("TLS with {url} failed: {self}{advice}"))
             }
             Self::Protocol { name, .. } => {
@@ -132,6 +131,42 @@ impl TransportError {
     pub fn mid_reply(&self) -> Failure {
         let message = format!("the connection broke mid-reply: {self}");
         Failure { kind: ErrorKind::CutStream, message }
+    }
+}
+
+fn refuses_our_certificate(error: &rustls::Error) -> bool {
+    use rustls::AlertDescription::*;
+    matches!(
+        error,
+        rustls::Error::AlertReceived(
+            CertificateRequired
+                | BadCertificate
+                | UnknownCA
+                | CertificateExpired
+                | CertificateRevoked
+                | CertificateUnknown
+                | UnsupportedCertificate
+                | AccessDenied
+                | DecryptError
+                | HandshakeFailure
+        )
+    )
+}
+
+fn tls_advice(error: &rustls::Error) -> &'static str {
+    use rustls::CertificateError::{BadSignature, Other, UnknownIssuer};
+    match error {
+        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature | Other(_)) => {
+            "; set `ca_file` to the certificate of the CA that signed it, or to the server's own if it is self-signed"
+        }
+        rustls::Error::InvalidCertificate(_) => {
+            "; to trust it as it is, set `ca_file` to the server's certificate"
+        }
+        rustls::Error::InvalidMessage(_) => "; if it serves plain HTTP, use http://",
+        _ if refuses_our_certificate(error) => {
+            "; it may want a client certificate, or another one: see `client_cert_file`"
+        }
+        _ => "",
     }
 }
 
@@ -162,7 +197,7 @@ pub fn status_failure(head: &ResponseHead, body: &[u8], url: &str) -> Failure {
     let status = head.status;
     let kind = match status.as_u16() {
         300..400 => ErrorKind::Redirect,
-        401 | 403 => ErrorKind::Auth,
+        401 | 403 | 407 => ErrorKind::Auth,
         402 => ErrorKind::Quota,
         404 => ErrorKind::NotFound,
         429 => ErrorKind::RateLimited,
@@ -181,6 +216,7 @@ pub fn status_failure(head: &ResponseHead, body: &[u8], url: &str) -> Failure {
         (300..400, Some(location)) => {
             format!("HTTP {code}: {url} redirects to {location}; redirects are not followed")
         }
+        (407, _) => "HTTP 407: the proxy wants another user or password; see `proxy_auth`".into(),
         (404 | 405, _) => format!("HTTP {code} from {url}: {words}"),
         _ => format!("HTTP {code}: {words}"),
     };

@@ -3,20 +3,23 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use common::{Micros, RateName, Reply, ServerTimes, Service};
+use common::{ErrorKind, Micros, QuotaReading, RateName, Reply, ServerTimes, Service};
 use http::header::{
-    AsHeaderName, CONTENT_LENGTH, CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER, SERVER,
-    TRANSFER_ENCODING,
+    AsHeaderName, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, DATE, LOCATION, RETRY_AFTER,
+    SERVER, TRANSFER_ENCODING,
 };
 use http::{HeaderMap, HeaderName, StatusCode, Version};
 use reqwest::Response;
 
+use super::rate_limits;
 use crate::transcript::reported_time;
 
 pub struct ResponseHead {
     pub status: StatusCode,
     /// Whether the content type is that of a stream.
     pub is_labelled_as_stream: bool,
+    /// One that reqwest has not decoded.
+    pub unknown_encoding: Option<String>,
     /// A redirect's target, without its query.
     pub(super) location: Option<String>,
     /// llama.cpp promises to keep a connection alive, and closes it after every stream.
@@ -24,7 +27,8 @@ pub struct ResponseHead {
     /// The body has no length and no chunks.
     pub(super) body_ends_with_close: bool,
     backend: Option<String>,
-    rate_limit_left: Option<f64>,
+    quota: QuotaReading,
+    should_retry: Option<bool>,
     retry_after: Option<Micros>,
     times: ServerTimes,
     tier: Option<RateName>,
@@ -40,6 +44,9 @@ impl ResponseHead {
         let mut head = Self {
             status: response.status(),
             is_labelled_as_stream,
+            unknown_encoding: header(headers, CONTENT_ENCODING)
+                .filter(|name| matches!(&**name, "br" | "zstd" | "compress"))
+                .map(Cow::into_owned),
             location: header(headers, LOCATION).and_then(without_query),
             // A proxy may pass on the server's name, but not `Keep-Alive`.
             is_llama_cpp_stream: is_labelled_as_stream
@@ -49,7 +56,8 @@ impl ResponseHead {
                 && !headers.contains_key(TRANSFER_ENCODING)
                 && !headers.contains_key(CONTENT_LENGTH),
             backend: backend.and_then(|name| header(headers, name)).map(Cow::into_owned),
-            rate_limit_left: None,
+            quota: rate_limits::read(headers),
+            should_retry: None,
             retry_after: retry_after(headers),
             times: ServerTimes::default(),
             tier: None,
@@ -63,12 +71,7 @@ impl ResponseHead {
                     head.times.total =
                         head.times.total.or(front_end_millis(value()).and_then(millis));
                 }
-                name if name.contains("ratelimit") && name.contains("remaining") => {
-                    let limit = header(headers, name.replace("remaining", "limit"));
-                    let left = limit.and_then(|limit| share_left(value(), &limit));
-                    head.rate_limit_left =
-                        head.rate_limit_left.into_iter().chain(left).reduce(f64::min);
-                }
+                "x-should-retry" => head.should_retry = value().parse().ok(),
                 name => head.tier = head.tier.or(Service::in_header(name, value()).tier),
             }
         }
@@ -78,7 +81,11 @@ impl ResponseHead {
     pub fn add_to(self, reply: &mut Reply, is_stream: bool) {
         reply.status = Some(self.status.as_u16());
         reply.backend = self.backend;
-        reply.rate_limit_left = self.rate_limit_left;
+        reply.quota = self.quota;
+        let limited = reply.failure().filter(|failure| failure.kind == ErrorKind::RateLimited);
+        reply.quota.exceeded =
+            limited.and_then(|failure| rate_limits::exceeded(&failure.message, &reply.quota));
+        reply.should_retry = self.should_retry;
         reply.retry_after = self.retry_after;
         if let Some(usage) = &mut reply.usage {
             usage.service.tier = usage.service.tier.or(self.tier);
@@ -119,10 +126,4 @@ fn front_end_millis(timings: &str) -> Option<&str> {
         parts.next().filter(|name| matches!(*name, "gfet4t7" | "x-originResponse"))?;
         parts.find_map(|part| part.strip_prefix("dur="))
     })
-}
-
-/// Azure sends -1 where it has no figure.
-fn share_left(remaining: &str, limit: &str) -> Option<f64> {
-    let (remaining, limit): (u64, u64) = (remaining.parse().ok()?, limit.parse().ok()?);
-    (limit > 0).then(|| (remaining as f64 / limit as f64).min(1.0))
 }

@@ -5,10 +5,13 @@ mod dns;
 mod failures;
 mod headers;
 mod hooks;
+mod proxy;
+mod rate_limits;
 mod tls;
 mod transport;
 
 pub use self::connector::Connector;
 pub use self::failures::{TransportError, status_failure};
 pub use self::headers::ResponseHead;
+pub use self::tls::Identity;
 pub use self::transport::{Attempt, Transport};

@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use common::Micros;
-use http::HeaderValue;
 use reqwest::{Request, Response};
 use tokio::time::sleep;
 
@@ -86,7 +85,7 @@ impl Transport {
     }
 
     /// Connections that logged in with another password take no more requests.
-    pub fn set_proxy_login(&self, login: Option<HeaderValue>) {
+    pub fn set_proxy_login(&self, login: Option<String>) {
         if self.connector.proxy_login.replace(login.clone()) != login {
             self.pooling.take();
             self.single_use.take();

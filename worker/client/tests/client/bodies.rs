@@ -364,7 +364,7 @@ fn a_plan_that_cannot_be_sent_is_refused_with_the_cause() {
     for (found, cause) in [
         (refusal(|plan| plan.endpoints[0].default_target.url = "ftp://h".into()), "http://"),
         (refusal(|plan| plan.endpoints[0].connection.ca_pem = Some("x".into())), "no certificate"),
-        (refusal(|plan| plan.endpoints[0].connection.proxy = Some("socks5://h".into())), "proxy"),
+        (refusal(|plan| plan.endpoints[0].connection.proxy = Some("ftp://h".into())), "proxy"),
         (
             refusal(|plan| plan.endpoints[0].headers = [("a b".into(), "c".into())].into()),
             "header name",

@@ -171,7 +171,7 @@ fn https_needs_the_private_ca_and_the_right_scheme() {
         let server = sim::start(Settings { tls: true, ..Settings::instant() }).await.unwrap();
         let reply = send(&client(plan(Api::OpenaiChat, &server.url()))).await;
         assert!(
-            kind(&reply) == Some(ErrorKind::Tls) && message(&reply).contains("private CA"),
+            kind(&reply) == Some(ErrorKind::Tls) && message(&reply).contains("ca_file"),
             "{reply:?}"
         );
         for http2 in [false, true] {

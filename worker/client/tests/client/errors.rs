@@ -185,7 +185,10 @@ fn headers_give_the_backend_the_tightest_limit_and_times_that_cover_the_reply() 
         anthropic-ratelimit-input-tokens-limit: 40\r\nanthropic-ratelimit-input-tokens-remaining: 10\r\n";
     run(async {
         let reply = answered(|| whole(200, HEADERS, HI)).await;
-        assert_eq!((reply.backend.as_deref(), reply.rate_limit_left), (Some("b2"), Some(0.25)));
+        assert_eq!(
+            (reply.backend.as_deref(), reply.quota.tightest.map(|(_, left)| left)),
+            (Some("b2"), Some(0.25))
+        );
         assert_eq!(reply.server_times.total.unwrap().0, 12_000);
         assert_eq!(answered(|| whole(200, HEADERS, mock::EVENTS)).await.server_times.total, None);
         let reply =

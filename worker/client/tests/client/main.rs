@@ -9,6 +9,7 @@ mod decoding;
 mod endings;
 mod errors;
 mod framing;
+mod gateways;
 mod http2;
 mod mock;
 mod responses;
@@ -81,6 +82,7 @@ fn spec(prompt: &Prompt) -> RequestSpec<'_> {
         request_type: RequestTypeId(0),
         prompt,
         output_tokens: TOKENS,
+        ids: Default::default(),
         limit_field: None,
         is_streamed_probe: false,
     }

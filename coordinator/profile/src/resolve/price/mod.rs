@@ -27,7 +27,7 @@ pub fn apply(root: &keys::Profile, plan: &mut Plan, context: &mut Context) -> Re
     for (table, endpoint) in root.endpoint.tables().iter().zip(&mut plan.endpoints) {
         let price = &table.target.account.price;
         price.ensure(!price.is_borrowed(), "can be \"endpoint\" only in a region or a request")?;
-        for own in std::iter::once(&*table.target).chain(&table.region.tables()) {
+        for own in std::iter::once(&*table.target).chain(&table.regional_targets()) {
             let region = (own.path != table.path).then(|| own.key());
             let mut target =
                 region.map_or(&endpoint.default_target, |it| endpoint.target(it)).clone();
@@ -93,7 +93,7 @@ impl<'a> Site<'a> {
             ));
         }
         let price = source.read(|_| table::price(source, lookup, context))?;
-        let asked = asked(endpoint, &RequestType::default());
+        let asked = asked(endpoint, target, &RequestType::default());
         Ok(Self { table, endpoint, target, source, lookup, price, asked })
     }
 
@@ -110,7 +110,7 @@ impl<'a> Site<'a> {
         request: &RequestType,
         context: &mut Context,
     ) -> Result<Option<Price>> {
-        let (own, asked) = (&table.account.price, asked(self.endpoint, request));
+        let (own, asked) = (&table.account.price, asked(self.endpoint, self.target, request));
         let model = request.model.as_deref().filter(|model| *model != self.target.model);
         let lookup = Lookup { model: model.unwrap_or(self.lookup.model), ..self.lookup };
         let (price, service) = match (&self.price, model) {
@@ -153,14 +153,14 @@ fn stated_for(source: &keys::Price, service: Service) -> Service {
 }
 
 /// What every request of this type asks of this endpoint. Dataset rows may ask for more.
-fn asked(endpoint: &Endpoint, request: &RequestType) -> Asked {
+fn asked(endpoint: &Endpoint, target: &Target, request: &RequestType) -> Asked {
     let template = endpoint.custom.as_ref().map(|custom| &custom.template);
     let mut body = template.and_then(Value::as_object).cloned().unwrap_or_default();
     for patch in [&endpoint.body, &request.body] {
         merge(&mut body, patch, |_| false);
     }
     let mut asked = Asked::in_body(&body);
-    for (name, value) in endpoint.headers.iter().chain(&request.headers) {
+    for (name, value) in endpoint.headers.iter().chain(&target.headers).chain(&request.headers) {
         asked.add_header(name, value);
     }
     if request.images.is_some() {

@@ -43,9 +43,9 @@ pub fn check_overrides(
 
     let (old_endpoints, requests) = (written.endpoint.tables(), overridden.request.tables());
     for (old, new) in old_endpoints.iter().zip(overridden.endpoint.tables()) {
-        let (account, regions) = (&old.target.account, new.region.tables());
+        let (account, regions) = (&old.target.account, new.regional_targets());
         check_model(account, &new.target.account, &account.model)?;
-        for old in old.region.tables() {
+        for old in old.regional_targets() {
             let Some(new) = regions.iter().find(|new| new.key() == old.key()) else { continue };
             check_model(
                 &old.account,
