@@ -99,6 +99,12 @@ impl Module {
             }
             UseTree::Name(name) => (Some(&name.ident), None),
             UseTree::Rename(rename) => (Some(&rename.ident), Some(rename.rename.to_string())),
+            // An enum's variants are never what another file means by a name.
+            UseTree::Glob(_)
+                if path.last().is_some_and(|it| it.starts_with(char::is_uppercase)) =>
+            {
+                return;
+            }
             UseTree::Glob(_) => (None, Some("*".into())),
         };
         path.extend(last.filter(|name| *name != "self").map(ToString::to_string));

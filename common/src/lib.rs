@@ -30,7 +30,7 @@ mod units;
 pub use enum_map::Enum;
 
 pub use self::{
-    cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, quota::*, reply::*,
-    request_ids::*, results::*, run::*, secret::*, service::*, size::*, status::*, step::*,
-    study::*, tally::*, tariff::*, text::*, units::*,
+    cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, quota::*,
+    reply::*, request_ids::*, results::*, run::*, secret::*, service::*, size::*, status::*,
+    step::*, study::*, tally::*, tariff::*, text::*, units::*,
 };
