@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use common::{ErrorKind, Micros};
 
-use super::framing::{Event, Sse, TooLong};
+use super::framing::{Event, Sse, TooLong, text_of};
 use super::repeat::Pattern;
 use crate::api::Dialect;
 use crate::transcript::{Expected, Transcript, page_title};
@@ -16,7 +16,8 @@ pub struct EventReader {
     pub transcript: Transcript,
     /// When the bytes being read arrived.
     pub now: Micros,
-    pattern: Pattern,
+    /// Of the last event, if others can repeat it.
+    pattern: Option<Rc<Pattern>>,
     events: u64,
     ends_mid_event: bool,
 }
@@ -27,7 +28,7 @@ impl EventReader {
             dialect,
             transcript: Transcript::new(expected),
             now: Micros::ZERO,
-            pattern: Pattern::default(),
+            pattern: None,
             events: 0,
             ends_mid_event: false,
         }
@@ -44,7 +45,8 @@ impl EventReader {
     pub fn read_sse(&mut self, sse: &mut Sse, mut chunk: &[u8]) -> Result<(), TooLong> {
         while !chunk.is_empty() && !self.is_done() {
             if sse.is_between_events()
-                && let Some((repeat, rest)) = self.pattern.match_sse(chunk)
+                && let Some((repeat, rest)) =
+                    self.pattern.as_ref().and_then(|it| it.match_sse(chunk))
             {
                 self.begin_event();
                 self.transcript.repeat(repeat);
@@ -81,14 +83,14 @@ impl EventReader {
         self.begin_event();
         if name == "error" {
             self.transcript.fail_with(&String::from_utf8_lossy(data));
-        } else if let Some(repeat) = self.pattern.match_data(data) {
+        } else if let Some(repeat) = self.pattern.as_ref().and_then(|it| it.match_data(data)) {
             self.transcript.repeat(repeat);
         } else {
-            let event = String::from_utf8_lossy(data);
-            self.pattern.forget();
+            let event = text_of(data);
+            self.pattern = None;
             self.dialect.read_event(&event, &mut self.transcript)?;
             if let Some(plain) = self.transcript.take_plain_event() {
-                self.pattern.learn(prefix, &event, plain, &*self.dialect);
+                self.pattern = Pattern::of(prefix, &event, plain, &*self.dialect);
             }
         }
         self.transcript.check_length();
@@ -97,7 +99,7 @@ impl EventReader {
 
     pub fn read_whole(&mut self, body: &[u8]) {
         self.transcript.begin_event(self.now);
-        match self.dialect.read_whole(&String::from_utf8_lossy(body), &mut self.transcript) {
+        match self.dialect.read_whole(&text_of(body), &mut self.transcript) {
             Err(_) if body.is_empty() => self.malformed("it is empty", body),
             Err(_) if body.starts_with(b"<") => self.malformed("it is a web page", body),
             Err(error) if error.is_eof() => {

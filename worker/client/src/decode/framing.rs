@@ -1,5 +1,6 @@
 //! Cuts a byte stream into lines, and into server-sent events with `eventsource-stream`.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 
 use eventsource_stream::Eventsource;
@@ -117,7 +118,7 @@ impl Sse {
         };
         while let Some(is_blank) = lines.take_line(rest, &mut gather)? {
             if is_blank? {
-                parse(&String::from_utf8_lossy(fields), on_event);
+                parse(&text_of(fields), on_event);
                 fields.clear();
                 break;
             }
@@ -161,6 +162,11 @@ fn parse(fields: &str, on_event: impl FnOnce(Event)) {
         data: data.as_bytes(),
         prefix: prefix.map(str::as_bytes),
     });
+}
+
+/// As [`String::from_utf8_lossy`], which is several times slower on valid text.
+pub(super) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 fn extend(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<(), TooLong> {

@@ -5,8 +5,10 @@
 //! other values. So it cannot hide an error, a finish reason or a usage figure. Only the text, a
 //! running token count and the values of fields that no API reads may differ.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::num::NonZeroU64;
-use std::ops::Range;
+use std::rc::Rc;
 
 use crate::api::Dialect;
 use crate::transcript::{PlainEvent, Repeat, TextKind};
@@ -28,8 +30,16 @@ const MAX_BYTES: usize = 2048;
 /// Integers this short are exact as floats too, which is how a full parse reads counts.
 const MAX_DIGITS: usize = 15;
 
+const MAX_SHARED: usize = 16;
+
+thread_local! {
+    /// The latest patterns. Streams from one server have equal ones, and a single copy stays in
+    /// the CPU's cache, where one for each stream would miss it on every token.
+    static SHARED: RefCell<VecDeque<Rc<Pattern>>> = RefCell::default();
+}
+
 /// A value that may differ between an event and its repeats.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Variable {
     Text,
     VisibleTokens,
@@ -37,40 +47,32 @@ enum Variable {
     UnreadInteger,
 }
 
-#[derive(Default)]
+#[derive(PartialEq)]
 pub struct Pattern {
-    kind: Option<TextKind>,
-    /// The event's SSE prefix, if it has one, and then its JSON.
-    bytes: Vec<u8>,
-    prefix_length: usize,
-    /// In order, by position in the JSON. A string's range includes its quotes.
-    variables: Vec<(Range<usize>, Variable)>,
+    kind: TextKind,
+    /// What comes before the JSON in a server-sent event. It may be unknown, and then is empty.
+    prefix: Vec<u8>,
+    /// The JSON without its variables. A string's quotes are part of the variable.
+    fixed: Vec<u8>,
+    /// Each with the number of fixed bytes since the one before.
+    variables: Vec<(usize, Variable)>,
 }
 
 impl Pattern {
-    pub fn forget(&mut self) {
-        self.kind = None;
-    }
-
     /// `plain` must come from a full parse of `event`.
-    pub fn learn(
-        &mut self,
+    pub fn of(
         prefix: Option<&[u8]>,
         event: &str,
         plain: PlainEvent,
         dialect: &dyn Dialect,
-    ) {
-        self.forget();
+    ) -> Option<Rc<Self>> {
         let event = event.as_bytes();
-        let Some(text) = plain.text.within(event).filter(|_| event.len() <= MAX_BYTES) else {
-            return;
-        };
-        self.variables.clear();
-        self.variables.push((text, Variable::Text));
+        let text = plain.text.within(event).filter(|_| event.len() <= MAX_BYTES)?;
+        let mut ranges = vec![(text, Variable::Text)];
         if let Some(count) = plain.visible_tokens.and_then(|count| count.within(event))
             && integer_length(&event[count.clone()]) == Some(count.len())
         {
-            self.variables.push((count, Variable::VisibleTokens));
+            ranges.push((count, Variable::VisibleTokens));
         }
         for colon in memchr::memchr_iter(b':', event) {
             let is_named = |name: &&str| ends_with_key(&event[..colon], name);
@@ -84,14 +86,32 @@ impl Pattern {
                 let string = string_length(value).map(|length| (length, Variable::UnreadString));
                 let variable =
                     string.or_else(|| Some((integer_length(value)?, Variable::UnreadInteger)));
-                self.variables
-                    .extend(variable.map(|(length, variable)| (start..start + length, variable)));
+                ranges.extend(variable.map(|(length, variable)| (start..start + length, variable)));
             }
         }
-        self.variables.sort_unstable_by_key(|(range, _)| range.start);
-        let prefix = prefix.filter(|prefix| prefix.len() <= MAX_BYTES).unwrap_or_default();
-        (self.bytes, self.prefix_length) = ([prefix, event].concat(), prefix.len());
-        self.kind = Some(plain.kind);
+        ranges.sort_unstable_by_key(|(range, _)| range.start);
+
+        let (mut fixed, mut variables, mut copied) =
+            (Vec::with_capacity(event.len()), Vec::new(), 0);
+        for (range, variable) in ranges {
+            fixed.extend_from_slice(event.get(copied..range.start)?);
+            variables.push((range.start - copied, variable));
+            copied = range.end;
+        }
+        fixed.extend_from_slice(&event[copied..]);
+        let prefix = prefix.filter(|prefix| prefix.len() <= MAX_BYTES).unwrap_or_default().into();
+        Some(Self { kind: plain.kind, prefix, fixed, variables }.shared())
+    }
+
+    fn shared(self) -> Rc<Self> {
+        SHARED.with_borrow_mut(|shared| {
+            if let Some(equal) = shared.iter().find(|known| ***known == self) {
+                return equal.clone();
+            }
+            shared.truncate(MAX_SHARED - 1);
+            shared.push_front(Rc::new(self));
+            shared[0].clone()
+        })
     }
 
     /// Matches an event's data.
@@ -101,18 +121,16 @@ impl Pattern {
 
     /// Matches a whole server-sent event at the start of `bytes`, and gives what follows it.
     pub fn match_sse<'a>(&self, bytes: &'a [u8]) -> Option<(Repeat<'a>, &'a [u8])> {
-        let prefix = Some(&self.bytes[..self.prefix_length]).filter(|prefix| !prefix.is_empty())?;
+        let prefix = Some(&self.prefix[..]).filter(|prefix| !prefix.is_empty())?;
         let (repeat, rest) = self.match_json(bytes.strip_prefix(prefix)?)?;
         Some((repeat, rest.strip_prefix(b"\n\n").or_else(|| rest.strip_prefix(b"\r\n\r\n"))?))
     }
 
     fn match_json<'a>(&self, mut rest: &'a [u8]) -> Option<(Repeat<'a>, &'a [u8])> {
-        let json = &self.bytes[self.prefix_length..];
-        let mut repeat = Repeat { kind: self.kind?, text: &[], visible_tokens: None };
-        let mut matched_until = 0;
-        for (range, variable) in &self.variables {
-            rest = rest.strip_prefix(json.get(matched_until..range.start)?)?;
-            matched_until = range.end;
+        let mut fixed = &self.fixed[..];
+        let mut repeat = Repeat { kind: self.kind, text: &[], visible_tokens: None };
+        for (fixed_length, variable) in &self.variables {
+            rest = rest.strip_prefix(fixed.split_off(..*fixed_length)?)?;
             let length = match variable {
                 Variable::Text | Variable::UnreadString => string_length(rest)?,
                 Variable::VisibleTokens | Variable::UnreadInteger => integer_length(rest)?,
@@ -129,7 +147,7 @@ impl Pattern {
                 Variable::UnreadString | Variable::UnreadInteger => {}
             }
         }
-        let rest = rest.strip_prefix(&json[matched_until..])?;
+        let rest = rest.strip_prefix(fixed)?;
         (repeat.text != br#""""#).then_some((repeat, rest))
     }
 }

@@ -113,7 +113,7 @@ fn the_shortcut_gives_what_the_full_parse_gives() {
             for chunk in [&bytes[..cut], &bytes[cut..]] {
                 quick.read_sse(&mut quick_sse, chunk).unwrap();
             }
-            full.pattern.forget();
+            full.pattern = None;
             full.read_sse(&mut full_sse, &bytes).unwrap();
         }
         let [quick, full] = [quick, full].map(|mut reader| {
@@ -134,7 +134,20 @@ fn each_api_s_text_events_take_the_shortcut() {
         let mut framed = || [b"data: ", &event(template, 0.0, rng)[..], b"\n\n"].concat();
         reader.read_sse(&mut Sse::default(), &framed()).unwrap();
         for _ in 0..20 {
-            assert!(reader.pattern.match_sse(&framed()).is_some(), "{template}");
+            assert!(reader.pattern.as_ref().unwrap().match_sse(&framed()).is_some(), "{template}");
         }
     }
+}
+
+#[test]
+fn streams_that_differ_only_in_their_ids_and_text_share_one_pattern() {
+    let pattern_after = |id: &str, model: &str| {
+        let mut reader = reader(Api::OpenaiChat);
+        let json = format!(r#"{{"id":"{id}","model":"{model}","choices":[{{"text":"{id}"}}]}}"#);
+        reader.read_event(Event::unnamed(json.as_bytes()));
+        reader.pattern.unwrap()
+    };
+    let first = pattern_after("a", "m");
+    assert!(!Rc::ptr_eq(&first, &pattern_after("a", "other")));
+    assert!(Rc::ptr_eq(&first, &pattern_after("longer", "m")));
 }
