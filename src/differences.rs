@@ -17,6 +17,9 @@ pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Ve
         let mut plan = spec.plan.clone();
         (plan.max_spend, plan.uncapped, plan.telemetry.tracing) = (None, false, false);
         (plan.telemetry.sample_ratio, plan.telemetry.states_spans_per_s) = (None, false);
+        // These follow from other settings, and a run of journal format 1 does not have them.
+        plan.reference_baseline = false;
+        plan.requests.iter_mut().for_each(|request| request.slo.states_error_rate = false);
         json!(plan)
     }));
     if !lines.is_empty()

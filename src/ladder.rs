@@ -67,10 +67,6 @@ pub fn axis_of(plan: &Plan) -> Result<Axis> {
         matches!(measured[..], [stage] if stage.from == stage.to),
         "each step is one level load: replace [[load.stage]] with a level and a `duration`"
     );
-    ensure!(
-        shape.duration() != Micros::NEVER || shape.requests.is_some(),
-        "each step needs a length: pass --duration or --requests, or set one under [load]"
-    );
     Ok(axis)
 }
 
@@ -129,6 +125,11 @@ impl LadderFlags {
         }
         let loaded = flags.load()?;
         axis_of(&loaded.plan)?;
+        let shape = &loaded.plan.load.shape;
+        ensure!(
+            shape.duration() != Micros::NEVER || shape.requests.is_some(),
+            "each step needs a length: pass --duration or --requests, or set one under [load]"
+        );
         let mut requests = loaded.plan.requests.iter();
         let own_text = requests.find(|request| !matches!(request.input, Input::Synthetic(_)));
         if let Some(request) = own_text.filter(|_| axis == Axis::InputTokens) {

@@ -100,11 +100,15 @@ impl Histogram {
         self.exact().map(|exact| exact.sum.as_millis_f64() / self.count as f64)
     }
 
+    /// Each used bucket's value and count, in no order.
+    fn values(&self) -> impl Iterator<Item = (Micros, u64)> {
+        let value = |bucket| Micros(middle_of(bucket)).clamp(self.exact.min, self.exact.max);
+        self.buckets.iter().map(move |(&bucket, &count)| (value(bucket), count))
+    }
+
     /// Each used bucket's value and count, in rising order.
     pub fn sorted(&self) -> Vec<(Micros, u64)> {
-        let value = |bucket| Micros(middle_of(bucket)).clamp(self.exact.min, self.exact.max);
-        let mut buckets: Vec<_> =
-            self.buckets.iter().map(|(&bucket, &count)| (value(bucket), count)).collect();
+        let mut buckets: Vec<_> = self.values().collect();
         buckets.sort_unstable();
         buckets
     }
@@ -113,6 +117,45 @@ impl Histogram {
     /// changes as others are added.
     pub fn middles(&self) -> impl Iterator<Item = (Micros, u64)> {
         self.buckets.iter().map(|(&bucket, &count)| (Micros(middle_of(bucket)), count))
+    }
+
+    pub fn count_above(&self, limit: Micros) -> u64 {
+        let above = self.values().filter(|(value, _)| *value > limit).map(|(_, count)| count);
+        above.sum::<u64>().max((self.exact.max > limit).into())
+    }
+
+    /// Of one sample, in square microseconds; 0 with fewer than two.
+    pub fn variance(&self) -> f64 {
+        let mean = self.exact.sum.0 as f64 / self.count.max(1) as f64;
+        let squares =
+            self.values().map(|(value, count)| (value.0 as f64 - mean).powi(2) * count as f64);
+        if self.count > 1 { squares.sum::<f64>() / (self.count - 1) as f64 } else { 0.0 }
+    }
+
+    /// The values that another sample could hardly go beyond: three times as far from the median
+    /// as any has been. `None` with too few to show a spread.
+    pub fn reach(&self) -> Option<[Micros; 2]> {
+        const MIN_SAMPLES: u64 = 5;
+        let median = self.percentile(Share::P50).filter(|_| self.count >= MIN_SAMPLES)?;
+        let Exact { min, max, .. } = self.exact;
+        Some([min - (median - min).times(2), max + (max - median).times(2)])
+    }
+
+    /// Takes the samples that both have out of each, and gives them. What is left keeps the
+    /// minimum, maximum and sum of the whole.
+    pub fn take_shared(&mut self, other: &mut Self) -> Self {
+        let mut shared = Self::default();
+        for (&bucket, count) in &mut self.buckets {
+            let Some(theirs) = other.buckets.get_mut(&bucket) else { continue };
+            let both = (*count).min(*theirs);
+            (*count, *theirs) = (*count - both, *theirs - both);
+            shared.record_many(Micros(middle_of(bucket)), both);
+        }
+        for histogram in [self, other] {
+            histogram.buckets.retain(|_, count| *count > 0);
+            histogram.count -= shared.count;
+        }
+        shared
     }
 
     /// The `rank`th smallest sample, counted from 1; `None` past the last.

@@ -1,10 +1,10 @@
 //! The plan, money, histograms and SLO rules: pure, with no I/O.
 
+pub mod assessment;
 mod cost;
 mod histogram;
 mod hub_model;
 mod id;
-pub mod judge;
 mod money;
 pub mod plan;
 mod price;
@@ -17,20 +17,24 @@ mod request_ids;
 mod results;
 mod run;
 mod secret;
+mod series;
 mod service;
 mod size;
+mod stats;
 mod status;
+pub mod steady;
 mod step;
-mod study;
+pub mod study;
 mod tally;
 mod tariff;
 mod text;
 mod units;
+mod view;
 
 pub use enum_map::Enum;
 
 pub use self::{
     cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, quota::*,
-    reply::*, request_ids::*, results::*, run::*, secret::*, service::*, size::*, status::*,
-    step::*, study::*, tally::*, tariff::*, text::*, units::*,
+    reply::*, request_ids::*, results::*, run::*, secret::*, series::*, service::*, size::*,
+    status::*, step::*, tally::*, tariff::*, text::*, units::*, view::*,
 };

@@ -20,6 +20,7 @@ pub enum Stream {
     Prompt,
     Block,
     Image,
+    FirstWait,
     Backoff,
 }
 

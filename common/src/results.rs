@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Count, Lane, Micros, RequestTypeId, Span, StageId, StepId, Tally};
+use crate::{Count, Lane, Micros, RequestTypeId, Series, Span, StageId, StepId, Tally};
 
 /// The finest group that a verdict needs.
 #[derive(
@@ -34,17 +34,18 @@ pub struct Totals {
     pub tally: Tally,
     /// From the first send to the last reply, in run time.
     pub active: Option<Span>,
+    /// Only load steps have one.
+    pub series: Series,
 }
 
 impl Totals {
     pub fn cover(&mut self, span: Span) {
-        let known = self.active.unwrap_or(span);
-        self.active =
-            Some(Span { from: known.from.min(span.from), until: known.until.max(span.until) });
+        self.active = Some(Span::covering(self.active.into_iter().chain([span])));
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.tally.merge(&other.tally);
+        self.series.merge(&other.series);
         if let Some(span) = other.active {
             self.cover(span);
         }
@@ -67,7 +68,7 @@ pub struct Flow {
     pub sent: u64,
     /// Output tokens of successes, by when they arrived.
     pub output_tokens: u64,
-    /// Those of them that are counted as steady.
+    /// Only in journals of format 1: those of them that came under the full load.
     pub steady_tokens: u64,
     /// Time in flight; over the interval's length, the mean concurrency.
     pub busy: Micros,

@@ -93,6 +93,12 @@ pub struct RunLog {
 }
 
 impl RunLog {
+    /// Whether a later step offered the same endpoints the same load.
+    pub fn is_superseded(&self, step: &Step) -> bool {
+        let mut later = self.steps.iter().skip(step.id.index() + 1);
+        later.any(|it| (&it.step.purpose, &it.step.lanes) == (&step.purpose, &step.lanes))
+    }
+
     pub fn next_step_id(&self) -> StepId {
         StepId::from_index(self.steps.len())
     }
@@ -107,12 +113,23 @@ pub struct StepLog {
     pub progress: Vec<DispatchProgress>,
     /// When its last request had ended.
     pub ended: Option<Micros>,
-    /// A search's finding for this step.
+    /// Only in journals of format 1, which lack the series that it was drawn from: a search's
+    /// finding for this step.
     #[serde(default)]
     pub trial: Option<Trial>,
 }
 
 indexed_by!(StepId => StepLog);
+
+impl StepLog {
+    /// How much of its schedule after the warm-up had run by `now`.
+    pub fn measured_time(&self, now: Micros) -> Micros {
+        let shape = &self.step.shape;
+        let warm_up =
+            shape.stages.iter().filter(|stage| stage.warmup).filter_map(|stage| stage.duration);
+        warm_up.fold(self.clock.offset(now).min(shape.duration()), |left, time| left - time)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DispatchProgress {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::assessment::Outcome;
 use crate::{Presence, StopReason};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +38,11 @@ pub struct EndpointStatus {
     pub ttft_ms: Option<Percentiles>,
     pub itl_ms: Option<Percentiles>,
     pub e2e_ms: Option<Percentiles>,
+    /// Events carry several tokens each, so `itl_ms` is the gap between events.
+    pub tokens_in_lumps: bool,
+    /// How the current step stands against the SLO so far, and why if it is not met.
+    pub slo: Option<Outcome>,
+    pub slo_reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Shape;
-use crate::{Lane, Micros, Probe, RequestTypeId, Span, StageId, StepId};
+use crate::{EndpointId, Lane, Micros, Probe, RequestTypeId, Span, StageId, StepId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -14,6 +14,24 @@ pub struct Step {
     pub lanes: Vec<Lane>,
     /// Takes the place of every synthetic prompt's length.
     pub input_tokens: Option<u32>,
+    #[serde(default)]
+    pub sizing: Sizing,
+}
+
+/// How a step's length is chosen. Its shape says the most that it can be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sizing {
+    #[default]
+    Fixed,
+    /// It ends once its SLO is decided.
+    Auto,
+    /// A search's look at a load that may be far from the capacity.
+    Coarse,
+    /// One that narrows its bracket.
+    Fine,
+    /// The long step that its answer must hold in.
+    Confirm,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +50,8 @@ pub enum Purpose {
 }
 
 pub const BASELINE_REQUESTS: u64 = 5;
+/// The most that a baseline takes when there is no SLO, and it is only for reference.
+pub const REFERENCE_TIME: Micros = Micros::from_secs(10);
 
 impl Step {
     pub fn is_load(&self) -> bool {
@@ -43,6 +63,13 @@ impl Step {
         Probe::ALL.into_iter().find(|&probe| {
             probe.input_tokens() == self.input_tokens && (probe == Probe::Streamed) == streamed
         })
+    }
+
+    /// In order, each once.
+    pub fn endpoints(&self) -> Vec<EndpointId> {
+        let mut endpoints: Vec<_> = self.lanes.iter().map(|lane| lane.endpoint).collect();
+        endpoints.dedup();
+        endpoints
     }
 
     pub fn is_measured(&self, stage: StageId) -> bool {
@@ -81,23 +108,62 @@ impl StepClock {
             .fold(span.length(), |length, pause| length - pause.overlap(span).length())
     }
 
+    /// The time from the first send to the last reply, less pauses. If no load followed a pause,
+    /// the replies that ended in it are the final drain, so that time counts.
+    pub fn active_time(&self, active: Span) -> Micros {
+        let last_drain = self.pauses.iter().filter(|pause| pause.until >= active.until);
+        last_drain.fold(self.unpaused(active), |sum, pause| sum + pause.overlap(active).length())
+    }
+
+    /// The run time at which the full load ended, if that was before its stages did.
+    pub fn offered_until(&self) -> Micros {
+        self.steady_until.into_iter().chain(self.stopped_at).min().unwrap_or(Micros::NEVER)
+    }
+
     /// For each level stage, the run time in which its full load is offered. A span may hold pauses.
-    pub fn steady_spans<'a>(
+    pub fn level_spans<'a>(
         &'a self,
         shape: &'a Shape,
     ) -> impl Iterator<Item = (StageId, Span)> + 'a {
-        let end =
-            self.steady_until.into_iter().chain(self.stopped_at).min().unwrap_or(Micros::NEVER);
-        shape.steady_offsets().map(move |(stage, offsets)| {
+        shape.steady_offsets().map(move |(stage, Span { from, until })| {
             (
                 stage,
                 Span {
-                    from: self.run_time(offsets.from),
-                    until: self.run_time(offsets.until).min(end),
+                    from: self.run_time(from),
+                    until: self.run_time(until).min(self.offered_until()),
                 },
             )
         })
     }
+
+    /// The same time in order, cut at the pauses.
+    pub fn steady_spans(&self, shape: &Shape) -> Vec<SteadySpan> {
+        let starts: Vec<_> = shape.stage_spans().map(|span| span.from).collect();
+        let mut pieces = Vec::new();
+        for (stage, mut rest) in self.level_spans(shape) {
+            let end = Span { from: Micros::NEVER, until: Micros::NEVER };
+            for pause in self.pauses.iter().chain([&end]) {
+                let span = Span { until: rest.until.min(pause.from), ..rest };
+                let origin = span.from - (self.offset(span.from) - starts[stage.index()]);
+                pieces.extend((span.from < span.until).then_some(SteadySpan {
+                    stage,
+                    span,
+                    origin,
+                }));
+                rest.from = rest.from.max(pause.until);
+            }
+        }
+        pieces
+    }
+}
+
+/// A stretch of run time in which a stage offers its full load.
+#[derive(Clone, Copy, Debug)]
+pub struct SteadySpan {
+    pub stage: StageId,
+    pub span: Span,
+    /// When the stage would have started, had it never been paused before this.
+    pub origin: Micros,
 }
 
 #[cfg(test)]

@@ -42,7 +42,8 @@ pub enum Count {
     // For streamed successes with text.
     TextEvents,
     StreamedTokens,
-    /// Output tokens that arrived in this stage under its full load, whenever their request was due.
+    /// Only in journals of format 1, which have no series: the tokens that arrived in this stage
+    /// under its full load.
     SteadyTokens,
     /// The time that sent requests were in flight, whatever their outcome.
     BusyMicros,
@@ -100,6 +101,17 @@ pub enum Count {
     RateLimitedAttempts,
     LimitedByRequests,
     LimitedByTokens,
+
+    /// Requests that were not the first of their session.
+    LaterTurns,
+    /// Planned hang-ups that had already missed a latency limit.
+    CancelledLate,
+    /// Successes whose events came in a few lumps.
+    Buffered,
+    /// Those of `CheckFailed` that lacked only the expected answer.
+    WrongAnswer,
+    /// Replies whose headers said that over a tenth of a rate limit was used.
+    RateLimitInUse,
 }
 
 /// Journals store these by position: add new ones at the end.
@@ -129,11 +141,32 @@ pub enum Metric {
     ServerDecode,
     /// E2E less the time that the server accounts for.
     OutsideServer,
+
+    // Of planned hang-ups: the TTFT of those that had text, the wait of those that had none, and
+    // the wait of all.
+    CancelledTtft,
+    CancelledWait,
+    CancelledE2e,
+    /// Of replies whose speed could not be seen: the most that their TPOT can have been.
+    TpotAtMost,
 }
 
 impl Metric {
     /// Those that an SLO or a gate can limit.
     pub const JUDGED: [Self; 5] = [Self::Ttft, Self::FirstAnswer, Self::Itl, Self::Tpot, Self::E2e];
+
+    /// Whether it is about how fast tokens follow each other.
+    pub fn is_speed(self) -> bool {
+        matches!(self, Self::Itl | Self::Tpot)
+    }
+
+    /// Whether it only bounds another latency, and is no figure of its own.
+    pub fn is_a_bound(self) -> bool {
+        matches!(
+            self,
+            Self::CancelledTtft | Self::CancelledWait | Self::CancelledE2e | Self::TpotAtMost
+        )
+    }
 
     /// The same latency, counted from when the request was due.
     pub fn counted_from_due(self) -> Option<Self> {
@@ -257,9 +290,32 @@ impl Tally {
         )
     }
 
-    /// The requests that goodput is a share of: all but those that the profile cancels.
+    /// The requests that goodput is a share of: all but the planned hang-ups that came in time.
     pub fn meant_to_finish(&self) -> u64 {
-        self.scheduled() - self.counts[Count::Cancelled].saturating_sub(self.counts[Count::Aborted])
+        let counted = self.counts[Count::Aborted] + self.counts[Count::CancelledLate];
+        self.scheduled() - self.counts[Count::Cancelled].saturating_sub(counted)
+    }
+
+    pub fn requests_per_session(&self) -> f64 {
+        ratio(self.sent(), self.sent().saturating_sub(self.counts[Count::LaterTurns]))
+            .unwrap_or(1.0)
+    }
+
+    /// The mean tokens in a text event, if that is several. ITL is then a gap between events.
+    pub fn tokens_per_lump(&self) -> Option<f64> {
+        ratio(self.counts[Count::StreamedTokens], self.counts[Count::TextEvents])
+            .filter(|&it| it >= 1.5)
+    }
+
+    /// Whether most streams came in a few lumps.
+    pub fn is_buffered(&self) -> bool {
+        self.counts[Count::Buffered] > self.counts[Count::Succeeded] / 2
+    }
+
+    /// Whether the speed of most replies could not be seen, as they were buffered or their
+    /// tokens were hidden.
+    pub fn hides_speed(&self) -> bool {
+        self.latencies[Metric::TpotAtMost].count() > self.counts[Count::Succeeded] / 2
     }
 
     pub fn goodput(&self) -> Option<f64> {

@@ -123,6 +123,15 @@ impl Span {
         spans
     }
 
+    /// From the first start to the last end.
+    pub fn covering(spans: impl IntoIterator<Item = Self>) -> Self {
+        let both = |one: Self, other: Self| Self {
+            from: one.from.min(other.from),
+            until: one.until.max(other.until),
+        };
+        spans.into_iter().reduce(both).unwrap_or_default()
+    }
+
     pub fn overlap(self, other: Self) -> Self {
         Self { from: self.from.max(other.from), until: self.until.min(other.until) }
     }

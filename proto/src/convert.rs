@@ -1,11 +1,11 @@
 //! Results to and from their messages. Reading checks them, since they come from a wire or a disk.
 
 use common::{
-    Count, EndpointId, Enum, Exact, Lane, MalformedHistogram, Metric, Micros, PieceKey, RegionId,
-    RequestTypeId, Span, StageId, StepId,
+    BinKey, Count, EndpointId, Enum, Exact, Lane, MalformedHistogram, Metric, Micros, PieceKey,
+    RegionId, RequestTypeId, Span, StageId, StepId,
 };
 
-use crate::generated::{Cell, Errors, Flow, Histogram, Piece, Results, Totals};
+use crate::generated::{Bin, Cell, Errors, Flow, Histogram, Piece, Results, Totals};
 
 /// Far more requests than any run sends, and far from overflow when summed.
 const MAX_REQUEST_COUNT: u64 = 1 << 44;
@@ -47,7 +47,7 @@ impl From<Cell> for common::Cell {
 }
 
 impl From<&common::Totals> for Totals {
-    fn from(common::Totals { tally, active }: &common::Totals) -> Self {
+    fn from(common::Totals { tally, active, series }: &common::Totals) -> Self {
         let histograms = tally.latencies.iter().filter_map(|(metric, histogram)| {
             let Exact { sum, min, max } = histogram.exact()?;
             let metric = metric.into_usize() as u32;
@@ -72,6 +72,13 @@ impl From<&common::Totals> for Totals {
             unknown_finish_reasons: tally.unknown_finish_reasons.iter().cloned().collect(),
             first_send_us: active.map(|span| span.from.0),
             last_reply_us: active.map_or(0, |span| span.until.0),
+            series: (series.0.iter())
+                .map(|(key, sums)| Bin {
+                    stage: key.stage.0,
+                    index: key.index,
+                    sums: sums.as_slice().to_vec(),
+                })
+                .collect(),
         }
     }
 }
@@ -113,9 +120,18 @@ impl TryFrom<&Totals> for common::Totals {
         if listed != tally.counts[Count::Failed] {
             return Err(Malformed::Results("the errors do not add up to the failures"));
         }
+        let mut series = common::Series::default();
+        for Bin { stage, index, sums } in &message.series {
+            let mut bin = common::Bin::default();
+            let known =
+                bin.as_mut_slice().get_mut(..sums.len()).filter(|_| *index <= BinKey::MAX_INDEX);
+            known.ok_or(Malformed::Results("an unknown bin of a series"))?.copy_from_slice(sums);
+            series.add(BinKey { stage: StageId(*stage), index: *index }, &bin);
+        }
         let until = Micros(message.last_reply_us);
         Ok(Self {
             tally,
+            series,
             active: message.first_send_us.map(|from| Span { from: Micros(from), until }),
         })
     }

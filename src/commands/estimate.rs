@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
+use common::assessment::AMPLE;
 use common::plan::Plan;
-use common::{Axis, Study};
+use common::study::Pace;
+use common::{Axis, Sizing, Study};
 use profile::Loaded;
 use workload::Workload;
 
@@ -49,24 +51,55 @@ pub fn estimate(
     regions.dedup();
     let shape = &plan.load.shape;
     let Some(study) = study else {
-        return workload.estimate(&regions, std::slice::from_ref(shape));
+        let mut estimate = workload.estimate(&regions, std::slice::from_ref(shape));
+        let note = "This is an upper bound: the load ends as soon as the SLO is decided.";
+        estimate.unknowns.extend(plan.load.auto_length.then(|| note.into()));
+        return estimate;
     };
     let levels = study.highest_levels(shape.level());
     let mut estimate = if study.axis() == Axis::InputTokens {
         let lengths: Vec<_> = levels.iter().map(|&tokens| tokens as u32).collect();
         workload.estimate_lengths(&regions, &lengths)
     } else {
-        let loads: Vec<_> = levels.iter().map(|&level| shape.at_level(level)).collect();
-        workload.estimate(&regions, &loads)
+        let at_level = |&level: &f64| match study {
+            Study::Sweep { .. } => shape.at_level(level),
+            Study::Search { .. } => Sizing::Fine.shape(plan, level, Pace::ASSUMED),
+        };
+        workload.estimate(&regions, &levels.iter().map(at_level).collect::<Vec<_>>())
     };
     if let (Study::Search { .. }, Some(highest)) = (study, levels.last()) {
         estimate.unknowns.push(format!(
-            "This is an upper bound: every step, climbing to a {} of {highest}. Most searches \
-             send far less.",
+            "This is an upper bound: every step, climbing to a {} of {highest}, with replies of \
+             about a second. Most searches send far less.",
             study.axis()
         ));
     }
     estimate
+}
+
+/// How long a run that chooses its own length may take.
+pub fn describe_length(plan: &Plan, study: Option<&Study>) -> Option<String> {
+    let longest = plan.load.shape.duration();
+    match study {
+        Some(Study::Search { max_steps, .. }) => {
+            let step = Sizing::Confirm.shape(plan, 1.0, Pace::ASSUMED).duration();
+            let steps = u64::from(*max_steps) * plan.endpoints.len() as u64;
+            Some(format!(
+                "The search chooses the length of each step. With replies of about a second it usually \
+                 takes 5 to 20 minutes for each endpoint, and at most {} ({steps} steps of up to {step}). \
+                 Longer replies and rate limits take longer.",
+                step.times(steps)
+            ))
+        }
+        _ => plan.load.auto_length.then(|| {
+            format!(
+                "With no length given, {} goes on until the SLO is decided: for at least {} requests, \
+                 three times the samples that it needs, and at most {longest}.",
+                if study.is_some() { "each step" } else { "the load" },
+                AMPLE * plan.requests_needed(),
+            )
+        }),
+    }
 }
 
 impl Estimate {

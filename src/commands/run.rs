@@ -12,7 +12,7 @@ use coordinator::machine::Machine;
 use journal::Journal;
 use profile::Loaded;
 
-use super::estimate::{estimate, open_workload};
+use super::estimate::{describe_length, estimate, open_workload};
 use super::resume::{Initiator, RESOLVED_PROFILE, StoredRun, time_of_day};
 use crate::credentials::{Credentials, refuse_commands};
 use crate::exit::Exit;
@@ -102,6 +102,7 @@ pub fn start(
     if let Some(reason) = profile::missing_cap(&plan) {
         bail!(reason);
     }
+    describe_length(&plan, spec.study.as_ref()).into_iter().for_each(say);
     let credentials = Credentials::read(&plan, inline_secrets, spec.profile_path.clone())?;
     let id = RunId(rand::random());
     let spec = RunSpec {

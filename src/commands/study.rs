@@ -18,11 +18,12 @@ pub struct Sweep {
 
 #[derive(Args)]
 pub struct Search {
-    /// Stop once the lowest load that fails is this close to the highest that passes
+    /// Stop once the lowest load that fails is this close to the highest that passes, or as
+    /// close as chance allows
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = precision, help_heading = STUDY)]
     precision: f64,
-    /// Stop after this many steps
-    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u32).range(1..=MAX_STEPS as i64), help_heading = STUDY)]
+    /// Stop after this many steps for each endpoint; the last is the confirmation
+    #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..=MAX_STEPS as i64), help_heading = STUDY)]
     max_steps: u32,
     #[command(flatten)]
     run: Run,
@@ -47,18 +48,17 @@ impl Sweep {
 impl Search {
     pub fn execute(mut self) -> Result<Exit> {
         crate::models::choose(&mut self.run.profile)?;
-        let loaded = self.run.profile.load()?;
+        // A search sizes its own steps, so a profile that is refused only for having no length will do.
+        let loaded = self.run.profile.load().or_else(|error| {
+            self.run.profile.overrides.insert(0, "load.duration=auto".into());
+            self.run.profile.load().map_err(|_| error)
+        })?;
         let (plan, Self { precision, max_steps, .. }) = (&loaded.plan, &self);
         let study =
             Study::Search { axis: axis_of(plan)?, precision: *precision, max_steps: *max_steps };
         ensure!(
             plan.has_slo(),
             "a search needs an SLO to meet: add [slo] to the profile, or pass --set slo.ttft.p95=1s"
-        );
-        ensure!(
-            plan.endpoints.len() == 1,
-            "a search is of one endpoint, and the profile has {}: keep one, or use `sweep`",
-            plan.endpoints.len()
         );
         self.run.execute_loaded(loaded, Some(study))
     }

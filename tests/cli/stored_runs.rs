@@ -21,7 +21,14 @@ fn a_journal_of_format_1_opens_whole() {
 
 /// Conclusions, which a later release may draw better from the same measurements. Each change to
 /// one of them belongs in the changelog.
-const CONCLUSIONS: [&str; 4] = ["slo", "findings", "time_breakdown", "drift"];
+const CONCLUSIONS: [&str; 6] = [
+    "slo",
+    "findings",
+    "time_breakdown",
+    "drift",
+    "steady_duration_s",
+    "steady_output_tokens_per_s",
+];
 
 /// Each number in `stored`, with its path and what `now` has there.
 fn numbers<'a>(path: &str, stored: &'a Value, now: &'a Value) -> Vec<(String, f64, &'a Value)> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use client::{Prepared, RequestSpec, SendOptions};
+use common::plan::CancelAfter;
 use common::{Message, Micros, Probe, Prompt, Reply, RequestIds, Role, Usage};
 use prompts::PromptId;
 use proto::turn::Input;
@@ -151,6 +152,8 @@ async fn send_turn(
         let expected = flight.claimed.current_turn().expected.as_deref();
         observation.check_failed =
             checks.as_ref().is_some_and(|checks| !checks.pass(&reply.answer, expected));
+        observation.wrong_answer = observation.check_failed
+            && checks.as_ref().is_some_and(|checks| checks.pass(&reply.answer, None));
         observation.prompt_text =
             traces_content.then(|| texts(prompt).collect::<Vec<_>>().join("\n"));
         if succeeded(&reply) && credible_usage(&reply).is_none() {
@@ -249,14 +252,16 @@ async fn exchange(
     keep_text: bool,
 ) -> Reply {
     let request = &core.shared.plan.requests[flight.claimed.job.request_type_id()];
-    let cancel = request.cancel.filter(|_| flight.claimed.current_turn().cancels);
+    let planned = request.cancel.filter(|_| flight.claimed.current_turn().cancels);
+    let cancel =
+        planned.map(|cancel| cancel.after).or(flight.claimed.time_left().map(CancelAfter::Time));
     let mut fresh_connection = false;
     loop {
         let options = SendOptions {
             started,
             traceparent: trace.map(|ids| traceparent(ids, flight.sampled)),
             keep_text,
-            cancel: cancel.map(|cancel| cancel.after),
+            cancel,
             max_text_events: flight.max_text_events,
             fresh_connection,
         };

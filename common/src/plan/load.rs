@@ -13,6 +13,8 @@ use crate::{Micros, Span, StageId};
 #[serde(default)]
 pub struct Load {
     pub shape: Shape,
+    /// It ends once its SLO is decided, and the shape's duration is only the most that it takes.
+    pub auto_length: bool,
     pub timeouts: Timeouts,
     /// How many times a failed request may be sent again, as an SDK would.
     pub retries: u32,
@@ -61,6 +63,24 @@ impl Shape {
 
     pub fn is_closed_loop(&self) -> bool {
         matches!(self.pacing, Pacing::Users { .. })
+    }
+
+    /// The variance of a number of arrivals, as a share of that number. `None` unless it has a rate.
+    pub fn dispersion(&self) -> Option<f64> {
+        let Pacing::Arrivals { process, .. } = self.pacing else { return None };
+        Some(match process {
+            Arrivals::Constant => 0.0,
+            Arrivals::Poisson => 1.0,
+            Arrivals::Gamma { shape } => 1.0 / shape,
+        })
+    }
+
+    /// Whether chance decides when its requests are sent.
+    pub fn is_random(&self) -> bool {
+        match self.pacing {
+            Pacing::Users { think_time, .. } => think_time.largest() > 0,
+            _ => self.dispersion() != Some(0.0),
+        }
     }
 
     /// The users of a closed loop, or the requests that an open one may have in flight.

@@ -31,7 +31,10 @@ pub struct Plan {
     pub requests: Vec<RequestType>,
     /// The limits on each endpoint's whole load. Each request type holds its own.
     pub totals_slo: TotalsSlo,
+    /// A whole baseline is sent.
     pub baseline: bool,
+    /// A short one is sent instead, for reference.
+    pub reference_baseline: bool,
     pub max_spend: Option<Money>,
     /// The profile said `max_spend = "unlimited"`, which is not the same as saying nothing.
     pub uncapped: bool,
@@ -49,6 +52,34 @@ impl Plan {
     pub fn has_slo(&self) -> bool {
         self.totals_slo != TotalsSlo::default()
             || self.requests.iter().any(|request| request.slo != Slo::default())
+    }
+
+    /// Whether the run has a verdict.
+    pub fn has_objectives(&self) -> bool {
+        self.has_slo() || self.requests.iter().any(RequestType::implies_checks)
+    }
+
+    /// The requests with which every percentile and stated error rate has the samples it needs.
+    pub fn requests_needed(&self) -> u64 {
+        let weights: f64 = self.requests.iter().map(|request| request.weight).sum();
+        let of_type = |request: &RequestType| {
+            let slo = &request.slo;
+            let successes = slo
+                .max_error_rate
+                .filter(|_| slo.states_error_rate)
+                .map(|it| Share(Share::WHOLE.0 - it.0));
+            let shares = slo.latencies.iter().map(|limit| limit.percentile).chain(successes);
+            (shares.map(Share::samples_needed).max().unwrap_or(1) as f64 * weights / request.weight)
+                .ceil() as u64
+        };
+        self.requests.iter().map(of_type).max().unwrap_or(1)
+    }
+
+    /// What an open loop's rate counts.
+    pub fn arrivals_name(&self) -> &'static str {
+        let has_turns =
+            self.requests.iter().filter_map(|it| it.turns).any(|turns| turns.largest() > 1);
+        if has_turns { "sessions" } else { "requests" }
     }
 
     /// The price of one type of request, sent from `region`.

@@ -41,6 +41,15 @@ pub struct RequestType {
 
 indexed_by!(RequestTypeId => RequestType);
 
+impl RequestType {
+    /// Whether its `checks` are an objective of their own. An expected answer depends on the
+    /// model's skill, so it implies none.
+    pub fn implies_checks(&self) -> bool {
+        let of_format = Checks { expected: false, ..self.checks.clone() };
+        self.slo.min_goodput.is_none() && of_format != Checks::default()
+    }
+}
+
 impl Default for RequestType {
     fn default() -> Self {
         Self {

@@ -10,6 +10,8 @@ use crate::{Metric, Micros, Money, Share};
 pub struct Slo {
     pub latencies: Vec<LatencyLimit>,
     pub max_error_rate: Option<Share>,
+    /// The profile gave that limit. Any other objective implies one.
+    pub states_error_rate: bool,
     pub min_goodput: Option<Share>,
     pub min_per_user_tokens_per_s: Option<f64>,
     /// Limits on this type's part of the load.

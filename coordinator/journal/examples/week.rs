@@ -111,7 +111,7 @@ fn frame(member: &MemberLog, time: Span, tally: Tally, record_count: u64) -> Acc
         ..proto::Record::default()
     };
     let records: Vec<_> = (0..record_count).map(record).collect();
-    let totals = Totals { tally, active: Some(time) };
+    let totals = Totals { tally, active: Some(time), ..Totals::default() };
     let results = Results {
         pieces: [(PieceKey { second, cell, ..PieceKey::default() }, totals)].into(),
         flows: [((second, lane), flow)].into(),
@@ -153,6 +153,7 @@ fn spec_and_log() -> (RunSpec, RunLog) {
         shape,
         lanes,
         input_tokens: None,
+        sizing: Default::default(),
     };
     let step = StepLog {
         step,

@@ -21,5 +21,5 @@ mod writer;
 
 pub use self::{
     commit::*, contents::*, directory::Directory, error::Error, file::exists, reader::Reader,
-    writer::Journal,
+    timeline::rounds_timeline, writer::Journal,
 };

@@ -45,7 +45,12 @@ impl Delta {
             let cell = key.cell;
             self.cells.entry(cell).or_default().merge(totals);
             if step_of(log, cell).is_some_and(Step::is_load) {
-                self.seconds.entry((key.second, cell.lane)).or_default().totals.merge(totals);
+                self.seconds
+                    .entry((key.second, cell.lane))
+                    .or_default()
+                    .totals
+                    .tally
+                    .merge(&totals.tally);
             }
             if is_measured(log, cell) {
                 add_to(&mut self.slices, Slice::Turn(key.turn), cell, totals);

@@ -18,6 +18,11 @@ const ROUND_AFTER_SECONDS: u64 = 15 * MINUTE;
 /// Later than any run, and still a valid time in microseconds.
 const LAST_SECOND: u64 = 1 << 40;
 
+/// Whether the timeline of a run this long has rounded histograms.
+pub fn rounds_timeline(now: Micros) -> bool {
+    now.whole_secs() > ROUND_AFTER_SECONDS
+}
+
 #[derive(Default)]
 pub struct Sums {
     pub totals: Totals,
@@ -59,7 +64,7 @@ fn interval_of(second: u64, latest_second: u64) -> (u64, u64) {
 fn regroup(into: &mut Seconds, (second, lane): (u64, Lane), sums: Sums, latest_second: u64) {
     let (start, _) = interval_of(second, latest_second);
     let known = into.entry((start, lane)).and_modify(|known| known.merge(&sums)).or_insert(sums);
-    if latest_second > ROUND_AFTER_SECONDS {
+    if rounds_timeline(Micros::from_secs(latest_second)) {
         known.totals.tally.latencies.values_mut().for_each(Histogram::round);
     }
 }

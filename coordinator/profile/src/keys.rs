@@ -15,6 +15,7 @@ pub const REPEAT: &str = "repeat";
 pub const ENDPOINT: &str = "endpoint";
 pub const NO_PROXY: &str = "none";
 pub const GAMMA: &str = "gamma";
+pub const AUTO: &str = "auto";
 pub const REPLICATE: &str = "replicate";
 
 const CACHE_MODE: Kind = Choice(&["cold", REPEAT]);
@@ -161,7 +162,7 @@ tables! {
 
     Load {
         level: Flatten<Level<'a>>;
-        duration = Time, "How long the measured load lasts.";
+        duration = Either(&[Time, Choice(&[AUTO])]), "How long the measured load lasts; \"auto\" is until the SLO is decided.";
         requests = Whole, "End after this many measured requests.";
         warmup = Time, "Load before the measured part: paid for, not measured.";
         stage: ListOf<'a, Stage<'a>, 1_000>, "Ramps and steps.";
@@ -266,7 +267,7 @@ tables! {
 
     Slo {
         objectives: Flatten<Objectives<'a>>;
-        baseline = Flag, "Try one user first, and send no load if that misses the SLO.";
+        baseline = Flag, "Try one user first; under an SLO, send no load if that misses it.";
     }
 
     Budget {

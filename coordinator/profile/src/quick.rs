@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::document::Document;
 use crate::error::Error;
-use crate::keys::{Load, Profile};
+use crate::keys::{AUTO, Profile};
 use crate::loader::{Loaded, resolve};
 use crate::node::Node;
 use crate::overrides::set;
@@ -38,7 +38,8 @@ pub struct Quick {
     /// Requests a second, sent whether or not earlier ones have ended; in place of --concurrency
     #[arg(long, value_name = "PER_SECOND")]
     pub rate: Option<String>,
-    /// End after this many requests [default: 10 for each user, or 10 seconds' worth of --rate]
+    /// End after this many requests [default: 10 for each user, or 10 seconds' worth of --rate;
+    /// with an SLO, as many as decide it]
     #[arg(long, value_name = "COUNT")]
     pub requests: Option<u64>,
     /// End after this long, such as 90s or 10m
@@ -191,15 +192,15 @@ pub fn quick(flags: &Quick, overrides: &[String], drawn_seed: u64) -> Result<Loa
     for assignment in overrides {
         set(&mut document, assignment, None)?;
     }
-    for assignment in defaults(&Profile::of(&document.root).load) {
+    for assignment in defaults(&Profile::of(&document.root)) {
         set(&mut document, &assignment, None)?;
     }
     resolve(document, Path::new(""), drawn_seed).map_err(|error| flags.reword(&error))
 }
 
 /// Overrides that give the load a level and an end, where it has none.
-fn defaults(load: &Load) -> Vec<String> {
-    let mut defaults = Vec::new();
+fn defaults(profile: &Profile) -> Vec<String> {
+    let (load, mut defaults) = (&profile.load, Vec::new());
     if load.stage.node.is_set() || load.trace.is_set() {
         return defaults;
     }
@@ -207,13 +208,21 @@ fn defaults(load: &Load) -> Vec<String> {
     if !rate.is_set() && !concurrency.is_set() {
         defaults.push(format!("{}=1", concurrency.path));
     }
-    if !load.duration.is_set() && !load.requests.is_set() {
+    let has_length = load.duration.is_set() || load.requests.is_set();
+    if !has_length && states_an_objective(profile) {
+        defaults.push(format!("{}={AUTO}", load.duration.path));
+    } else if !has_length {
         // A bad level is reported when the plan is resolved.
         let level = concurrency.value.as_f64().or(rate.rate_per_s().ok());
         let requests = (level.unwrap_or(1.0).max(1.0) * REQUESTS_PER_USER).ceil();
         defaults.push(format!("{}={requests}", load.requests.path));
     }
     defaults
+}
+
+fn states_an_objective(profile: &Profile) -> bool {
+    let mut general = profile.slo.entries().filter(|entry| entry.path != profile.slo.baseline.path);
+    general.next().is_some() || profile.request.tables().iter().any(|request| request.slo.is_set())
 }
 
 /// Just enough of a plan to reach the endpoint, if the flags give its URL and no model.
@@ -241,7 +250,7 @@ pub fn without_model(flags: &Quick, overrides: &[String]) -> Result<Option<Loade
     }
     let stand_ins =
         [format!("{}=unknown", account.model.path), format!("{}=unset", account.price.path)];
-    for assignment in stand_ins.into_iter().chain(defaults(&Profile::empty().load)) {
+    for assignment in stand_ins.into_iter().chain(defaults(&Profile::empty())) {
         set(&mut document, &assignment, None)?;
     }
     resolve(document, Path::new(""), 0).map(Some).map_err(|error| flags.reword(&error))

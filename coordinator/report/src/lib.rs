@@ -1,14 +1,15 @@
 //! A journal as a terminal report, JSON, CSV and HTML. Every output is a function of the journal.
 
-mod assessment;
 mod atomic_file;
 mod error;
 mod figures;
 mod findings;
+mod format_1;
 mod output;
 mod records;
 mod report;
 mod run;
+mod slo;
 mod study;
 mod summary;
 #[cfg(test)]
@@ -23,7 +24,7 @@ use journal::{Contents, Reader};
 
 use self::atomic_file::AtomicFile;
 pub use self::error::Error;
-pub use self::figures::Group;
+pub use self::figures::{Capacity, Group};
 use self::output::RequestRows;
 pub use self::output::{Table, escape_markdown};
 use self::records::RecordScan;

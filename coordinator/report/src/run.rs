@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use common::plan::{Plan, Rental, Target};
 use common::{
     Cell, Count, EndpointId, Lane, Micros, Presence, Purpose, RegionId, RequestTypeId, RunLog,
-    Span, StageId, StepId, StepLog, StopReason, Tally, Totals,
+    RunView, Span, StageId, StepId, StepLog, StopReason, Tally, Totals,
 };
 use journal::{Contents, Slice, SliceKey};
 
@@ -66,8 +66,15 @@ pub struct Part<'a> {
     pub totals: &'a Totals,
 }
 
+impl<'a> From<&Part<'a>> for common::steady::Part<'a> {
+    fn from(&Part { step, lane, totals, .. }: &Part<'a>) -> Self {
+        Self { step, lane, totals }
+    }
+}
+
 impl Run {
-    pub fn new(contents: Contents) -> Self {
+    pub fn new(mut contents: Contents) -> Self {
+        crate::format_1::add_steady_work(&mut contents);
         let mut run = Self { contents };
         // Requests with no outcome count as unknown. That includes those of a live run, since a
         // journal does not show whether its coordinator is alive.
@@ -85,6 +92,10 @@ impl Run {
             }
         }
         run
+    }
+
+    pub fn view(&self) -> RunView<'_> {
+        RunView { plan: self.plan(), log: self.log(), cells: &self.contents.state.cells }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -235,13 +246,7 @@ impl Run {
 
     /// The endpoint, region and request type of a scope, each only if the run has several.
     pub fn label(&self, scope: Scope) -> String {
-        let plan = self.plan();
-        let names = [
-            scope.endpoint.filter(|_| plan.endpoints.len() > 1).map(|id| self.endpoint_name(id)),
-            scope.region.filter(|_| self.log().regions.len() > 1).map(|id| self.region_name(id)),
-            scope.request_type.filter(|_| plan.requests.len() > 1).map(|id| self.request_name(id)),
-        ];
-        names.into_iter().flatten().collect::<Vec<_>>().join(" / ")
+        self.view().label(scope.endpoint, scope.region, scope.request_type)
     }
 
     /// The workers that are lost and have not come back to report their pending requests.

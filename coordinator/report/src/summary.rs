@@ -1,18 +1,20 @@
 //! Everything that a report says, in the shape of `summary.json`.
 
-use common::{Count, Health, Micros, Presence, StageId, StepId, StopReason};
+use common::assessment::Assessment;
+use common::steady::Growth;
+use common::{Count, EndpointId, Health, Micros, Presence, StageId, StepId, StopReason};
 use journal::Slice;
 use serde::Serialize;
 
-use crate::assessment::{Assessment, SloCheck};
 use crate::figures::{
-    Baseline, Breakdown, Drift, Group, GroupBuilder, Named, RunConfig, Spend, Stall, baselines,
-    breakdowns, drifts, per, stalls,
+    Baseline, Breakdown, Capacity, Drift, Group, GroupBuilder, Named, RunConfig, Spend, Stall,
+    baselines, breakdowns, drifts, per, stalls,
 };
 use crate::findings::Finding;
 use crate::records::Records;
-use crate::run::{Run, Scope};
-use crate::study::{Capacity, Study, StudyKind};
+use crate::run::{Phase, Run, Scope};
+use crate::slo::SloCheck;
+use crate::study::{Study, StudyKind};
 use crate::verdict::{self, Verdict};
 
 const FORMAT: u32 = 1;
@@ -37,6 +39,7 @@ pub struct Summary {
     pub overrun_tokens: u64,
     pub findings: Vec<Finding>,
     pub slo: Vec<SloCheck>,
+    /// Of a study of one endpoint. With several, each has its own in `by_endpoint`.
     pub capacity: Option<Capacity>,
     #[serde(rename = "contract")]
     pub config: RunConfig,
@@ -51,7 +54,8 @@ pub struct Summary {
     pub by_endpoint_and_request: Named<Named<Group>>,
     pub by_endpoint_and_region: Named<Named<Group>>,
     pub study: Option<Study>,
-    /// In a study, the step that `slo`, `baseline` and `time_breakdown` describe.
+    /// In a study, the step that `slo`, `baseline` and `time_breakdown` describe, if it is the
+    /// same for every endpoint.
     pub examined_step: Option<String>,
     pub baseline: Vec<Baseline>,
     pub time_breakdown: Vec<Breakdown>,
@@ -63,6 +67,9 @@ pub struct Summary {
     /// After a search that found a capacity, `overall` covers only this step.
     #[serde(skip)]
     pub overall_step: Option<StepId>,
+    /// Outside a study, the endpoints whose queue grew.
+    #[serde(skip)]
+    pub growth: Vec<(EndpointId, Growth)>,
 }
 
 /// The health of one worker process. A worker that restarts has several.
@@ -133,24 +140,52 @@ fn started(since_epoch: Micros) -> Option<String> {
     time.ok().map(|time| time.to_string())
 }
 
+/// What the verdict rests on, for each endpoint.
+fn assessments(run: &Run, study: Option<&Study>) -> (Phase, Vec<Assessment>) {
+    let endpoints = run.endpoints().map(|(id, _)| id);
+    if run.stop_reason() == Some(StopReason::Baseline) {
+        let misses = endpoints.filter_map(|id| Assessment::baseline_miss(run.view(), id));
+        return (Phase::Baseline, misses.collect());
+    }
+    let of_load = match study {
+        Some(study) => {
+            endpoints.filter_map(|id| Some(study.examined(id)?.assessment.clone())).collect()
+        }
+        None => run.load_steps().flat_map(|log| Assessment::of_step(run.view(), log)).collect(),
+    };
+    (Phase::Measured, of_load)
+}
+
 impl Summary {
     /// Leaves `findings` empty, since they are drawn from the finished summary.
     pub fn new(run: &Run, records: &Records) -> Self {
         let builder = GroupBuilder::new(run, records);
         let state = &run.contents.state;
         let study = Study::new(&builder);
-        let found = study.as_ref().filter(|study| study.kind == StudyKind::Search);
-        let overall_step = found.and_then(Study::best).map(|step| step.id);
-        let scope = Scope { step: overall_step, ..Scope::default() };
-        let examined = study.as_ref().and_then(|study| {
-            study.best().or_else(|| study.first_unmet_above(f64::MIN)).or(study.steps.last())
-        });
-        let examined_scope = Scope { step: examined.map(|step| step.id), ..Scope::default() };
-        let assessment = match run.stop_reason() {
-            Some(StopReason::Baseline) => Assessment::of_baseline(run),
-            _ if run.load_steps().next().is_none() => Assessment::default(),
-            _ => Assessment::of_load(&builder, examined_scope),
+        let capacity_of = |endpoint| study.as_ref()?.capacity(endpoint);
+        let examined = |endpoint| study.as_ref()?.step(study.as_ref()?.examined(endpoint)?.step);
+        let examined_scope =
+            |endpoint| Scope { step: examined(endpoint).map(|step| step.id), ..Scope::default() };
+        let is_search = study.as_ref().is_some_and(|study| study.kind == StudyKind::Search);
+        let found_step = |endpoint| {
+            capacity_of(endpoint).filter(|_| is_search).and(examined_scope(endpoint).step)
         };
+        let only_endpoint = Some(EndpointId(0)).filter(|_| run.plan().endpoints.len() == 1);
+        let overall_step = only_endpoint.and_then(found_step);
+        let scope = Scope { step: overall_step, ..Scope::default() };
+        let (phase, assessments) = assessments(run, study.as_ref());
+        let slo = assessments.iter().flat_map(|assessment| {
+            let step = examined(assessment.endpoint).map(|step| step.name.as_str());
+            SloCheck::all_of(run, assessment, phase, step)
+        });
+        let growth = assessments
+            .iter()
+            .filter(|_| study.is_none())
+            .filter_map(|it| Some((it.endpoint, it.growth?)))
+            .collect();
+        let mut examined_steps: Vec<_> =
+            run.endpoints().filter_map(|(id, _)| Some(examined(id)?.name.clone())).collect();
+        examined_steps.dedup();
 
         let by_request = |scope| {
             let types = run.request_types();
@@ -164,16 +199,21 @@ impl Summary {
             )
         };
         let endpoints = || {
-            run.endpoints()
-                .map(|(id, name)| (name.to_owned(), Scope { endpoint: Some(id), ..scope }))
+            run.endpoints().map(|(id, name)| {
+                (name.to_owned(), Scope { endpoint: Some(id), step: found_step(id), ..scope })
+            })
         };
+        let mut by_endpoint = builder.split(endpoints());
+        for (id, (_, group)) in EndpointId::zip(&mut by_endpoint.0) {
+            group.capacity = capacity_of(id);
+        }
         let slices = run.slices();
         let by_slice = |name: fn(&Slice) -> Option<String>| {
             let named = slices.iter().filter_map(|&slice| Some((name(slice)?, slice)));
             builder.split(named.map(|(name, slice)| (name, Scope { slice: Some(slice), ..scope })))
         };
         let (_, overall) = builder.split([(String::new(), scope)]).0.remove(0);
-        let (verdict, reason) = verdict::decide(run, &overall, &assessment, study.as_ref());
+        let (verdict, reason) = verdict::decide(run, &overall, &assessments, study.as_ref());
         let lost_workers = run.lost_workers();
         let unshown = state.cells.iter().filter(|(cell, _)| run.phase(cell) != run.shown_phase());
         Self {
@@ -192,12 +232,12 @@ impl Summary {
             quota: crate::figures::quotas(run),
             overrun_tokens: run.total(Count::OverrunTokens),
             findings: Vec::new(),
-            slo: assessment.checks,
-            capacity: study.as_ref().and_then(Study::capacity),
+            slo: slo.collect(),
+            capacity: only_endpoint.and_then(capacity_of),
             config: RunConfig::new(run),
             overall,
             by_request: by_request(scope),
-            by_endpoint: builder.split(endpoints()),
+            by_endpoint,
             by_region: by_region(scope),
             by_worker: by_slice(|slice| match slice {
                 Slice::Worker(name) => Some(name.clone()),
@@ -214,7 +254,7 @@ impl Summary {
             }),
             by_endpoint_and_request: endpoints().map(|(name, of)| (name, by_request(of))).collect(),
             by_endpoint_and_region: endpoints().map(|(name, of)| (name, by_region(of))).collect(),
-            examined_step: examined.map(|step| step.name.clone()),
+            examined_step: examined_steps.pop().filter(|_| examined_steps.is_empty()),
             baseline: baselines(run, examined_scope),
             time_breakdown: breakdowns(run, examined_scope),
             drift: if study.is_some() { Vec::new() } else { drifts(&builder, scope) },
@@ -226,6 +266,7 @@ impl Summary {
                 .collect(),
             records: RecordCount { kept: records.kept, sampled: records.sampled },
             overall_step,
+            growth,
         }
     }
 

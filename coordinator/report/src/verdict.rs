@@ -1,14 +1,15 @@
 //! The run's verdict. A result that is in doubt is never a pass.
 
+use common::assessment::{Assessment, Outcome};
 use common::plan::Pacing;
-use common::{Micros, StopReason, Tally};
+use common::study::Grade;
+use common::{EndpointId, Micros, StopReason, Tally};
 use serde::Serialize;
 
-use crate::assessment::{Assessment, Outcome};
 use crate::figures::Group;
-use crate::run::Run;
-use crate::study::{Study, StudyKind};
-use crate::text;
+use crate::run::{Run, Scope};
+use crate::study::{Study, StudyKind, round_level};
+use crate::text::{self, about};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -66,12 +67,12 @@ fn used_its_budget(run: &Run) -> bool {
         && !matches!(shape.pacing, Pacing::Trace { .. })
 }
 
-/// `whole` is every measured request. If the baseline stopped the run, `assessment` is the
+/// `whole` is every measured request. If the baseline stopped the run, `assessments` are the
 /// baseline's.
 pub fn decide(
     run: &Run,
     whole: &Group,
-    assessment: &Assessment,
+    assessments: &[Assessment],
     study: Option<&Study>,
 ) -> (Verdict, String) {
     use StopReason::{Baseline, Completed, ErrorRate, SloMissed};
@@ -85,8 +86,10 @@ pub fn decide(
     let nothing_succeeded = whole.requests.succeeded == 0;
     let stopped = |verdict, cause| (verdict, with_detail(describe_stop(stop), detail.or(cause)));
     let errors = describe_errors(&whole.tally);
+    let worst = assessments.iter().rev().max_by_key(|assessment| assessment.outcome());
+    let reason = worst.and_then(|worst| worst.reason(run.view()));
     match if used_its_budget(run) { Completed } else { stop } {
-        Baseline => stopped(Verdict::Fail, assessment.reason()),
+        Baseline => stopped(Verdict::Fail, reason),
         Completed if whole.requests.scheduled == 0 => {
             (Verdict::Inconclusive, "No request fell due, so raise the load or its length.".into())
         }
@@ -94,13 +97,17 @@ pub fn decide(
             (Verdict::Inconclusive, with_detail("No request succeeded", errors))
         }
         Completed => match study {
-            _ if !run.plan().has_slo() => (Verdict::NoSlo, describe_unjudged(whole)),
-            Some(study) => decide_study(study),
-            None => decide_load(assessment),
+            _ if !run.plan().has_objectives() => (Verdict::NoSlo, describe_unjudged(whole)),
+            Some(study) => decide_study(run, study),
+            None => decide_load(assessments, reason),
         },
-        SloMissed if !nothing_succeeded => stopped(Verdict::Fail, assessment.reason()),
+        SloMissed if !nothing_succeeded => stopped(Verdict::Fail, reason),
         ErrorRate if !nothing_succeeded && run.plan().has_slo() => stopped(Verdict::Fail, errors),
-        _ => stopped(Verdict::Inconclusive, errors.filter(|_| nothing_succeeded)),
+        _ => {
+            let (verdict, reason) =
+                stopped(Verdict::Inconclusive, errors.filter(|_| nothing_succeeded));
+            (verdict, reason + &study.map_or(String::new(), |study| describe_so_far(run, study)))
+        }
     }
 }
 
@@ -110,44 +117,100 @@ fn describe_unjudged(whole: &Group) -> String {
     format!("{} of {scheduled} succeeded. No SLO was set.", text::count(requests.succeeded))
 }
 
-fn decide_load(assessment: &Assessment) -> (Verdict, String) {
-    match assessment.outcome() {
+fn decide_load(assessments: &[Assessment], reason: Option<String>) -> (Verdict, String) {
+    let checks = || assessments.iter().flat_map(|assessment| &assessment.checks);
+    match assessments.iter().map(Assessment::outcome).max().unwrap_or(Outcome::Undecided) {
         Outcome::Met => {
-            let objectives = text::counted(assessment.checks.len() as u64, "check");
-            (Verdict::Pass, format!("The SLO is met, in {objectives}."))
+            let objectives = text::counted(checks().count() as u64, "check");
+            let noisy = match checks().filter(|check| check.is_within_noise()).count() {
+                0 => String::new(),
+                noisy => format!(", {noisy} of them within the noise"),
+            };
+            (Verdict::Pass, format!("The SLO is met, in {objectives}{noisy}."))
         }
-        Outcome::Missed => (Verdict::Fail, with_detail("The SLO is missed", assessment.reason())),
+        Outcome::Missed => (Verdict::Fail, with_detail("The SLO is missed", reason)),
         Outcome::Undecided => {
-            (Verdict::Inconclusive, with_detail("The SLO cannot be judged", assessment.reason()))
+            (Verdict::Inconclusive, with_detail("The SLO cannot be judged", reason))
         }
     }
 }
 
-fn decide_study(study: &Study) -> (Verdict, String) {
-    let best = study.best();
-    let unmet = study.first_unmet_above(best.map_or(f64::MIN, |best| best.level));
-    let (verdict, mut reason) = match (best, unmet.and_then(|step| step.slo)) {
-        (Some(best), _) => {
-            let level = study.describe(best.level);
-            let below = study.first_unmet_above(f64::MIN).filter(|step| step.level < best.level);
-            let reason = match (study.kind, below) {
-                (StudyKind::Search, _) if unmet.is_some_and(|step| step.is_invalid) => {
-                    format!("The capacity is at least {level}.")
+fn of_endpoint(run: &Run, endpoint: EndpointId, sentence: &str) -> String {
+    about(&run.label(Scope { endpoint: Some(endpoint), ..Scope::default() }), sentence)
+}
+
+/// What a study that was stopped had found.
+fn describe_so_far(run: &Run, study: &Study) -> String {
+    let found = run.endpoints().filter_map(|(endpoint, _)| {
+        let capacity = study.capacity(endpoint)?;
+        let low = study.describe(capacity.level);
+        let high = capacity.range.1.map(|high| format!(", and under {}", round_level(high)));
+        let sentence =
+            format!("So far the capacity is at least {low}{}.", high.unwrap_or_default());
+        Some(format!(" {}", of_endpoint(run, endpoint, &sentence)))
+    });
+    found.collect()
+}
+
+/// A study passes if every endpoint held some load.
+fn decide_study(run: &Run, study: &Study) -> (Verdict, String) {
+    let (verdicts, reasons): (Vec<_>, Vec<_>) = (run.endpoints())
+        .map(|(endpoint, _)| {
+            let (verdict, reason) = decide_endpoint(run, study, endpoint);
+            (verdict, of_endpoint(run, endpoint, &reason))
+        })
+        .unzip();
+    let worst = [Verdict::Fail, Verdict::Inconclusive].into_iter().find(|it| verdicts.contains(it));
+    (worst.unwrap_or(Verdict::Pass), reasons.join(" "))
+}
+
+fn decide_endpoint(run: &Run, study: &Study, endpoint: EndpointId) -> (Verdict, String) {
+    let capacity = study.capacity(endpoint);
+    let unmet = study.first_unmet_above(endpoint, capacity.map_or(0.0, |it| it.level));
+    let is_missed = |trial: &common::study::Trial| {
+        trial.grade == Some(Grade::TooHeavy) || trial.assessment.outcome() == Outcome::Missed
+    };
+    let (verdict, mut reason) = match capacity {
+        Some(capacity) => {
+            let level = study.describe(capacity.level);
+            let below =
+                study.first_unmet_above(endpoint, 0.0).filter(|it| it.level < capacity.level);
+            let unconfirmed = if capacity.confirmed { "" } else { " No long step confirmed it." };
+            let reason = match (study.kind, capacity.range.1) {
+                (StudyKind::Search, Some(high)) => {
+                    let [low, high] = [capacity.range.0, high].map(round_level);
+                    format!(
+                        "The capacity is {level}; the true limit is between {low} and {high}.{unconfirmed}"
+                    )
                 }
-                (StudyKind::Search, _) => format!("The capacity is {level}."),
-                (StudyKind::Sweep, None) => format!("The SLO is met up to {level}."),
-                (StudyKind::Sweep, Some(_)) => {
+                (StudyKind::Search, None) => {
+                    format!("The capacity is at least {level}.{unconfirmed}")
+                }
+                _ if below.is_some_and(is_missed) => {
                     format!("The SLO is met at {level}, but not at every lower step.")
                 }
+                _ => format!("The SLO is met up to {level}."),
             };
             (Verdict::Pass, reason)
         }
-        (None, Some(Outcome::Missed)) => (Verdict::Fail, "No step met the SLO.".into()),
-        (None, _) => (Verdict::Inconclusive, "No step surely met the SLO.".into()),
+        None if unmet.is_some_and(is_missed) => (Verdict::Fail, "No step met the SLO.".into()),
+        None => match Assessment::baseline_miss(run.view(), endpoint) {
+            Some(alone) => (
+                Verdict::Fail,
+                with_detail("One user alone misses the SLO", alone.reason(run.view())),
+            ),
+            None => (Verdict::Inconclusive, "No step surely met the SLO.".into()),
+        },
     };
-    if let Some(step) = unmet {
-        reason += &with_detail(&format!(" At {}", study.describe(step.level)), step.reason.clone());
-    } else if best.is_some() {
+    if let Some(trial) = unmet {
+        let result = study
+            .step(trial.step)
+            .and_then(|step| step.by_endpoint.0[endpoint.index()].1.result.clone());
+        reason += &with_detail(
+            &format!(" At {}", study.describe(trial.level)),
+            result.and_then(|it| it.reason),
+        );
+    } else if capacity.is_some() {
         reason += " Nothing higher was tried.";
     }
     (verdict, reason)

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use common::{
     AddedTokens, Cell, EndpointId, Lane, MemberId, Micros, Money, Purpose, RequestTypeId, Results,
-    RunLog, RunSpec, ServerSample, StatedQuota, Status, Step, Stop, StopReason,
+    RunLog, RunSpec, RunView, ServerSample, StatedQuota, Status, Step, Stop, StopReason,
 };
 use journal::{AcceptedFrame, Commit, RunState};
 use proto::{Frame, Hello, LastResults, Prepare};
@@ -370,7 +370,7 @@ impl Machine {
     }
 
     fn start_next_step(&mut self, now: Micros) {
-        match planner::next(&self.spec, &mut self.ledger.log, &self.ledger.cells) {
+        match planner::next(&self.spec, &self.workload, &mut self.ledger.log, &self.ledger.cells) {
             Next::Stop(Stop { reason, detail }) => self.stop(now, reason, detail),
             Next::Step(step) => self.start_step(now + self.cluster.lead_time(&step), step),
             Next::Retry { step, wait, cause } => {
@@ -391,11 +391,13 @@ impl Machine {
     fn review_step(&mut self, now: Micros) {
         let Some(step) = self.phase.step_mut() else { return };
         step.note_a_slow_probe(now, self.last_tick, &self.spec.plan, &mut self.ledger);
-        if let Some(Stop { reason, detail }) = step.stop_rules.review(now, &self.spec) {
+        let run =
+            RunView { plan: &self.spec.plan, log: &self.ledger.log, cells: &self.ledger.cells };
+        let has_enough = step.watch.review(now, run, step.id);
+        if let Some(Stop { reason, detail }) = step.stop_rules.review(now, self.spec.started, run) {
             self.stop(now, reason, detail);
         }
-        let Ledger { log, cells, .. } = &self.ledger;
-        if planner::is_hopeless(&self.spec, log, cells, self.cluster.in_flight(), now) {
+        if has_enough && self.phase.is_offering(&self.ledger) {
             self.ledger.stop_step(now);
         }
         let is_over = match &mut self.phase {

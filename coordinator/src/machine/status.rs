@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use common::{
     Count, EndpointId, EndpointStatus, Histogram, Micros, Money, Percentiles, Presence, Purpose,
-    RunSpec, Share, Status, StepLog, Tally, WorkerStatus,
+    RunSpec, Share, Sizing, Status, StepLog, Tally, WorkerStatus,
 };
 
 use super::cluster::{self, Cluster};
@@ -55,7 +55,7 @@ pub fn of(
         spend_usd: (is_priced || spent > Money::ZERO).then(|| spent.as_usd()),
         max_spend_usd: log.cap.map(Money::as_usd),
         endpoints: endpoints
-            .map(|(id, endpoint)| of_endpoint(now, id, &endpoint.name, ledger))
+            .map(|(id, endpoint)| of_endpoint(now, id, &endpoint.name, phase, ledger))
             .collect(),
         workers: workers.collect(),
         events: ledger.latest_events.iter().cloned().collect(),
@@ -79,7 +79,8 @@ fn stage(now: Micros, StepLog { step, clock, .. }: &StepLog) -> String {
 
 fn progress(now: Micros, ledger: &Ledger) -> Option<f64> {
     let StepLog { step, clock, progress, .. } = ledger.log.steps.last()?;
-    let duration = Some(step.shape.duration()).filter(|&duration| duration != Micros::NEVER);
+    let duration = Some(step.shape.duration())
+        .filter(|&it| it != Micros::NEVER && step.sizing == Sizing::Fixed);
     let by_time = duration.and_then(|duration| common::ratio(clock.offset(now).0, duration.0));
     let by_count = step.shape.requests.and_then(|requests| {
         let counted = common::cells_of(&ledger.cells, step.id)
@@ -97,7 +98,14 @@ fn percentiles(histogram: &Histogram) -> Option<Percentiles> {
     Some(Percentiles { p50: p50?, p95: p95?, p99: p99? })
 }
 
-fn of_endpoint(now: Micros, endpoint: EndpointId, name: &str, ledger: &Ledger) -> EndpointStatus {
+fn of_endpoint(
+    now: Micros,
+    endpoint: EndpointId,
+    name: &str,
+    phase: &Phase,
+    ledger: &Ledger,
+) -> EndpointStatus {
+    let interim = phase.step().and_then(|step| step.watch.interim(endpoint));
     let mut so_far = Tally::default();
     for (cell, totals) in &ledger.cells {
         if cell.lane.endpoint == endpoint && ledger.log.steps[cell.step].step.is_load() {
@@ -125,5 +133,8 @@ fn of_endpoint(now: Micros, endpoint: EndpointId, name: &str, ledger: &Ledger) -
         ttft_ms,
         itl_ms,
         e2e_ms,
+        tokens_in_lumps: so_far.tokens_per_lump().is_some(),
+        slo: interim.map(|interim| interim.outcome),
+        slo_reason: interim.and_then(|interim| interim.reason.clone()),
     }
 }

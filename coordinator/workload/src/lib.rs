@@ -59,6 +59,11 @@ impl Workload {
         Jobs::new(self.sources.clone(), step, from_index)
     }
 
+    /// The most requests in the baseline of one lane, in a run with this many regions.
+    pub fn baseline_requests(&self, regions: usize) -> u64 {
+        schedule::baseline_requests(&self.sources, regions)
+    }
+
     /// What a worker needs to load the tokenizer; empty without one.
     pub fn tokenizer_bundle(&self) -> &[u8] {
         &self.tokenizer_bundle

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use common::assessment::Outcome;
 use common::{EndpointStatus, Status};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect, Size};
@@ -133,6 +134,10 @@ impl Dashboard {
             ));
             let error = endpoint.commonest_error.as_ref();
             rows.extend(error.map(|error| row("errors", fit(error, columns).red())));
+            rows.extend(endpoint.slo.map(|slo| {
+                let text = fit(&words::slo(slo, endpoint), columns);
+                row("slo", if slo == Outcome::Missed { text.red() } else { text.into() })
+            }));
             let history = self.history.iter().filter_map(|second| second.get(place).copied());
             let sparkline = Chart::Sparkline(history.collect());
             rows.push(row("throughput", words::throughput(endpoint)).with(Some(sparkline)));
@@ -155,7 +160,8 @@ impl Dashboard {
 }
 
 fn latencies(endpoint: &EndpointStatus, detail: Detail) -> Vec<Row> {
-    let metrics = [("ttft", endpoint.ttft_ms), ("itl", endpoint.itl_ms), ("e2e", endpoint.e2e_ms)]
+    let gaps = if endpoint.tokens_in_lumps { "event gap" } else { "itl" };
+    let metrics = [("ttft", endpoint.ttft_ms), (gaps, endpoint.itl_ms), ("e2e", endpoint.e2e_ms)]
         .map(|(name, values)| {
             let times = values.map(|it| [it.p50, it.p95, it.p99].map(words::time));
             (name, times.unwrap_or(["-"; 3].map(String::from)))

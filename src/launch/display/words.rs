@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-pub use common::grouped as count;
+pub use common::assessment::Outcome;
+use common::grouped as count;
 use common::{EndpointStatus, Micros, Money, Presence, Status, StopReason, WorkerStatus};
 use unicode_width::UnicodeWidthChar;
 
@@ -45,6 +46,11 @@ pub fn outcomes(endpoint: &EndpointStatus) -> String {
     let others = [(endpoint.failed, "failed"), (endpoint.skipped, "skipped")].into_iter();
     let shown = [(endpoint.succeeded, "ok")].into_iter().chain(others.filter(|it| it.0 > 0));
     shown.map(|(number, kind)| format!("{} {kind}", count(number))).collect::<Vec<_>>().join(", ")
+}
+
+pub fn slo(outcome: Outcome, endpoint: &EndpointStatus) -> String {
+    let reason = endpoint.slo_reason.as_ref().map(|reason| format!(": {reason}"));
+    format!("{outcome} so far{}", reason.unwrap_or_default())
 }
 
 pub fn throughput(endpoint: &EndpointStatus) -> String {

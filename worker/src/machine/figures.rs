@@ -1,7 +1,9 @@
 //! What one reply means: its tokens, its latencies, and whether it was good.
 
 use common::plan::Slo;
-use common::{Count, Ending, Metric, Micros, Reply, Usage};
+use common::{Count, Ending, Metric, Micros, Reply, Usage, ratio};
+
+use super::speed::StreamedText;
 
 /// A reply, and what only the sender knows about it.
 #[derive(Default)]
@@ -12,6 +14,8 @@ pub struct Observation {
     /// Roughly the prompt's tokens, erring low.
     pub prompt_tokens: u64,
     pub check_failed: bool,
+    /// The only check that failed was for the expected answer.
+    pub wrong_answer: bool,
     /// This process stood still while the request ran, so its times are not the endpoint's.
     pub frozen: bool,
     pub round_trip: Option<Micros>,
@@ -40,10 +44,14 @@ pub struct Figures {
     pub first_answer: Option<Micros>,
     pub tpot: Option<Micros>,
     pub e2e: Micros,
+    pub is_buffered: bool,
+    /// Where the model's speed could not be seen, the most that its TPOT can have been.
+    pub tpot_at_most: Option<Micros>,
 }
 
 impl Figures {
-    pub fn of(observation: &Observation) -> Self {
+    /// `output_limit` is the most tokens that the request asked for.
+    pub fn of(observation: &Observation, output_limit: u64) -> Self {
         let reply = &observation.reply;
         let events = reply.text_times.len() as u64;
         let (usage, counted_by) = match (credible_usage(reply), observation.tokenized) {
@@ -56,22 +64,43 @@ impl Figures {
             (None, Some(usage)) => (usage, Count::CountedByTokenizer),
             (None, None) => {
                 let input = if events > 0 { observation.prompt_tokens } else { 0 };
-                (Usage { input, output: events, ..Usage::default() }, Count::CountedByEvents)
+                // A reply that says it reached its limit did, however many tokens an event held.
+                let output = if reply.ending == Ending::Truncated {
+                    output_limit.max(events)
+                } else {
+                    events
+                };
+                (Usage { input, output, ..Usage::default() }, Count::CountedByEvents)
             }
         };
         let ttft = reply.text_times.first().copied().filter(|_| reply.streamed);
-        // Reasoning that was never streamed took place before the first text, so it is not in TPOT.
-        let hidden_tokens = if reply.first_answer == ttft { usage.reasoning } else { 0 };
-        let streamed_tokens = usage.output.saturating_sub(hidden_tokens);
-        let tpot = match (ttft, reply.text_times.last()) {
-            (Some(first), Some(&last)) if events > 1 && streamed_tokens > 1 => {
-                let gaps = streamed_tokens - 1;
-                Some(Micros(((last - first).0 + gaps / 2) / gaps))
-            }
-            _ => None,
-        };
         let first_answer = reply.first_answer.filter(|_| reply.streamed);
-        Self { usage, counted_by, streamed_tokens, ttft, first_answer, tpot, e2e: reply.end }
+        let text = StreamedText::of(reply, usage);
+        Self {
+            usage,
+            counted_by,
+            streamed_tokens: text.tokens,
+            ttft,
+            first_answer,
+            tpot: text.tpot(),
+            e2e: reply.end,
+            is_buffered: text.is_buffered(),
+            tpot_at_most: text.tpot_at_most(),
+        }
+    }
+
+    /// Whether a request that we hung up on had already missed a limit.
+    pub fn was_late(&self, slo: &Slo) -> bool {
+        slo.per_request().any(|objective| match objective.metric {
+            Metric::Ttft => {
+                self.ttft.map_or(self.e2e >= objective.limit, |it| it > objective.limit)
+            }
+            Metric::FirstAnswer => {
+                self.first_answer.map_or(self.e2e >= objective.limit, |it| it > objective.limit)
+            }
+            Metric::E2e => self.e2e >= objective.limit,
+            _ => false,
+        })
     }
 
     /// Whether it meets every latency limit at once, had it been sent `lag` later than it was.
@@ -91,15 +120,24 @@ impl Figures {
         })
     }
 
-    /// The output tokens that had arrived before `time`, sharing them evenly among the events.
-    pub fn tokens_before(&self, reply: &Reply, time: Micros) -> u64 {
+    /// The share of the reply that had arrived before `time`, by its events.
+    pub fn arrived_before(&self, reply: &Reply, time: Micros) -> f64 {
         match reply.text_times.len() {
-            0 => self.usage.output * u64::from(self.e2e < time),
+            0 => f64::from(self.e2e < time),
             events => {
-                let arrived = reply.text_times.partition_point(|&event| event < time);
-                self.usage.output.saturating_mul(arrived as u64) / events as u64
+                reply.text_times.partition_point(|&event| event < time) as f64 / events as f64
             }
         }
+    }
+
+    /// The share of the request's work that was done before `time`. A closed loop's users may move
+    /// in lockstep, so their wait counts evenly. An open loop's may be a queue, where nothing is done.
+    pub fn done_before(&self, reply: &Reply, time: Micros, is_closed_loop: bool) -> f64 {
+        let wait = self.ttft.filter(|_| !self.is_buffered).unwrap_or(self.e2e);
+        let share_of = |part: Micros| {
+            if is_closed_loop { ratio(part.0, self.e2e.0).unwrap_or(0.0) } else { 0.0 }
+        };
+        share_of(time.min(wait)) + (1.0 - share_of(wait)) * self.arrived_before(reply, time)
     }
 }
 
@@ -142,20 +180,23 @@ mod tests {
     #[test]
     fn the_worked_values_come_out() {
         let four = stream([900, 945, 1000, 1060], 4);
-        assert_eq!((Figures::of(&four).ttft, Some(Figures::of(&four).e2e)), (ms(900), ms(1060)));
+        assert_eq!(
+            (Figures::of(&four, 0).ttft, Some(Figures::of(&four, 0).e2e)),
+            (ms(900), ms(1060))
+        );
         assert_eq!(format!("{:.1}", itl(&four).mean_ms().unwrap()), "53.3");
 
-        let long = Figures::of(&stream((0..200).map(|token| 400 + 25 * token), 200));
+        let long = Figures::of(&stream((0..200).map(|token| 400 + 25 * token), 200), 0);
         assert_eq!((Some(long.e2e), long.tpot), (ms(5375), ms(25)));
 
-        assert_eq!(Figures::of(&stream([1200, 3000, 5200], 101)).tpot, ms(40));
+        assert_eq!(Figures::of(&stream([1200, 3000, 5200], 101), 0).tpot, ms(40));
     }
 
     #[test]
     fn tpot_uses_the_tokens_that_came_and_itl_the_events() {
-        assert_eq!(Figures::of(&stream((0..11).map(|token| 100 + 20 * token), 11)).tpot, ms(20));
+        assert_eq!(Figures::of(&stream((0..11).map(|token| 100 + 20 * token), 11), 0).tpot, ms(20));
         let chunked = stream((0..11).map(|chunk| 100 + 40 * chunk), 41);
-        assert_eq!((Figures::of(&chunked).tpot, itl(&chunked).mean_ms()), (ms(10), Some(40.0)));
+        assert_eq!((Figures::of(&chunked, 0).tpot, itl(&chunked).mean_ms()), (ms(10), Some(40.0)));
         let slow_start = itl(&stream((0..11).map(|token| 1000 + 10 * token), 11));
         assert_eq!((slow_start.count(), slow_start.mean_ms()), (10, Some(10.0)));
     }
@@ -164,14 +205,14 @@ mod tests {
     fn hidden_reasoning_does_not_flatter_tpot() {
         let mut hidden = stream((0..11).map(|token| 5000 + 20 * token), 511);
         hidden.reply.usage.as_mut().unwrap().reasoning = 500;
-        assert_eq!(Figures::of(&hidden).tpot, ms(20));
+        assert_eq!(Figures::of(&hidden, 0).tpot, ms(20));
     }
 
     #[test]
     fn an_unstreamed_reply_has_no_ttft_and_its_e2e_stands_in() {
         let mut whole = stream([300], 20);
         whole.reply.streamed = false;
-        let figures = Figures::of(&whole);
+        let figures = Figures::of(&whole, 0);
         assert_eq!((figures.ttft, figures.tpot), (None, None));
         let limit = LatencyLimit {
             metric: Metric::Ttft,
@@ -192,14 +233,14 @@ mod tests {
             let limit =
                 LatencyLimit { metric: Metric::Itl, percentile, limit: Micros::from_millis(20) };
             let slo = Slo { latencies: vec![limit], ..Slo::default() };
-            Figures::of(&one_stall_in_ten).meets(&slo, &one_stall_in_ten.reply, Micros::ZERO)
+            Figures::of(&one_stall_in_ten, 0).meets(&slo, &one_stall_in_ten.reply, Micros::ZERO)
         };
         assert_eq!((meets(Share::P90), meets(Share::P95)), (true, false));
     }
 
     #[test]
     fn a_usage_of_zeros_gives_way_to_counting_events() {
-        let figures = Figures::of(&stream([10, 20, 30], 0));
+        let figures = Figures::of(&stream([10, 20, 30], 0), 0);
         assert_eq!((figures.usage.output, figures.counted_by), (3, Count::CountedByEvents));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use common::{Calibration, Cell, EndpointId, Micros, Money, Quote, Size, Step};
+use common::{Calibration, Cell, EndpointId, Micros, Money, Purpose, Quote, Size, Step};
 use proto::{Job, Turn};
 
 use super::pricing::Route;
@@ -55,6 +55,14 @@ impl Claimed {
 
     pub(super) fn route(&self) -> Route {
         (self.endpoint, self.job.request_type_id())
+    }
+
+    /// How long it may take, in a baseline that is only for reference. Those start requests in the
+    /// first half of their time.
+    pub fn time_left(&self) -> Option<Micros> {
+        let is_reference =
+            self.step().purpose == Purpose::Baseline && self.current.duration != Micros::NEVER;
+        is_reference.then(|| self.current.duration.times(2) - self.due)
     }
 
     pub(super) fn due_in_run_time(&self) -> Micros {

@@ -6,6 +6,7 @@ use common::{EndpointId, Micros, Money};
 use proto::{LEASE, Lease, StepConfig};
 
 use super::backoff::Backoffs;
+use super::first_wait::FirstWait;
 use super::queue::Queue;
 use super::state::Machine;
 use super::step::CurrentStep;
@@ -58,7 +59,8 @@ impl Machine {
     fn take_step(&mut self, now: Micros, config: StepConfig) {
         if self.current.as_ref().is_none_or(|old| old.step().id != config.step.id) {
             self.retire_queued(now, Queue::clear);
-            let queue = |_| Queue::new(&config.step.shape, self.cores);
+            let first_wait = FirstWait::of(&self.plan, &config.step);
+            let queue = |_| Queue::new(&config.step.shape, first_wait, self.cores);
             self.queues = self.plan.endpoints.iter().map(queue).collect();
             self.backoffs = Backoffs::default();
         }

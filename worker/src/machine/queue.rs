@@ -8,6 +8,8 @@ use common::{EndpointId, Micros, Money};
 use proto::{Demand, Job, LEASE};
 use rustc_hash::FxHashSet;
 
+use super::first_wait::FirstWait;
+
 /// An arrival is claimed this early, so that its body is built before it is due.
 const HEAD_START: Micros = Micros::from_millis(5);
 /// Users held up longer than this restart one by one, or their own queue would show as latency.
@@ -39,6 +41,7 @@ pub struct Claim {
 #[derive(Default)]
 pub struct Queue {
     closed_loop: bool,
+    first_wait: Option<FirstWait>,
     cores: Vec<CoreQueue>,
     next_core: usize,
     /// A closed loop's jobs, which any user may take.
@@ -67,9 +70,9 @@ struct CoreQueue {
 }
 
 impl Queue {
-    pub fn new(shape: &Shape, cores: usize) -> Self {
+    pub fn new(shape: &Shape, first_wait: Option<FirstWait>, cores: usize) -> Self {
         let cores = (0..cores).map(|_| CoreQueue::default()).collect();
-        Self { closed_loop: shape.is_closed_loop(), cores, ..Self::default() }
+        Self { closed_loop: shape.is_closed_loop(), first_wait, cores, ..Self::default() }
     }
 
     fn next_core(&mut self) -> usize {
@@ -98,16 +101,18 @@ impl Queue {
         for &slot in slots {
             if !before.contains(&slot) && !self.busy.contains(&slot) {
                 let core = self.next_core();
-                self.make_idle(core, slot, shape, now);
+                self.make_idle(core, slot, shape, now, true);
             }
         }
         self.has_news = true;
     }
 
-    fn make_idle(&mut self, core: usize, slot: u32, shape: &Shape, from: Micros) {
+    fn make_idle(&mut self, core: usize, slot: u32, shape: &Shape, from: Micros, is_new: bool) {
         if !self.closed_loop {
             self.free.push(slot);
         } else if let Some(ready) = shape.next_active(slot, from) {
+            let first_wait = self.first_wait.filter(|_| is_new || ready > from);
+            let ready = ready + first_wait.map_or(Micros::ZERO, |wait| wait.of_user(slot));
             self.cores[core].users.push(Reverse((ready, slot)));
         }
     }
@@ -132,7 +137,7 @@ impl Queue {
     pub fn release(&mut self, core: usize, slot: u32, shape: &Shape, ready: Micros) {
         self.busy.remove(&slot);
         if self.owns(slot) {
-            self.make_idle(core, slot, shape, ready);
+            self.make_idle(core, slot, shape, ready, false);
             self.has_news |= self.closed_loop && self.jobs.is_empty() && !self.exhausted;
         } else {
             self.has_news = true;
@@ -158,7 +163,7 @@ impl Queue {
                 });
             };
             if shape.next_active(slot, now) != Some(now) {
-                self.make_idle(core, slot, shape, now);
+                self.make_idle(core, slot, shape, now, false);
                 continue;
             }
             if let (true, Pacing::Users { start_gap, .. }) = (now - ready > HELD_UP, &shape.pacing)

@@ -2,8 +2,8 @@
 
 use common::plan::RequestType;
 use common::{
-    Cell, Count, Ending, Flow, Lane, Metric, Micros, Money, PieceKey, Reply, Results, Span, Tally,
-    Totals,
+    Bin, BinKey, Cell, Count, Ending, Flow, Lane, Metric, Micros, Money, PieceKey, Reply, Results,
+    Span, Sum, Tally, Totals,
 };
 use proto::turn::Input;
 use rustc_hash::FxHashSet;
@@ -50,8 +50,29 @@ impl Ended<'_> {
     }
 
     fn tokens_in(&self, span: Span) -> u64 {
-        let before = |time| self.figures.tokens_before(self.reply(), time - self.flight.sent);
+        let tokens = self.figures.usage.output as f64;
+        let before = |time| {
+            (tokens * self.figures.arrived_before(self.reply(), time - self.flight.sent)).round()
+                as u64
+        };
         before(span.until).saturating_sub(before(span.from))
+    }
+
+    /// What it adds to the bin in which it was due.
+    fn sums(&self, good: bool) -> Bin {
+        let mut bin = Bin::default();
+        bin[Sum::Ended] = 1;
+        bin[Sum::Failed] = self.reply().failure().is_some().into();
+        bin[Sum::CostPicodollars] = self.cost.unwrap_or_default().0;
+        if self.is_timed_success() {
+            let Figures { ttft, tpot, e2e, .. } = self.figures;
+            bin[Sum::Timed] = 1;
+            bin[Sum::Slow] = (!good && !self.observation.check_failed).into();
+            bin[Sum::FirstTextMicros] = ttft.unwrap_or(e2e).0;
+            bin[Sum::TpotMicros] = tpot.unwrap_or_default().0;
+            bin[Sum::E2eMicros] = e2e.0;
+        }
+        bin
     }
 }
 
@@ -111,9 +132,14 @@ impl Recorder {
         let (claimed, cell, span) = (ended.claimed(), ended.claimed().cell(), ended.span());
         if claimed.step().is_load() {
             self.record_flow(ended, cell);
+            self.record_work(ended, cell);
         }
         let totals = self.piece(span.until, cell, claimed.turn, ended.reply().backend.as_ref());
         totals.cover(span);
+        if claimed.step().is_load() {
+            let due = claimed.due - claimed.current.stage_starts[cell.stage.index()];
+            totals.series.add(BinKey::at(cell.stage, due), &ended.sums(good));
+        }
         let tally = &mut totals.tally;
         count_outcome(tally, ended);
         if succeeded(ended.reply()) {
@@ -135,38 +161,42 @@ impl Recorder {
         self.flow(ended.flight.sent - ended.flight.send_lag, cell.lane).due += 1;
         self.flow(ended.flight.sent, cell.lane).sent += 1;
         let counts_tokens = succeeded(ended.reply());
-        let windows = &ended.claimed().current.steady;
-        let windows = &windows[windows.partition_point(|(_, window)| window.until <= span.from)..];
-        let steady =
-            windows.iter().take_while(|(_, window)| counts_tokens && window.from <= span.until);
-        // What is left over from a heavier stage is a drain, not part of a lighter one's load.
-        let stages = &ended.claimed().step().shape.stages;
-        let own_level = match ended.claimed().slot.filter(|_| ended.claimed().is_closed_loop()) {
-            Some(user) => f64::from(user + 1),
-            None => stages[cell.stage].from.max(stages[cell.stage].to),
-        };
-        let steady = steady.filter(|(stage, _)| own_level <= stages[*stage].to.ceil());
         for second in span.from.whole_secs()..=span.until.whole_secs() {
             let second =
                 Span { from: Micros::from_secs(second), until: Micros::from_secs(second + 1) };
             self.flow(second.from, cell.lane).merge(&Flow {
                 busy: span.overlap(second).length(),
                 output_tokens: if counts_tokens { ended.tokens_in(second) } else { 0 },
-                steady_tokens: steady
-                    .clone()
-                    .map(|(_, window)| ended.tokens_in(window.overlap(second)))
-                    .sum(),
                 ..Flow::default()
             });
         }
-        for &(stage, window) in steady {
-            let piece = self.piece(
-                span.until,
-                Cell { stage, ..cell },
-                ended.claimed().turn,
-                ended.reply().backend.as_ref(),
+    }
+
+    /// Credits a success to each stage under whose full load some of it was done.
+    fn record_work(&mut self, ended: &Ended, cell: Cell) {
+        let (claimed, reply) = (ended.claimed(), ended.reply());
+        let active = Span { until: ended.span().until + Micros(1), ..ended.span() };
+        let spans = &claimed.current.steady;
+        let spans = &spans[spans.partition_point(|steady| steady.span.until <= active.from)..];
+        let spans =
+            spans.iter().take_while(|steady| succeeded(reply) && steady.span.from < active.until);
+        // What is left over from a heavier stage is a drain, not part of a lighter one's load.
+        let stages = &claimed.step().shape.stages;
+        let own_level = match claimed.slot.filter(|_| claimed.is_closed_loop()) {
+            Some(user) => f64::from(user + 1),
+            None => stages[cell.stage].from.max(stages[cell.stage].to),
+        };
+        let done_by =
+            |time| ended.figures.done_before(reply, time - active.from, claimed.is_closed_loop());
+        for steady in spans.filter(|steady| own_level <= stages[steady.stage].to.ceil()) {
+            let cell = Cell { stage: steady.stage, ..cell };
+            let piece = self.piece(ended.span().until, cell, claimed.turn, reply.backend.as_ref());
+            piece.series.add_work(
+                steady,
+                active,
+                [1.0, ended.figures.usage.output as f64],
+                done_by,
             );
-            piece.tally.add(Count::SteadyTokens, ended.tokens_in(window));
         }
     }
 }
@@ -176,6 +206,7 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
     match &reply.ending {
         // A frozen worker lets its own timeouts and connections lapse, so the fault may be ours.
         Ending::Failed(_) if ended.observation.frozen => tally.add(Count::Unknown, 1),
+        Ending::Failed(_) if reply.local_shortage => tally.add(Count::SkippedInOutage, 1),
         Ending::Failed(failure) => tally.add_failure(failure.kind, &failure.message),
         Ending::Cancelled => tally.add(Count::Cancelled, 1),
         Ending::Stopped | Ending::Truncated | Ending::Filtered => tally.add(Count::Succeeded, 1),
@@ -191,6 +222,17 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
         tally.add(Count::WastedInputTokens, usage.input);
         tally.add(Count::WastedOutputTokens, usage.output);
     }
+    if reply.ending == Ending::Cancelled
+        && ended.claimed().current_turn().cancels
+        && !ended.flight.is_cut_short
+    {
+        record_hang_up(tally, ended);
+    }
+    tally.add(Count::LaterTurns, (ended.claimed().turn > 0).into());
+    tally.add(
+        Count::RateLimitInUse,
+        reply.quota.tightest.is_some_and(|(_, left)| left < 0.9).into(),
+    );
     tally.add(Count::BusyMicros, reply.end.0);
     tally.add(Count::HeldBack, reply.held_back.into());
     tally
@@ -199,6 +241,17 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
     if let Some(round_trip) = ended.observation.round_trip {
         tally.latencies[Metric::RoundTrip].record(round_trip);
     }
+}
+
+/// A user who hangs up has waited at least this long, which may already be too long.
+fn record_hang_up(tally: &mut Tally, ended: &Ended) {
+    let figures = &ended.figures;
+    match figures.ttft {
+        Some(ttft) => tally.latencies[Metric::CancelledTtft].record(ttft),
+        None => tally.latencies[Metric::CancelledWait].record(figures.e2e),
+    }
+    tally.latencies[Metric::CancelledE2e].record(figures.e2e);
+    tally.add(Count::CancelledLate, figures.was_late(&ended.request.slo).into());
 }
 
 fn count_success(tally: &mut Tally, ended: &Ended) {
@@ -220,6 +273,8 @@ fn count_success(tally: &mut Tally, ended: &Ended) {
         (Count::NoText, (generates && reply.text_times.is_empty()).into()),
         (Count::PromptCut, (prompt_cut && usage.input > 0).into()),
         (Count::CheckFailed, observation.check_failed.into()),
+        (Count::WrongAnswer, observation.wrong_answer.into()),
+        (Count::Buffered, figures.is_buffered.into()),
     ] {
         tally.add(count, amount);
     }
@@ -251,6 +306,7 @@ fn record_latencies(tally: &mut Tally, ended: &Ended) {
         (Metric::Ttft, figures.ttft),
         (Metric::FirstAnswer, figures.first_answer),
         (Metric::Tpot, figures.tpot),
+        (Metric::TpotAtMost, figures.tpot_at_most),
         (Metric::E2e, Some(figures.e2e)),
         (Metric::Connect, reply.connect),
         (Metric::ServerQueue, server.queue),

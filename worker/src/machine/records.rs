@@ -165,6 +165,7 @@ fn describe(ended: &Ended) -> Record {
     let timed =
         |time: Option<Micros>| time.filter(|_| !ended.observation.frozen).map(|time| time.0);
     let outcome = match reply.ending {
+        Ending::Failed(_) if reply.local_shortage => Outcome::Skipped,
         Ending::Failed(_) => Outcome::Failed,
         Ending::Cancelled => Outcome::Cancelled,
         _ => Outcome::Succeeded,

@@ -109,7 +109,7 @@ impl Machine {
             flight: &flight,
             request: &self.plan.requests[flight.claimed.job.request_type_id()],
             observation,
-            figures: Figures::of(observation),
+            figures: Figures::of(observation, flight.quote.bound.output),
             cost: charge.cost.map(Cost::spend),
         };
         let good = ended.is_good(Micros::ZERO);

@@ -1,12 +1,13 @@
 //! The current step, with what each request would otherwise work out again.
 
-use common::{Calibration, Cell, EndpointId, Lane, Micros, Span, StageId, Step, StepClock};
+use common::{Calibration, Cell, EndpointId, Lane, Micros, SteadySpan, Step, StepClock};
 use proto::{Job, StepConfig};
 
 pub struct CurrentStep {
     pub config: StepConfig,
-    /// In run time, with no pause inside any.
-    pub steady: Vec<(StageId, Span)>,
+    pub steady: Vec<SteadySpan>,
+    /// The offset of each stage.
+    pub stage_starts: Vec<Micros>,
     pub duration: Micros,
     /// It is an open loop with `max_in_flight`.
     pub limits_in_flight: bool,
@@ -15,17 +16,10 @@ pub struct CurrentStep {
 impl CurrentStep {
     pub fn new(config: StepConfig) -> Self {
         let StepConfig { step, clock, .. } = &config;
-        let mut steady = Vec::new();
-        for (stage, mut span) in clock.steady_spans(&step.shape) {
-            for pause in &clock.pauses {
-                steady.push((stage, Span { until: span.until.min(pause.from), ..span }));
-                span.from = span.from.max(pause.until);
-            }
-            steady.push((stage, span));
-        }
-        steady.retain(|(_, span)| step.is_load() && span.from < span.until);
+        let steady = if step.is_load() { clock.steady_spans(&step.shape) } else { Vec::new() };
+        let stage_starts = step.shape.stage_spans().map(|span| span.from).collect();
         let limits_in_flight = !step.shape.is_closed_loop() && step.shape.slots().is_some();
-        Self { steady, duration: step.shape.duration(), limits_in_flight, config }
+        Self { steady, stage_starts, duration: step.shape.duration(), limits_in_flight, config }
     }
 
     pub fn step(&self) -> &Step {

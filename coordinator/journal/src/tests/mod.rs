@@ -32,6 +32,7 @@ fn log_at(second: u64) -> RunLog {
             shape: Shape { stages: stages.clone(), ..Shape::default() },
             lanes: Vec::new(),
             input_tokens: None,
+            sizing: Default::default(),
         },
         clock: StepClock::default(),
         progress: Vec::new(),

@@ -1,6 +1,7 @@
 //! `[load]`.
 
 use common::plan::{Arrivals, Load, Pacing, Shape, Stage, Timeouts, Trace, TraceColumns};
+use common::study::AUTO_LENGTH;
 use common::{Micros, Span};
 
 use super::context::Context;
@@ -55,9 +56,16 @@ pub fn load(node: &keys::Load, context: &mut Context) -> Result<Load> {
     let mode = mode(node, &staged)?;
     let pacing = pacing(node, mode, context)?;
 
+    let auto_length = node.duration.str() == keys::AUTO;
     let mut stages = if staged.is_empty() {
         let level = mode.key(&node.level).read(|key| level(key, mode, false))?;
-        vec![Stage::level("load", level.unwrap_or(0.0), node.duration.read(Node::time)?)]
+        node.duration.ensure(
+            !auto_length || mode != Mode::Trace,
+            "cannot be \"auto\" for a trace: give a time",
+        )?;
+        let duration =
+            if auto_length { Some(AUTO_LENGTH) } else { node.duration.read(Node::time)? };
+        vec![Stage::level("load", level.unwrap_or(0.0), duration)]
     } else {
         stages(node, &staged, mode)?
     };
@@ -78,6 +86,7 @@ pub fn load(node: &keys::Load, context: &mut Context) -> Result<Load> {
     let requests = node.requests.read(|count| count.whole(1..=MAX_REQUESTS))?;
     Ok(Load {
         shape: Shape { pacing, stages, requests },
+        auto_length,
         timeouts: timeouts(node)?,
         retries: node.retries.read(|retries| retries.count(0..=MAX_RETRIES))?.unwrap_or(0),
         replicate,

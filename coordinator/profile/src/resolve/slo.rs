@@ -41,6 +41,11 @@ pub fn apply(root: &keys::Profile, plan: &mut Plan) -> Result<()> {
         root.stop.slo_missed_for.refuse("needs an objective in [slo]")?;
     }
     plan.baseline = node.baseline.flag().unwrap_or(has_slo && !plan.cold_start);
+    plan.reference_baseline = !has_slo && !plan.cold_start && !node.baseline.is_set();
+    let is_auto = plan.load.auto_length;
+    root.load
+        .duration
+        .ensure(has_slo || !is_auto, "\"auto\" needs an objective in [slo]: give a time")?;
     let conflicts = plan.baseline && plan.cold_start;
     node.baseline.ensure(!conflicts, "cannot go with `cold_start`: keep one")
 }
@@ -80,6 +85,7 @@ fn merged(own: Slo, general: &Slo) -> Slo {
     Slo {
         latencies,
         max_error_rate: own.max_error_rate.or(general.max_error_rate),
+        states_error_rate: own.states_error_rate || general.states_error_rate,
         min_goodput: own.min_goodput.or(general.min_goodput),
         min_per_user_tokens_per_s: own
             .min_per_user_tokens_per_s
@@ -103,6 +109,7 @@ fn slo(node: &keys::Objectives) -> Result<Slo> {
     Ok(Slo {
         latencies,
         max_error_rate: node.error_rate.read(Node::share)?,
+        states_error_rate: node.error_rate.is_set(),
         min_goodput: node.goodput.read(Node::share)?,
         min_per_user_tokens_per_s: node.per_user_tokens_per_s.read(speed)?,
         totals: TotalsSlo {

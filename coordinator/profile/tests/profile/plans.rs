@@ -22,6 +22,7 @@ fn a_minimal_profile_gets_every_default() {
         endpoints: vec![Endpoint { name: "default".into(), default_target, ..Endpoint::default() }],
         load: Load { shape, ..Load::default() },
         requests: vec![RequestType::default()],
+        reference_baseline: true,
         ..Plan::default()
     };
     assert_eq!(plan(&with(""), &[]), expected);
@@ -114,6 +115,7 @@ fn a_types_objective_replaces_the_general_one_key_by_key() {
     let own = Slo {
         latencies: vec![limit(Metric::Ttft, 500_000, 5), e2e],
         max_error_rate: Some(Share(0)),
+        states_error_rate: true,
         totals: TotalsSlo { min_output_tokens_per_s: Some(7.0), ..TotalsSlo::default() },
         ..general.clone()
     };

@@ -134,7 +134,7 @@ impl Figure {
             }
             Mean(metric) => group.latency(metric).mean,
             OutputTokensPerS => group.throughput(),
-            RequestsPerS => group.requests_per_s,
+            RequestsPerS => group.request_rate(),
             PerUserTokensPerS => group.per_user_tokens_per_s,
             ErrorRate => group.error_rate,
             Goodput => group.goodput,

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use common::StopReason;
-use common::judge::was_repeated;
 use journal::Contents;
 use report::{Report, Verdict};
 use serde::Serialize;
@@ -121,8 +120,8 @@ fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
         Capacity {
             endpoint: report.plan().endpoints[0].name.clone(),
             axis: found.axis,
-            level: found.passed_at,
-            range: (found.passed_at, found.failed_at),
+            level: found.level,
+            range: found.range,
             reply_length: loads
                 .iter()
                 .find(is_examined)
@@ -136,7 +135,8 @@ impl Run {
     pub fn read(dir: &Path, figures: &[Figure]) -> Result<Self, report::Error> {
         let start = |contents: &Contents| {
             let log = &contents.state.log;
-            let steps = log.steps.iter().filter(|it| it.step.is_load() && !was_repeated(log, it));
+            let steps =
+                log.steps.iter().filter(|it| it.step.is_load() && !log.is_superseded(&it.step));
             (LoadSlicer::all(contents, steps), log.regions.clone())
         };
         let (report, (slicers, regions)) =

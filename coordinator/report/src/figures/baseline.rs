@@ -1,6 +1,6 @@
 //! One user alone, and how much slower each type of request is under load.
 
-use common::{Count, Metric, Share, Tally};
+use common::{Count, EndpointId, Metric, Share, Tally};
 use serde::Serialize;
 
 use super::per;
@@ -46,11 +46,13 @@ pub fn prompts_are_alike(loaded: &Tally, alone: &Tally) -> bool {
     means.is_some_and(|(loaded, alone)| (alone - loaded).abs() <= loaded * TOLERANCE)
 }
 
-pub fn baselines(run: &Run, loaded: Scope) -> Vec<Baseline> {
+/// `loaded` gives the load to compare, for each endpoint.
+pub fn baselines(run: &Run, loaded: impl Fn(EndpointId) -> Scope<'static>) -> Vec<Baseline> {
     let mut baselines = Vec::new();
     for lane in run.lanes() {
         for (request_type, request) in run.request_types() {
-            let scope = Scope { request_type: Some(request_type), ..loaded.in_lane(lane) };
+            let scope =
+                Scope { request_type: Some(request_type), ..loaded(lane.endpoint).in_lane(lane) };
             let alone = run.tally(Phase::Baseline, Scope { step: None, ..scope });
             if alone.sent() == 0 {
                 continue;

@@ -1,13 +1,17 @@
-//! Where a request's time goes: the network, a queue, or the model.
+//! Where a request's time goes: the network, a queue, a full batch, or the model.
 
-use common::{Lane, Metric, Share, Tally};
+use common::{EndpointId, Lane, Metric, Share, Tally};
 use serde::Serialize;
 
-use super::{median_ms, per, percentile_ms, prompts_are_alike};
+use super::{max_in_flight, median_ms, per, percentile_ms, prompts_are_alike};
 use crate::run::{Phase, Run, Scope};
 
 /// A delay below this is never named as a cause.
 const NOTICEABLE_MS: f64 = 20.0;
+/// Nor is one under this share of the whole reply.
+const NOTICEABLE_SHARE: f64 = 0.25;
+/// How many standard errors make a slowdown sure. It is high, as five requests show a spread poorly.
+const BEYOND_CHANCE: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -15,12 +19,16 @@ const NOTICEABLE_MS: f64 = 20.0;
 pub enum Cause {
     Model,
     Queueing,
+    /// Tokens come more slowly in a full batch.
+    Batching,
     Network,
+    /// Something holds the stream back, so the first text says nothing of the model.
+    Buffering,
     Unknown,
 }
 
 /// The time of the mean successful request in one lane. Network, queueing and model add up to
-/// `first_text_ms`.
+/// `first_text_ms`, and with `generation_ms` to `e2e_ms`.
 #[derive(Serialize)]
 pub struct Breakdown {
     #[serde(skip)]
@@ -28,6 +36,9 @@ pub struct Breakdown {
     pub endpoint: String,
     pub region: String,
     pub cause: Cause,
+    pub e2e_ms: f64,
+    /// The share of E2E that is the model's time to the first text, and generation.
+    pub inference_share: Option<f64>,
     /// TTFT, or E2E where nothing is streamed.
     pub first_text_ms: f64,
     /// The median bare TCP handshake.
@@ -55,6 +66,8 @@ struct LaneTallies {
     alone: Tally,
     /// For each request type: its results under load, and in the baseline.
     types: Vec<(Tally, Tally)>,
+    /// The load never has two requests in flight, so it cannot make one wait.
+    is_one_user: bool,
 }
 
 fn first_text(tally: &Tally) -> Metric {
@@ -82,7 +95,20 @@ impl LaneTallies {
             probe: of(Phase::Probe, None),
             alone: of(Phase::Baseline, None),
             types: run.request_types().map(of_type).collect(),
+            is_one_user: max_in_flight(run, Scope { endpoint: Some(lane.endpoint), ..scope })
+                == Some(1),
         }
+    }
+
+    /// How much the load adds to a mean latency. `None` if it seems to add much, but the baseline's
+    /// own spread could explain that.
+    fn added_ms(&self, loaded: &Tally, alone: &Tally, metric: Metric) -> Option<f64> {
+        let (under_load, own) = (&loaded.latencies[metric], &alone.latencies[metric]);
+        let usual = own.mean_ms().filter(|_| prompts_are_alike(loaded, alone))?;
+        let added = if self.is_one_user { 0.0 } else { (under_load.mean_ms()? - usual).max(0.0) };
+        let spread = if own.count() > 1 { own } else { under_load };
+        let error_ms = (spread.variance() / own.count() as f64).sqrt() / 1e3;
+        (added > BEYOND_CHANCE * error_ms || added < usual * NOTICEABLE_SHARE).then_some(added)
     }
 
     /// A mean over the types that have a value, each weighed by its requests under load.
@@ -161,10 +187,8 @@ impl LaneTallies {
             .into_iter()
             .chain(mean_ms(loaded, Metric::ServerQueue))
             .reduce(|outside, inside| outside + inside);
-        let beyond_baseline = self.mean_of_types(|_, loaded, alone| {
-            let alone = median_ms(alone, metric).filter(|_| prompts_are_alike(loaded, alone))?;
-            Some(mean_ms(loaded, metric)? - alone - set_up)
-        });
+        let beyond_baseline = self
+            .mean_of_types(|_, loaded, alone| Some(self.added_ms(loaded, alone, metric)? - set_up));
         // A reported prefill time can be trusted. A reported total time may include a queue.
         let knows_prefill = loaded.latencies[Metric::ServerPrefill].count() > 0;
         let queueing_ms = match (reported, beyond_baseline) {
@@ -178,61 +202,78 @@ impl LaneTallies {
             Some((mean_ms(tally, Metric::E2e)? - mean_ms(tally, Metric::Ttft)?).max(0.0))
         };
         let slowed = self.mean_of_types(|_, loaded, alone| {
-            let alone =
-                median_ms(alone, Metric::Tpot).filter(|_| prompts_are_alike(loaded, alone))?;
-            let speed = per(alone, mean_ms(loaded, Metric::Tpot)?)?;
-            Some(generation(loaded)? * (1.0 - speed).max(0.0))
+            let slower =
+                per(self.added_ms(loaded, alone, Metric::Tpot)?, mean_ms(loaded, Metric::Tpot)?)?;
+            Some(generation(loaded)? * slower)
         });
         let evidence = [
             (reported.is_some(), "server timings"),
             (beyond_baseline.is_some(), "baseline"),
             (self.round_trip_ms().is_some(), "round trip"),
         ];
+        let e2e_ms = mean_ms(loaded, Metric::E2e)?;
+        let model_ms = queueing_ms.map(|queueing| after_network - queueing);
+        let generation_ms = self.mean_of_types(|_, loaded, _| generation(loaded));
         let mut breakdown = Breakdown {
             lane: self.lane,
             endpoint: run.endpoint_name(self.lane.endpoint).into(),
             region: run.region_name(self.lane.region).into(),
             cause: Cause::Unknown,
+            e2e_ms,
+            inference_share: model_ms
+                .and_then(|ms| per(ms + generation_ms.unwrap_or(0.0), e2e_ms))
+                .map(|it| it.min(1.0)),
             first_text_ms,
             round_trip_ms: self.round_trip_ms(),
             connect_ms: [loaded, &self.probe].iter().find_map(|of| median_ms(of, Metric::Connect)),
             network_ms,
             farther_ms: path_ms.map_or(0.0, |path_ms| path_ms - nearest),
             queueing_ms,
-            model_ms: queueing_ms.map(|queueing| after_network - queueing),
-            generation_ms: self.mean_of_types(|_, loaded, _| generation(loaded)),
+            model_ms,
+            generation_ms,
             generation_slowed_ms: slowed,
             evidence: evidence.into_iter().filter_map(|(has, name)| has.then_some(name)).collect(),
         };
-        breakdown.cause = breakdown.diagnose();
+        breakdown.cause = if loaded.is_buffered() {
+            Cause::Buffering
+        } else {
+            breakdown.diagnose(reported.is_some())
+        };
         Some(breakdown)
     }
 }
 
 impl Breakdown {
-    fn diagnose(&self) -> Cause {
-        let network = self.network_ms.unwrap_or(0.0);
-        let queueing = self.queueing_ms.unwrap_or(0.0);
-        let generation = self.generation_ms.unwrap_or(0.0);
-        let from_load = queueing + self.generation_slowed_ms.unwrap_or(0.0);
-        let waits = queueing >= NOTICEABLE_MS.max(self.first_text_ms / 2.0)
-            || from_load >= NOTICEABLE_MS.max((self.first_text_ms + generation) / 2.0);
-        let is_far = self.farther_ms >= NOTICEABLE_MS
-            || network >= NOTICEABLE_MS.max(self.first_text_ms / 4.0);
-        if waits && (!is_far || from_load > network) {
-            Cause::Queueing
-        } else if is_far {
-            Cause::Network
-        } else if self.model_ms.is_some() || generation > self.first_text_ms {
-            Cause::Model
-        } else {
-            Cause::Unknown
+    /// The largest delay that is worth naming. With none, it is the model, but only the server's own
+    /// timings tell a slow start of the model from a slow gateway.
+    fn diagnose(&self, has_server_timings: bool) -> Cause {
+        let [network, queueing, slowed, generation] =
+            [self.network_ms, self.queueing_ms, self.generation_slowed_ms, self.generation_ms]
+                .map(|it| it.unwrap_or(0.0));
+        let much = self.e2e_ms * NOTICEABLE_SHARE;
+        let delays = [
+            (Cause::Network, network, network >= much || self.farther_ms >= NOTICEABLE_MS),
+            (Cause::Queueing, queueing, queueing >= much.min(self.first_text_ms / 2.0)),
+            (Cause::Batching, slowed, slowed >= much),
+        ];
+        let named = delays.into_iter().filter(|&(_, ms, is_much)| is_much && ms >= NOTICEABLE_MS);
+        let unexplained = self.first_text_ms - network - queueing;
+        let is_model = match self.queueing_ms {
+            Some(_) => has_server_timings || generation > unexplained,
+            None => unexplained < much,
+        };
+        match named.max_by(|one, other| one.1.total_cmp(&other.1)) {
+            Some((cause, ..)) => cause,
+            None if is_model => Cause::Model,
+            None => Cause::Unknown,
         }
     }
 }
 
-pub fn breakdowns(run: &Run, scope: Scope) -> Vec<Breakdown> {
-    let lanes: Vec<_> = run.lanes().map(|lane| LaneTallies::new(run, scope, lane)).collect();
+/// `loaded` gives the load to explain, for each endpoint.
+pub fn breakdowns(run: &Run, loaded: impl Fn(EndpointId) -> Scope<'static>) -> Vec<Breakdown> {
+    let lanes: Vec<_> =
+        run.lanes().map(|lane| LaneTallies::new(run, loaded(lane.endpoint), lane)).collect();
     let model = |lane: Lane| (lane.endpoint, &run.target(lane).model);
     let same_model = |lane| lanes.iter().filter(move |other| model(other.lane) == model(lane));
     let paths_ms: Vec<_> =

@@ -204,7 +204,7 @@ impl RunConfig {
         };
         let stages = shapes
             .iter()
-            .flat_map(|shape| shape.stages.iter().map(|stage| describe_stage(shape, stage)));
+            .flat_map(|shape| shape.stages.iter().map(|stage| describe_stage(plan, shape, stage)));
         let calibration = run.log().calibrations.iter().map(|found| LaneCalibration {
             endpoint: run.endpoint_name(found.lane.endpoint).into(),
             region: run.region_name(found.lane.region).into(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use common::{Cell, Count, Lane, Money, Presence, RequestTypeId, Span, Totals};
 use serde::Serialize;
 
-use super::{Steady, per};
+use super::per;
 use crate::run::{Part, Run, Scope};
 
 #[derive(Serialize)]
@@ -60,25 +60,11 @@ pub fn priced_types(
     })
 }
 
-/// What an hourly price came to, in dollars: over the whole time, and over the steady time alone.
-#[derive(Clone, Copy, Default)]
-pub struct HourlyCost {
-    pub whole: f64,
-    pub steady: f64,
-}
-
-impl HourlyCost {
-    pub fn add(&mut self, other: Self, share: f64) {
-        self.whole += other.whole * share;
-        self.steady += other.steady * share;
-    }
-}
-
 /// Hourly prices, shared among a step's stages by their length, and within a stage by the time
 /// that requests were in flight.
 pub struct HourlyCosts {
-    /// Each cell's cost, and its weight.
-    cells: BTreeMap<Cell, (HourlyCost, f64)>,
+    /// Each cell's cost in dollars, and its weight.
+    cells: BTreeMap<Cell, (f64, f64)>,
 }
 
 fn weight(totals: &Totals) -> f64 {
@@ -87,14 +73,12 @@ fn weight(totals: &Totals) -> f64 {
 
 /// From the first send to the last reply.
 pub fn active_span<'a>(parts: impl IntoIterator<Item = &'a Part<'a>>) -> Span {
-    let mut whole = Totals::default();
-    parts.into_iter().filter_map(|part| part.totals.active).for_each(|span| whole.cover(span));
-    whole.active.unwrap_or_default()
+    Span::covering(parts.into_iter().filter_map(|part| part.totals.active))
 }
 
 impl HourlyCosts {
-    pub fn new(run: &Run, steady: &Steady) -> Self {
-        let mut cells = BTreeMap::<Cell, (HourlyCost, f64)>::new();
+    pub fn new(run: &Run) -> Self {
+        let mut cells = BTreeMap::<Cell, (f64, f64)>::new();
         for rental in run.rentals() {
             for log in &run.log().steps {
                 let scope = Scope { step: Some(log.step.id), ..Scope::default() };
@@ -106,16 +90,12 @@ impl HourlyCosts {
                 // Stages overlap while one drains, so their lengths add up to more than the step's.
                 let scale = per(seconds(&parts[..]), stages().map(seconds).sum()).unwrap_or(0.0);
                 for stage in stages() {
-                    let steady_time = steady.length(Scope { stage: stage_of(&stage[0]), ..scope });
-                    let hourly = HourlyCost {
-                        whole: rental.usd_per_s() * seconds(stage) * scale,
-                        steady: rental.usd_per_s() * steady_time.as_secs_f64(),
-                    };
+                    let hourly = rental.usd_per_s() * seconds(stage) * scale;
                     let total = stage.iter().map(|part| weight(part.totals)).sum();
                     for (cell, part) in stage.iter().filter_map(|part| Some((part.cell?, part))) {
                         let own = weight(part.totals);
-                        let (sum, _) = cells.entry(cell).or_insert((HourlyCost::default(), own));
-                        sum.add(hourly, per(own, total).unwrap_or(0.0));
+                        let (sum, _) = cells.entry(cell).or_insert((0.0, own));
+                        *sum += hourly * per(own, total).unwrap_or(0.0);
                     }
                 }
             }
@@ -123,7 +103,7 @@ impl HourlyCosts {
         Self { cells }
     }
 
-    pub fn of(&self, part: &Part) -> HourlyCost {
+    pub fn usd_of(&self, part: &Part) -> f64 {
         if let Some(cell) = part.cell {
             return self.cells.get(&cell).map(|(hourly, _)| *hourly).unwrap_or_default();
         }
@@ -132,8 +112,6 @@ impl HourlyCosts {
             cells.filter(|(cell, _)| (cell.step, cell.lane) == (part.step, part.lane))
         };
         let share = per(weight(part.totals), of_lane().map(|(_, (_, weight))| weight).sum());
-        let mut sum = HourlyCost::default();
-        of_lane().for_each(|(_, (hourly, _))| sum.add(*hourly, share.unwrap_or(0.0)));
-        sum
+        of_lane().map(|(_, (hourly, _))| hourly).sum::<f64>() * share.unwrap_or(0.0)
     }
 }

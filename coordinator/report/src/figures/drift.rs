@@ -82,15 +82,18 @@ impl Sample {
 /// For each endpoint, over the longest stage with a level load.
 pub fn drifts(builder: &GroupBuilder, scope: Scope) -> Vec<Drift> {
     let (run, outages) = (builder.run, builder.run.outages());
-    let Some(window) = builder.steady.windows_in(scope).max_by_key(|window| window.length) else {
-        return Vec::new();
-    };
+    let steps = run.load_steps().filter(|log| scope.has_step(log.step.id));
+    let level_spans = steps.flat_map(|log| {
+        let so_far = |span: Span| Span { until: span.until.min(run.end_of(log)), ..span };
+        log.clock.level_spans(&log.step.shape).map(move |(_, span)| so_far(span))
+    });
+    let Some(level) = level_spans.max_by_key(|span| span.length()) else { return Vec::new() };
     let of_endpoint = |(endpoint, name): (EndpointId, &str)| {
         let scope = Scope { endpoint: Some(endpoint), ..scope };
         let tally = run.tally(Phase::Measured, scope);
         // Only quick requests can end in a stage's first moments.
-        let settled = window.span.from + tally.latencies[Metric::E2e].percentile(Share::P95)?;
-        let span = Span { from: settled, ..window.span };
+        let settled = level.from + tally.latencies[Metric::E2e].percentile(Share::P95)?;
+        let span = Span { from: settled, ..level };
         let period = Some(Micros(span.length().0 / PERIODS)).filter(|&p| p >= MIN_PERIOD)?;
         let intervals: Vec<_> = (run.contents.timeline.iter())
             .filter(|each| each.lane.endpoint == endpoint && span.overlap(each.span) == each.span)

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use common::assessment::Outcome;
+use common::steady::{self, LevelStage, Throughput, Window, steady_hourly_cost};
 use common::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, ratio};
 use serde::Serialize;
 
 use super::{
-    HourlyCost, HourlyCosts, Named, Offered, Steady, active_span, max_in_flight, per, priced_types,
+    Capacity, HourlyCosts, Named, Offered, active_span, json_number, max_in_flight, per,
+    priced_types,
 };
 use crate::records::Records;
 use crate::run::{Part, Run, Scope};
@@ -34,7 +37,12 @@ pub struct Group {
     pub steady_output_tokens_per_s: Option<f64>,
     pub input_tokens_per_s: Option<f64>,
     pub requests_per_s: Option<f64>,
+    pub steady_requests_per_s: Option<f64>,
     pub offered_requests_per_s: Option<f64>,
+    /// Only where a session has several turns. An open loop's rate counts sessions.
+    pub sessions_per_s: Option<f64>,
+    pub offered_sessions_per_s: Option<f64>,
+    /// `None` if most streams were buffered.
     pub per_user_tokens_per_s: Option<f64>,
     pub concurrency: Concurrency,
     pub goodput: Option<f64>,
@@ -48,11 +56,21 @@ pub struct Group {
     pub counted_by: Named<u64>,
     pub quality: Named<u64>,
     pub resent: u64,
+    /// Of one endpoint in a study.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<Capacity>,
+    /// Of one endpoint in a study's step.
+    #[serde(flatten)]
+    pub result: Option<StepResult>,
     #[serde(skip)]
     pub tally: Tally,
-    /// The basis of unit costs. It charges an hourly price at the steady throughput.
-    #[serde(skip)]
-    pub steady_cost: Option<Money>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct StepResult {
+    pub slo: Outcome,
+    /// Why the SLO was not met, or why the pass is not counted.
+    pub reason: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -133,7 +151,8 @@ pub struct Latencies(enum_map::EnumMap<Metric, Latency>);
 
 impl Serialize for Latencies {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(metric, value)| (format!("{metric}_ms"), value)))
+        let shown = self.0.iter().filter(|(metric, _)| !metric.is_a_bound());
+        serializer.collect_map(shown.map(|(metric, value)| (format!("{metric}_ms"), value)))
     }
 }
 
@@ -146,20 +165,29 @@ impl Group {
     pub fn throughput(&self) -> Option<f64> {
         self.steady_output_tokens_per_s.or(self.output_tokens_per_s)
     }
+
+    /// Successes a second: the steady rate, where there is one.
+    pub fn request_rate(&self) -> Option<f64> {
+        self.steady_requests_per_s.or(self.requests_per_s)
+    }
 }
 
 /// Works out the [`Group`] of any scope.
 pub struct GroupBuilder<'a> {
     pub run: &'a Run,
     pub records: &'a Records,
-    pub steady: Steady,
+    windows: Vec<Window>,
     hourly_costs: HourlyCosts,
 }
 
 impl<'a> GroupBuilder<'a> {
     pub fn new(run: &'a Run, records: &'a Records) -> Self {
-        let steady = Steady::new(run);
-        Self { run, records, hourly_costs: HourlyCosts::new(run, &steady), steady }
+        let loads = run
+            .load_steps()
+            .flat_map(|log| log.step.endpoints().into_iter().map(move |id| (log, id)));
+        let stages = loads.flat_map(|(log, endpoint)| LevelStage::all(run.view(), log, endpoint));
+        let windows = stages.filter_map(|stage| stage.window()).collect();
+        Self { run, records, windows, hourly_costs: HourlyCosts::new(run) }
     }
 
     /// The scopes must not overlap.
@@ -197,39 +225,56 @@ impl<'a> GroupBuilder<'a> {
     /// From the first send to the last reply of each step, less pauses. Every region, type and
     /// slice of an endpoint gets the same duration, so that their rates add up and a rare type's
     /// rate is not inflated.
-    fn seconds(&self, scope: Scope) -> f64 {
-        let parts =
-            self.run.parts(Scope { region: None, request_type: None, slice: None, ..scope });
+    fn duration(&self, scope: Scope) -> Micros {
+        let parts = self.peers(scope);
         let steps = parts.chunk_by(|one, next| one.step == next.step);
         let lengths = steps.filter_map(|parts| {
-            let (active, clock) = (active_span(parts), &self.run.step(parts[0].step)?.clock);
-            // If no load followed a pause, the replies that ended in it are the final drain, so
-            // that time counts.
-            let last_drain = clock.pauses.iter().filter(|pause| pause.until >= active.until);
-            let last_drain =
-                last_drain.fold(Micros::ZERO, |sum, pause| sum + pause.overlap(active).length());
-            Some((clock.unpaused(active) + last_drain).as_secs_f64())
+            Some(self.run.step(parts[0].step)?.clock.active_time(active_span(parts)).0)
         });
-        lengths.sum()
+        Micros(lengths.sum())
     }
 
-    /// The cost, and the cost with an hourly price taken at the steady rate.
-    fn costs(
-        &self,
-        parts: &[Part],
-        tally: &Tally,
-        steady_tokens: Option<f64>,
-    ) -> Option<(f64, f64)> {
+    /// Every request that shared the endpoints with those of `scope`.
+    fn peers(&self, scope: Scope) -> Vec<Part<'a>> {
+        self.run.parts(Scope { region: None, request_type: None, slice: None, ..scope })
+    }
+
+    /// The steady rates of `parts`, if each of their endpoints has them, and what hourly prices add
+    /// to their unit costs.
+    fn steady(&self, scope: Scope, parts: &[Part]) -> (Option<Throughput>, Money) {
+        let has_hourly_price = !self.run.rentals().is_empty();
+        let of_endpoint = |(endpoint, _)| {
+            let scope = Scope { endpoint: Some(endpoint), ..scope };
+            let own = parts.iter().filter(|part| part.lane.endpoint == endpoint);
+            let own = Some(own.map(steady::Part::from).collect::<Vec<_>>())
+                .filter(|own| !own.is_empty())?;
+            let is_in_scope =
+                |it: &&Window| it.endpoint == endpoint && scope.has_stage(it.step, it.stage);
+            let throughput = Throughput::of(self.windows.iter().filter(is_in_scope), &own);
+            let hourly = has_hourly_price.then(|| {
+                let peers: Vec<_> = self.peers(scope).iter().map(steady::Part::from).collect();
+                steady_hourly_cost(self.run.view(), &own, &peers, throughput, self.duration(scope))
+            });
+            Some((throughput, hourly.unwrap_or_default()))
+        };
+        let (rates, costs): (Vec<_>, Vec<Money>) =
+            self.run.endpoints().filter_map(of_endpoint).unzip();
+        let together = |one: Throughput, other: Throughput| Throughput {
+            time: one.time.max(other.time),
+            requests_per_s: one.requests_per_s + other.requests_per_s,
+            output_tokens_per_s: one.output_tokens_per_s + other.output_tokens_per_s,
+            relative_error: None,
+        };
+        let rates: Option<Vec<_>> = rates.into_iter().collect();
+        (rates.and_then(|rates| rates.into_iter().reduce(together)), costs.into_iter().sum())
+    }
+
+    fn cost_usd(&self, parts: &[Part], tally: &Tally) -> Option<f64> {
         let priced = |part: &Part| {
             priced_types(self.run, part.lane, part.cell.map(|cell| cell.request_type)).any(|is| is)
         };
-        let mut hourly = HourlyCost::default();
-        parts.iter().for_each(|part| hourly.add(self.hourly_costs.of(part), 1.0));
-        let output = tally.counts[Count::OutputTokens] as f64;
-        let steady_hourly = steady_tokens.and_then(|tokens| per(hourly.steady * output, tokens));
-        let tokens = tally.token_cost().as_usd();
-        (parts.iter().any(priced) || hourly.whole > 0.0)
-            .then(|| (tokens + hourly.whole, tokens + steady_hourly.unwrap_or(hourly.whole)))
+        let hourly: f64 = parts.iter().map(|part| self.hourly_costs.usd_of(part)).sum();
+        (parts.iter().any(priced) || hourly > 0.0).then(|| tally.token_cost().as_usd() + hourly)
     }
 
     /// Leaves out the peak concurrency, which takes a pass over the records.
@@ -237,12 +282,14 @@ impl<'a> GroupBuilder<'a> {
         let parts = self.run.parts(scope);
         let tally: Tally = parts.iter().map(|part| &part.totals.tally).sum();
         let counts = tally.counts;
-        let seconds = self.seconds(scope);
+        let seconds = self.duration(scope).as_secs_f64();
         let rate = |count| per(counts[count] as f64, seconds);
-        let steady_seconds = self.steady.seconds(scope).filter(|_| tally.sent() > 0);
-        let steady_tokens =
-            steady_seconds.map(|_| parts.iter().map(|part| self.steady.tokens(part)).sum());
-        let (cost_usd, steady_cost) = self.costs(&parts, &tally, steady_tokens).unzip();
+        let (steady, hourly) = self.steady(scope, &parts);
+        let steady = steady.filter(|_| tally.sent() > 0);
+        let cost_usd = self.cost_usd(&parts, &tally);
+        let steady_cost = cost_usd.map(|_| (tally.token_cost() + hourly).as_usd());
+        let turns = Some(tally.requests_per_session())
+            .filter(|&turns| turns > 1.0 && turns.is_finite() && scope.slice.is_none());
         let cost_of = |units: u64, of: f64| per(steady_cost? * of, units as f64);
         let (input, output) = (counts[Count::InputTokens], counts[Count::OutputTokens]);
         let offered = Offered::new(self.run, scope);
@@ -282,13 +329,16 @@ impl<'a> GroupBuilder<'a> {
             })),
             too_few_samples: too_few_samples(&tally),
             duration_s: Some(seconds).filter(|&seconds| seconds > 0.0),
-            steady_duration_s: steady_seconds,
+            steady_duration_s: steady.map(|steady| steady.time.as_secs_f64()),
             output_tokens_per_s: rate(Count::OutputTokens),
-            steady_output_tokens_per_s: steady_tokens.zip(steady_seconds).map(|(n, s)| n / s),
+            steady_output_tokens_per_s: steady.map(|steady| steady.output_tokens_per_s),
             input_tokens_per_s: rate(Count::InputTokens),
             requests_per_s: rate(Count::Succeeded),
-            offered_requests_per_s: offered.rate,
-            per_user_tokens_per_s: tally.per_user_tokens_per_s(),
+            steady_requests_per_s: steady.map(|steady| steady.requests_per_s),
+            offered_requests_per_s: offered.rate.map(|rate| rate * turns.unwrap_or(1.0)),
+            sessions_per_s: turns.and_then(|turns| per(tally.sent() as f64 / turns, seconds)),
+            offered_sessions_per_s: turns.and(offered.rate),
+            per_user_tokens_per_s: tally.per_user_tokens_per_s().filter(|_| !tally.hides_speed()),
             concurrency: Concurrency {
                 offered: offered.users.and_then(json_number),
                 mean: rate(Count::BusyMicros).map(|micros| micros / 1e6),
@@ -309,7 +359,8 @@ impl<'a> GroupBuilder<'a> {
             counted_by: named(&COUNTING_METHODS),
             quality: named(&QUALITIES),
             resent: counts[Count::Resent],
-            steady_cost: steady_cost.map(Money::from_usd),
+            capacity: None,
+            result: None,
             tally,
         }
     }
@@ -321,7 +372,7 @@ pub const COUNTING_METHODS: [(&str, Count); 3] = [
     ("events", Count::CountedByEvents),
 ];
 
-const QUALITIES: [(&str, Count); 7] = [
+const QUALITIES: [(&str, Count); 8] = [
     ("truncated", Count::Truncated),
     ("filtered", Count::Filtered),
     ("short", Count::Short),
@@ -329,16 +380,8 @@ const QUALITIES: [(&str, Count); 7] = [
     ("prompt_cut", Count::PromptCut),
     ("check_failed", Count::CheckFailed),
     ("untimed", Count::Untimed),
+    ("buffered", Count::Buffered),
 ];
-
-/// An integer where possible, so that JSON says 8 users and not 8.0.
-pub fn json_number(value: f64) -> Option<serde_json::Number> {
-    if value.fract() == 0.0 {
-        Some((value as u64).into())
-    } else {
-        serde_json::Number::from_f64(value)
-    }
-}
 
 fn too_few_samples(tally: &Tally) -> Vec<String> {
     let of_metric = |metric| {

@@ -1,6 +1,6 @@
 //! The load that was offered, as the profile set it.
 
-use common::plan::{Arrivals, Pacing, Shape, Stage};
+use common::plan::{Arrivals, Pacing, Plan, Shape, Stage};
 use common::{Micros, StageId, StepLog};
 
 use super::per;
@@ -96,7 +96,7 @@ pub fn describe_pacing(pacing: &Pacing) -> String {
     }
 }
 
-pub fn describe_stage(shape: &Shape, stage: &Stage) -> String {
+pub fn describe_stage(plan: &Plan, shape: &Shape, stage: &Stage) -> String {
     let level = match stage.from == stage.to {
         true => stage.to.to_string(),
         false => format!("{} to {}", stage.from, stage.to),
@@ -104,10 +104,11 @@ pub fn describe_stage(shape: &Shape, stage: &Stage) -> String {
     let level = match shape.pacing {
         Pacing::Users { .. } if level == "1" => "1 user".into(),
         Pacing::Users { .. } => format!("{level} users"),
-        Pacing::Arrivals { .. } => format!("{level} requests/s"),
+        Pacing::Arrivals { .. } => format!("{level} {}/s", plan.arrivals_name()),
         Pacing::Trace { .. } => "the trace".into(),
     };
     let length = match (stage.duration, shape.requests) {
+        (Some(_), _) if plan.load.auto_length && !stage.warmup => " until decided".into(),
         (Some(duration), _) => format!(" for {duration}"),
         (None, Some(requests)) => format!(" for {}", text::counted(requests, "request")),
         (None, None) => String::new(),

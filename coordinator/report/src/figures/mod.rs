@@ -3,6 +3,7 @@
 mod attempts;
 mod baseline;
 mod breakdown;
+mod capacity;
 mod config;
 mod cost;
 mod drift;
@@ -11,12 +12,11 @@ mod load;
 mod named;
 mod quota;
 mod ratio;
-mod steady;
 mod timeline;
 
 pub use self::attempts::Attempts;
 pub use self::quota::{Quota, quotas};
 pub use self::{
-    baseline::*, breakdown::*, config::*, cost::*, drift::*, group::*, load::*, named::*, ratio::*,
-    steady::*, timeline::*,
+    baseline::*, breakdown::*, capacity::*, config::*, cost::*, drift::*, group::*, load::*,
+    named::*, ratio::*, timeline::*,
 };

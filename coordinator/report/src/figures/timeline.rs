@@ -6,6 +6,10 @@ use journal::Interval;
 use super::per;
 use crate::run::Run;
 
+pub fn overlaps(span: Span, others: &[Span]) -> bool {
+    others.iter().any(|other| other.overlap(span).length() > Micros::ZERO)
+}
+
 /// The sum of some lanes over a span of time.
 #[derive(Default)]
 pub struct Period {

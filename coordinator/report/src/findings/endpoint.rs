@@ -1,10 +1,12 @@
 //! Findings about the endpoint: where it saturates, where its time goes, and how it drifts.
 
+use common::steady::Growth;
 use common::{EndpointId, Micros};
 
 use super::finding::Findings;
 use crate::figures::{Breakdown, Cause, Drift, Sample};
 use crate::run::{Run, Scope};
+use crate::study::round_level;
 use crate::summary::Summary;
 use crate::text::{self, about, millis, percent};
 
@@ -44,20 +46,40 @@ fn explain(time: &Breakdown) -> String {
             let much = time.generation_slowed_ms.is_some_and(|ms| ms * 10.0 > time.first_text_ms);
             let slowed = slowed
                 .filter(|_| much)
-                .map(|time| format!(" Sharing the server adds {time} after that."));
+                .map(|time| format!(" A full batch adds {time} after that."));
             format!(
                 "The load makes requests wait: it is queueing.{split}{}",
                 slowed.unwrap_or_default()
             )
         }
+        Cause::Batching => format!(
+            "Tokens come more slowly in a full batch: that is {} of the {} that generating takes.{split}",
+            slowed.unwrap_or_default(),
+            generation.unwrap_or_default()
+        ),
+        Cause::Buffering => format!(
+            "Streams are buffered on their way, so {wait} includes generating, and the model's own \
+             speed is unknown."
+        ),
         Cause::Model => {
+            let share = time
+                .inference_share
+                .map(|share| format!(": {} of a reply is inference", percent(share)));
             let rest =
                 generation.map(|time| format!(" After the first token, generating takes {time}."));
-            format!("Most of the time goes to the model.{split}{}", rest.unwrap_or_default())
+            format!(
+                "Most of the time goes to the model{}.{split}{}",
+                share.unwrap_or_default(),
+                rest.unwrap_or_default()
+            )
         }
+        Cause::Unknown if time.queueing_ms.is_some() => format!(
+            "The load adds little to {wait}. Whether that goes to the model or to a gateway on the \
+             way is unknown, as the server reports no timings."
+        ),
         Cause::Unknown => format!(
             "Whether {wait} goes to the model or to a queue is unknown: the server reports no \
-             timings, and no baseline ran with prompts of this length (`slo.baseline = true`)."
+             timings, and no baseline with prompts of this length settles it."
         ),
     }
 }
@@ -91,7 +113,10 @@ impl Findings {
     pub(super) fn knees(&mut self, run: &Run, summary: &Summary) {
         let Some(study) = &summary.study else { return };
         for (endpoint, knee) in EndpointId::zip(study.knee.values()) {
-            let Some(step) = study.steps.iter().find(|step| Some(step.level) == *knee) else {
+            let Some(step) = study.steps.iter().rfind(|step| {
+                Some(step.level) == *knee
+                    && step.by_endpoint.0[endpoint.index()].1.requests.scheduled > 0
+            }) else {
                 continue;
             };
             let tokens = step.by_endpoint.0[endpoint.index()].1.throughput().filter(|&n| n > 0.0);
@@ -106,8 +131,14 @@ impl Findings {
     }
 
     pub(super) fn causes(&mut self, run: &Run, summary: &Summary) {
-        let step = summary.examined_step.iter().map(String::as_str);
         for times in summary.time_breakdown.chunk_by(|one, next| one.endpoint == next.endpoint) {
+            let step = summary.study.iter().filter_map(|study| {
+                Some(format!(
+                    "{}={}",
+                    study.axis,
+                    round_level(study.examined(times[0].lane.endpoint)?.level)
+                ))
+            });
             // Regions that agree need saying only once.
             let agree = times.iter().all(|time| time.cause == times[0].cause);
             let slowest = times.iter().max_by(|a, b| a.first_text_ms.total_cmp(&b.first_text_ms));
@@ -116,7 +147,7 @@ impl Findings {
             {
                 let lane = run.label(Scope::default().in_lane(time.lane));
                 let mut label: Vec<_> = step.clone().collect();
-                label.extend(Some(lane.as_str()).filter(|lane| !lane.is_empty()));
+                label.extend(Some(lane).filter(|lane| !lane.is_empty()));
                 let others = if agree && times.len() > 1 {
                     " The cause is the same in every region."
                 } else {
@@ -124,6 +155,16 @@ impl Findings {
                 };
                 self.note("diagnosis", about(&label.join(", "), &(explain(time) + others)));
             }
+        }
+    }
+
+    pub(super) fn queues(&mut self, run: &Run, summary: &Summary) {
+        for (endpoint, growth) in &summary.growth {
+            let Growth { metric, from, to, .. } = growth;
+            let text = format!(
+                "The queue grows under a level load, so this load would not last: mean {metric} rose from {from} to {to}."
+            );
+            self.warn("queue_grows", about(&run.view().label(Some(*endpoint), None, None), &text));
         }
     }
 

@@ -19,6 +19,7 @@ pub fn find(run: &Run, summary: &Summary) -> Vec<Finding> {
     findings.generator(summary);
     findings.knees(run, summary);
     findings.causes(run, summary);
+    findings.queues(run, summary);
     findings.drift(summary);
     findings.replies(run, summary);
     findings.gateway(run, summary);

@@ -1,14 +1,13 @@
 //! Findings about what became of the requests, and how they were counted and paid for.
 
-use std::collections::BTreeMap;
-
-use common::plan::Cache;
-use common::{Count, EndpointId, Micros, Money, RequestTypeId, StopReason, ratio};
+use common::assessment::Doubt;
+use common::plan::{Cache, Pacing};
+use common::{Count, EndpointId, Micros, Money, StopReason, ratio};
 
 use super::finding::{Findings, Severity};
-use crate::assessment::users_never_reached;
 use crate::figures::Group;
 use crate::run::{Phase, Run, Scope};
+use crate::slo::SloCheck;
 use crate::summary::Summary;
 use crate::text::{self, about, counted, part_of, percent, usd};
 use crate::verdict::describe_errors;
@@ -23,6 +22,19 @@ fn severity(part: u64, whole: u64) -> Severity {
 fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (String, &'a Group)> {
     let label = |id| run.label(Scope { endpoint: Some(id), ..Scope::default() });
     EndpointId::zip(summary.by_endpoint.values()).map(move |(id, group)| (label(id), group))
+}
+
+/// With no think time, all users should be in flight at once at some point. Says so if far fewer
+/// were.
+fn users_never_reached(run: &Run, group: &Group) -> Option<String> {
+    let plan = run.plan();
+    let Pacing::Users { think_time, .. } = plan.load.shape.pacing else { return None };
+    let mut think_times =
+        plan.requests.iter().map(|request| request.think_time).chain([think_time]);
+    let (peak, offered) = (group.concurrency.peak?, group.concurrency.offered.as_ref()?.as_f64()?);
+    (think_times.all(|time| time.largest() == 0) && f64::from(peak) < 0.75 * offered).then(|| {
+        format!("at most {peak} of the {offered} users were in flight at once, so the load was lighter than planned")
+    })
 }
 
 impl Findings {
@@ -49,6 +61,14 @@ impl Findings {
                         &format!("In this run {text}. A longer run gives them all time to start."),
                     ),
                 );
+            }
+            if let Some(share) = tally.backoff_share().filter(|&share| share >= WARNING_SHARE) {
+                let text = format!(
+                    "Users spent {} of their time waiting after failures{over_steps}, and so sent less. \
+                     That share is held to the error-rate and goodput objectives too.",
+                    percent(share)
+                );
+                self.warn("backoff", about(&label, &text));
             }
             let at_limit = tally.counts[Count::SkippedAtLimit];
             if at_limit > 0 {
@@ -127,6 +147,11 @@ impl Findings {
                 ),
                 ("prompts_cut", Count::PromptCut, "had their prompt cut by the server"),
                 ("filtered", Count::Filtered, "were cut off by a content filter"),
+                (
+                    "buffered",
+                    Count::Buffered,
+                    "were buffered on their way and came in lumps, so their ITL and TPOT are not the model's",
+                ),
                 ("no_text", Count::NoText, "had tokens but no text, and so no TTFT"),
                 ("near_rate_limit", Count::NearRateLimit, "had under a tenth of a rate limit left"),
             ];
@@ -247,7 +272,7 @@ impl Findings {
             (
                 Count::CountedByEvents,
                 Severity::Warning,
-                "by their events, which may carry several each",
+                "by their events, which may carry several each, or taken as the limit where they reached it",
             ),
             (Count::CountedByTokenizer, Severity::Note, "with the tokenizer"),
         ];
@@ -259,33 +284,11 @@ impl Findings {
                 self.add(severity, "counting_method", text);
             }
         }
-        // Count samples as the SLO is judged: by step, endpoint (or lane, if replicated) and type.
-        let mut samples_of = BTreeMap::<(_, RequestTypeId, usize), u64>::new();
-        for (cell, totals) in run.cells(Phase::Measured, Scope::default()) {
-            let region = run.plan().load.replicate.then_some(cell.lane.region);
-            let judged = (cell.step, cell.lane.endpoint, region);
-            let limits = &run.plan().requests[cell.request_type].slo.latencies;
-            for (place, limit) in limits.iter().enumerate() {
-                *samples_of.entry((judged, cell.request_type, place)).or_default() +=
-                    totals.tally.latencies[limit.metric].count();
-            }
-        }
-        let scarce = samples_of.into_iter().filter_map(|(((step, ..), id, place), samples)| {
-            let limit = &run.plan().requests[id].slo.latencies[place];
-            let needed = limit.percentile.samples_needed();
-            let label = match &summary.study {
-                Some(study) => study.steps.iter().find(|it| it.id == step)?.name.as_str(),
-                None => "",
-            };
-            (1..needed).contains(&samples).then_some((samples, needed, limit, label))
-        });
-        if let Some((samples, needed, limit, label)) = scarce.min_by_key(|(samples, ..)| *samples) {
-            let text = format!(
-                "Too few samples: {}.p{} was judged on {samples}, and below {needed} it is \
-                 simply the slowest.",
-                limit.metric,
-                limit.percentile.as_percent()
-            );
+        let scarce = summary.slo.iter().filter(|judged| judged.doubt == Some(Doubt::TooFewSamples));
+        if let Some(SloCheck { label, check, .. }) = scarce.min_by_key(|judged| judged.samples) {
+            let (objective, needed) = (check.objective, check.samples_needed);
+            let text =
+                format!("Too few samples: {objective} has {}, and needs {needed}.", check.samples);
             self.warn("too_few_samples", about(label, &text));
         }
         if overall.resent > 0 {

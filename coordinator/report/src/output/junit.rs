@@ -1,8 +1,8 @@
 //! `junit.xml`: the verdict and each objective as test cases.
 
+use common::assessment::Outcome;
 use maud::{PreEscaped, html};
 
-use crate::assessment::Outcome;
 use crate::text::{about, plain};
 use crate::{Report, Verdict};
 

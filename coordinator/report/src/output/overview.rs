@@ -82,7 +82,8 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
                 some(requests.skipped, "skipped"),
                 some(requests.unknown, "unknown"),
                 group.duration_s.map(|seconds| format!("in {}", Micros::from_secs_f64(seconds))),
-                rate(group.requests_per_s.filter(|&rate| rate > 0.0), "a second"),
+                rate(group.request_rate().filter(|&rate| rate > 0.0), "a second"),
+                rate(group.offered_sessions_per_s.or(group.sessions_per_s), "sessions a second"),
                 group.goodput.map(|share| format!("goodput {}", percent(share))),
             ]),
         ),
@@ -100,8 +101,11 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
             "Throughput",
             list(
                 &[
-                    rate(group.output_tokens_per_s, "output tokens/s"),
-                    rate(group.steady_output_tokens_per_s, "steady"),
+                    rate(group.throughput(), "output tokens/s"),
+                    rate(
+                        group.steady_output_tokens_per_s.and(group.output_tokens_per_s),
+                        "with the start and drain",
+                    ),
                     rate(group.per_user_tokens_per_s, "per user"),
                     rate(group.input_tokens_per_s, "input tokens/s"),
                 ]

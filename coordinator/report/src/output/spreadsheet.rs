@@ -19,7 +19,8 @@ fn escape_formula(text: &str) -> String {
 /// A group's figures, each under its path in `summary.json`.
 fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
     // Their keys differ from group to group, so they cannot be columns.
-    const UNEVEN: [&str; 3] = ["errors", "error_messages", "too_few_samples"];
+    const UNEVEN: [&str; 6] =
+        ["errors", "error_messages", "too_few_samples", "capacity", "slo", "reason"];
     let field = |value: &Value| value.as_number().map(ToString::to_string).unwrap_or_default();
     let mut columns = Vec::new();
     let figures = serde_json::to_value(group)?;

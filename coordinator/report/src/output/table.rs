@@ -1,6 +1,7 @@
 //! A table of text, which the terminal, Markdown and HTML each lay out in their own way.
 
-use crate::assessment::Outcome;
+use common::assessment::Outcome;
+
 use crate::text::{ABSENT, plain};
 
 pub struct Table {

@@ -6,15 +6,19 @@ use common::{EndpointId, Metric, Share};
 
 use super::table::Table;
 use crate::Report;
-use crate::assessment::SloCheck;
 use crate::figures::{Group, Named, Slowdown};
 use crate::run::{Phase, Scope};
+use crate::slo::SloCheck;
 use crate::study::round_level;
 use crate::summary::Summary;
 use crate::text::{self, count, millis, number, or_absent, percent, usd};
 
 fn at_examined_step(summary: &Summary, title: &str) -> String {
-    summary.examined_step.as_ref().map_or(title.into(), |step| format!("{title}, at {step}"))
+    match (&summary.examined_step, &summary.study) {
+        (Some(step), _) => format!("{title}, at {step}"),
+        (None, Some(_)) => format!("{title}, at each endpoint's capacity"),
+        (None, None) => title.into(),
+    }
 }
 
 const SCARCE_NOTE: &str = "* Too few samples: this is simply the slowest.";
@@ -39,7 +43,10 @@ pub fn latencies(endpoint: &str, group: &Group) -> Option<Table> {
     let metrics = [
         (Metric::Ttft, "TTFT"),
         (Metric::FirstAnswer, "first answer"),
-        (Metric::Itl, "ITL"),
+        (
+            Metric::Itl,
+            if group.tally.tokens_per_lump().is_some() { "gap between events" } else { "ITL" },
+        ),
         (Metric::Tpot, "TPOT"),
         (Metric::E2e, "E2E"),
         (Metric::SendLag, "send lag"),
@@ -53,6 +60,11 @@ pub fn latencies(endpoint: &str, group: &Group) -> Option<Table> {
             table.add([name.into(), mean, p50, p90, p95, p99, max, count(latency.count)]);
         }
     }
+    if group.tally.hides_speed() {
+        table.add_note(
+            "Streams were buffered or their tokens hidden, so ITL and TPOT are not the model's.",
+        );
+    }
     table.finish()
 }
 
@@ -64,7 +76,8 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
     } else {
         at_examined_step(summary, "SLO")
     };
-    let mut table = Table::new(&title, &["<", "<objective", "limit", "result", "<", "<"]);
+    let mut table =
+        Table::new(&title, &["<", "<objective", "limit", "result", "95% interval", "<", "<"]);
     let mut checks: Vec<_> = summary.slo.iter().collect();
     let first_of = |objective| summary.slo.iter().position(|judged| judged.objective == objective);
     checks
@@ -88,8 +101,18 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
                 judged.objective.to_string(),
                 judged.check.limit.to_string(),
                 or_absent(judged.check.actual, |actual| actual.to_string()),
+                match judged.check.interval {
+                    [Some(low), Some(high)] => format!("{low} to {high}"),
+                    [Some(low), None] => format!("{low} or more"),
+                    [None, _] => text::ABSENT.into(),
+                },
                 judged.result.to_string(),
-                judged.doubt.map(|doubt| doubt.to_string()).unwrap_or_default(),
+                (judged.doubt.map(|doubt| {
+                    serde_json::json!(doubt).as_str().unwrap_or("").replace('_', " ")
+                }))
+                .or(judged.detail.clone())
+                .or(judged.within_noise.then(|| "within the noise".into()))
+                .unwrap_or_default(),
             ],
         );
     }
@@ -112,7 +135,7 @@ fn comparison<'a>(title: &str, groups: impl Iterator<Item = (String, &'a Group)>
             time(Metric::Ttft, Share::P95),
             time(Metric::Tpot, Share::P50),
             time(Metric::E2e, Share::P95),
-            or_absent(group.output_tokens_per_s, number),
+            or_absent(group.throughput(), number),
             or_absent(group.goodput, percent),
         ];
         table.add(row);
@@ -161,7 +184,7 @@ pub fn main_splits(summary: &Summary) -> impl Iterator<Item = Table> {
 /// One for each endpoint.
 pub fn study(report: &Report) -> Vec<Table> {
     let Some(study) = &report.summary.study else { return Vec::new() };
-    let mut steps: Vec<_> = study.steps.iter().collect();
+    let mut steps: Vec<_> = study.steps.iter().filter(|step| !step.superseded).collect();
     steps.sort_by(|one, other| one.level.total_cmp(&other.level));
     let of_endpoint = |(endpoint, knee): (EndpointId, &Option<f64>)| {
         let label = report.run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
@@ -173,27 +196,39 @@ pub fn study(report: &Report) -> Vec<Table> {
             Table::new(&text::about(&label, &format!("Steps of {}", study.axis)), &headings);
         for step in &steps {
             let group = &step.by_endpoint.0[endpoint.index()].1;
+            if !report.run.step(step.id).is_some_and(|log| log.step.endpoints().contains(&endpoint))
+            {
+                continue;
+            }
+            let slo = group.result.as_ref().map(|result| result.slo);
+            let marks = [(*knee == Some(step.level), "knee"), (step.confirmation, "long")];
             let mut time = |metric, share| percentile(&mut table, group, metric, share);
             let row = [
                 round_level(step.level).to_string(),
                 or_absent(group.throughput(), number),
-                or_absent(group.requests_per_s, number),
+                or_absent(group.request_rate(), number),
                 time(Metric::Ttft, Share::P95),
                 time(Metric::Tpot, Share::P50),
                 time(Metric::E2e, Share::P95),
                 or_absent(group.goodput, percent),
                 or_absent(group.cost_per_million_tokens_usd.output, usd),
-                or_absent(step.slo, |outcome| outcome.to_string()),
-                if *knee == Some(step.level) { "knee".into() } else { String::new() },
+                or_absent(slo, |outcome| outcome.to_string()),
+                marks
+                    .iter()
+                    .filter(|(is, _)| *is)
+                    .map(|(_, mark)| *mark)
+                    .collect::<Vec<_>>()
+                    .join(", "),
             ];
-            table.add_judged(step.slo, row);
+            table.add_judged(slo, row);
         }
         table.finish()
     };
-    let mut unmet = Table::new("Steps that did not meet the SLO", &["level", "<why"]);
+    let mut unmet = Table::new("Steps that did not hold", &["level", "<why"]);
     for step in &steps {
-        if let Some(reason) = &step.reason {
-            unmet.add([round_level(step.level).to_string(), reason.clone()]);
+        for reason in step.by_endpoint.values().filter_map(|it| it.result.as_ref()?.reason.clone())
+        {
+            unmet.add([round_level(step.level).to_string(), reason]);
         }
     }
     EndpointId::zip(study.knee.values()).filter_map(of_endpoint).chain(unmet.finish()).collect()
@@ -227,6 +262,7 @@ pub fn breakdown(report: &Report) -> Option<Table> {
         "queueing",
         "model",
         "the rest",
+        "inference",
         "<cause",
     ];
     let title = at_examined_step(&report.summary, "Where the time goes");
@@ -243,7 +279,12 @@ pub fn breakdown(report: &Report) -> Option<Table> {
         ];
         let label = report.run.label(Scope::default().in_lane(time.lane));
         let times = times.map(|time| or_absent(time, millis));
-        table.add([label].into_iter().chain(times).chain([time.cause.to_string()]));
+        table.add(
+            [label]
+                .into_iter()
+                .chain(times)
+                .chain([or_absent(time.inference_share, percent), time.cause.to_string()]),
+        );
     }
     table.finish()
 }

@@ -1,10 +1,10 @@
 //! The report for a terminal: the verdict first, and never wider than 100 columns.
 
+use common::assessment::Outcome;
 use unicode_width::UnicodeWidthStr;
 
 use super::table::Table;
 use super::{overview, tables};
-use crate::assessment::Outcome;
 use crate::findings::Severity;
 use crate::text::{plain, shorten, wrap};
 use crate::{Report, Verdict};

@@ -1,7 +1,7 @@
 use common::plan::Cache;
 
 use super::*;
-use crate::figures::Cause::{self, Model, Network, Queueing, Unknown};
+use crate::figures::Cause::{self, Batching, Model, Network, Queueing, Unknown};
 
 /// Requests from one region with this TTFT, and 900 ms of tokens after it.
 fn from(step: StepId, region: u32, ttft: u64) -> Requests {
@@ -30,7 +30,7 @@ fn a_region_whose_first_token_is_later_is_the_network() {
             || two_regions().with(from(LOAD, 0, prefill)).with(from(LOAD, 1, prefill + 80));
         let with_baseline =
             loaded().with(from(BASELINE, 0, prefill)).with(from(BASELINE, 1, prefill + 80));
-        assert_eq!(causes(&with_baseline), [Model, Network], "{prefill}");
+        assert_eq!(causes(&with_baseline), [if prefill < 900 { Model } else { Unknown }, Network]);
         assert_says(&with_baseline.findings("diagnosis"), "us: The network adds 80");
         assert_eq!(causes(&loaded())[1], Network, "{prefill}");
     }
@@ -49,12 +49,38 @@ fn a_region_with_a_longer_round_trip_is_the_network() {
 }
 
 fn with_slow_baseline() -> Fixture {
-    Fixture::new(users(1.0)).with(from(BASELINE, 0, 2000))
+    Fixture::new(users(8.0)).with(from(BASELINE, 0, 2000))
 }
 
 #[test]
-fn a_slow_model_is_the_model() {
-    assert_eq!(causes(&with_slow_baseline().with(from(LOAD, 0, 2100))), [Model]);
+fn only_the_servers_timings_tell_a_slow_start_of_the_model_from_a_slow_gateway() {
+    let mut run = with_slow_baseline().with(from(LOAD, 0, 2100));
+    assert_eq!(causes(&run), [Unknown]);
+    assert_says(&run.findings("diagnosis"), "the model or to a gateway");
+    for (step, count) in [(BASELINE, 5), (LOAD, 20)] {
+        run.tally(cell(step)).latencies[Metric::OutsideServer].record_many(ms(60), count);
+        run.tally(cell(step)).latencies[Metric::ServerPrefill].record_many(ms(2040), count);
+    }
+    assert_eq!(causes(&run), [Model]);
+    assert_near(&run.json()["time_breakdown"][0]["inference_share"], 0.98);
+}
+
+#[test]
+fn slower_tokens_under_load_are_batching() {
+    let alone = Fixture::new(users(8.0)).with(from(BASELINE, 0, 200));
+    let run = alone.with(Requests { e2e: ms(3800), ..from(LOAD, 0, 200) });
+    assert_eq!(causes(&run), [Batching]);
+    assert_near(&run.json()["time_breakdown"][0]["generation_slowed_ms"], 2700.0);
+}
+
+#[test]
+fn a_long_tail_that_the_baseline_has_too_is_not_a_queue() {
+    let mut run = Fixture::new(users(4.0));
+    for (ttft, alone, loaded) in [(100, 3, 10), (400, 1, 6), (1500, 1, 4), (6000, 0, 2)] {
+        let requests = |step, count| Requests { count, e2e: ms(ttft + 100), ..from(step, 0, ttft) };
+        run = run.with(requests(BASELINE, alone)).with(requests(LOAD, loaded));
+    }
+    assert_eq!(causes(&run), [Unknown]);
 }
 
 #[test]
@@ -140,14 +166,14 @@ fn what_could_mislead_is_said() {
     assert_says(&run.findings("tokens_per_event"), "4.00 tokens");
     assert_says(&run.findings("counting_method"), "2 of 10");
     assert_says(&run.findings("overrun"), "9 tokens");
-    assert_says(&run.findings("too_few_samples"), "ttft.p95 was judged on 10");
+    assert_says(&run.findings("too_few_samples"), "ttft.p95 has 10, and needs 20");
     assert_eq!(run.json()["contract"]["counting_method"], "usage+events");
 }
 
 #[test]
 fn longer_prompts_than_the_baseline_had_are_not_a_queue() {
     let loaded = |input| {
-        let alone = Fixture::new(users(1.0)).with(from(BASELINE, 0, 200));
+        let alone = Fixture::new(users(8.0)).with(from(BASELINE, 0, 200));
         alone.with(Requests { input, ..from(LOAD, 0, 2000) })
     };
     assert_eq!(causes(&loaded(500)), [Queueing]);

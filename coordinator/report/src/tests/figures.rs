@@ -118,7 +118,7 @@ fn a_slow_worker_stays_visible_and_does_not_shift_the_pool() {
 #[test]
 fn an_hourly_price_gives_three_views_of_one_bill_at_the_steady_rate() {
     let steady = Requests { output: 1000, input: 4000, ..requests() };
-    let straggler = Requests { count: 1, first: secs(19), e2e: secs(11), ..steady.clone() };
+    let straggler = Requests { count: 1, first: secs(20), e2e: secs(10), ..steady.clone() };
     let mut run = Fixture::new(users(1.0)).with(steady).with(straggler);
     run.plan().endpoints[0].default_target.price = per_hour(3.6);
     run.log().time_cost = Money::from_usd(0.031);
@@ -183,7 +183,7 @@ fn an_outage_does_not_lower_the_steady_rate() {
         .with(Requests { first: secs(10), count: 20, ..full });
     run.log().outages = vec![Span { from: ms(5200), until: secs(10) }];
     let json = run.json();
-    assert_near(&json["overall"]["steady_duration_s"], 15.0);
+    assert_near(&json["overall"]["steady_duration_s"], 14.5);
     assert_near(&json["overall"]["steady_output_tokens_per_s"], 100.0);
     assert_near(&json["by_worker"]["a"]["steady_output_tokens_per_s"], 100.0);
 }

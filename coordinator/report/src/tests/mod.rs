@@ -130,7 +130,14 @@ impl Fixture {
         let log = self.log();
         let id = StepId::from_index(log.steps.len());
         log.now = start + shape.duration();
-        let step = Step { id, purpose, shape, lanes: vec![Lane::default()], input_tokens: None };
+        let step = Step {
+            id,
+            purpose,
+            shape,
+            lanes: vec![Lane::default()],
+            input_tokens: None,
+            sizing: Default::default(),
+        };
         let clock = StepClock { start, ..StepClock::default() };
         log.steps.push(StepLog {
             step,
@@ -180,13 +187,9 @@ impl Fixture {
         let sent = like.first + like.gap.times(index);
         let active = Span { from: sent, until: sent + like.e2e };
         let log = self.log().steps[like.cell.step].clone();
-        let is_steady = (log.clock.steady_spans(&log.step.shape))
-            .any(|(_, steady)| log.step.is_load() && steady.contains(active.until - Micros(1)));
         let output = if like.failure.is_some() { 0 } else { like.output };
-        let steady_tokens = if is_steady { output } else { 0 };
         let mut tally = Tally::default();
         tally.add(Count::BusyMicros, like.e2e.0);
-        tally.add(Count::SteadyTokens, steady_tokens);
         if let Some((kind, message)) = &like.failure {
             tally.add_failure(*kind, message);
         } else {
@@ -202,7 +205,13 @@ impl Fixture {
             tally.latencies[Metric::Itl].record_many(tpot, output - 1);
             tally.latencies[Metric::E2e].record(like.e2e);
         }
-        let totals = Totals { tally, active: Some(active) };
+        let mut series = Series::default();
+        let is_work = log.step.is_load() && like.failure.is_none();
+        for steady in log.clock.steady_spans(&log.step.shape).iter().filter(|_| is_work) {
+            let done_by = |time: Micros| (time - sent).0 as f64 / like.e2e.0 as f64;
+            series.add_work(steady, active, [1.0, output as f64], done_by);
+        }
+        let totals = Totals { tally, active: Some(active), series };
         let Cell { step, lane, stage, .. } = like.cell;
         self.contents.state.cells.entry(like.cell).or_default().merge(&totals);
         if log.step.is_measured(stage) {
@@ -223,7 +232,7 @@ impl Fixture {
             });
             timeline[at].tally.merge(&totals.tally);
             let flow =
-                Flow { due: 1, sent: 1, output_tokens: output, steady_tokens, busy: like.e2e };
+                Flow { due: 1, sent: 1, output_tokens: output, busy: like.e2e, ..Flow::default() };
             timeline[at].flow.merge(&flow);
         }
         let outcome = if like.failure.is_some() { Outcome::Failed } else { Outcome::Succeeded };

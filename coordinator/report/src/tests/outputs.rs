@@ -131,10 +131,10 @@ fn a_week_makes_a_page_under_three_megabytes() {
 
 #[test]
 fn a_study_is_charted_by_its_steps() {
-    let page = studies::sweep(&[(1, 20, 100), (2, 40, 100), (4, 41, 300)]).report().html();
+    let page = studies::sweep(&[(1, 20, 100), (2, 40, 100), (4, 40, 300)]).report().html();
     assert_says(
         &page,
-        r#""points":[[1.0,101.0],[2.0,202.0],[4.0,207.05]]}],"marks":[[2.0,"knee"]]"#,
+        r#""points":[[1.0,101.0],[2.0,202.0],[4.0,202.0]]}],"marks":[[2.0,"knee"]]"#,
     );
 }
 

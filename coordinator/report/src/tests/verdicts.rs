@@ -72,7 +72,7 @@ fn an_error_rate_stop_without_an_slo_is_inconclusive() {
 fn a_missed_baseline_fails_and_shows_its_own_checks() {
     let run = Fixture::new(users(1.0)).with_slo().with(slow(cell(BASELINE), 5));
     let run = run.stopped(StopReason::Baseline);
-    run.assert_verdict(Fail, "ttft.p50 is 500.0 ms against 200.0 ms");
+    run.assert_verdict(Fail, "ttft.p95 is 500.0 ms against 200.0 ms");
     assert_eq!(run.json()["slo"][0]["phase"], "baseline");
 }
 
@@ -102,17 +102,22 @@ fn a_rare_type_is_not_hidden_by_a_common_one() {
     run.plan().requests.push(RequestType { name: "rare".into(), ..RequestType::default() });
     let run = run.with_slo().with(Requests { count: 100, ..requests() });
     run.assert_verdict(Inconclusive, "rare: ttft.p95 has no result");
-    run.with(slow(Cell { request_type: RequestTypeId(1), ..cell(LOAD) }, 1))
+    run.with(slow(Cell { request_type: RequestTypeId(1), ..cell(LOAD) }, 3))
         .assert_verdict(Fail, "rare: ttft.p95");
 }
 
 #[test]
-fn regions_are_judged_apart_only_when_replicated() {
-    let run = Fixture::new(users(1.0)).with_lanes(&["prod"], &["eu", "us"]).with_slo();
-    let mut run = run.with(requests()).with(slow(in_lane(LOAD, 0, 1), 1));
+fn a_regions_miss_fails_the_run_and_its_lack_of_samples_blocks_only_a_replicated_one() {
+    let near = Requests { count: 100, gap: ms(200), ..requests() };
+    let run = Fixture::new(users(1.0)).with_lanes(&["prod"], &["eu", "us"]).with_slo().with(near);
+    let mut run = run.with(slow(in_lane(LOAD, 0, 1), 1));
     run.assert_verdict(Pass, "met");
     run.plan().load.replicate = true;
+    run.assert_verdict(Inconclusive, "us: ttft.p95");
+    run.plan().load.replicate = false;
+    let run = run.with(slow(in_lane(LOAD, 0, 1), 3));
     run.assert_verdict(Fail, "us: ttft.p95");
+    run.with(slow(in_lane(LOAD, 0, 1), 16)).assert_verdict(Fail, "in region us");
 }
 
 #[test]

@@ -55,11 +55,6 @@ impl Cluster {
         self.links.members.get(&link).map(|&id| &self.members[id])
     }
 
-    pub fn in_flight(&self) -> u64 {
-        let present = self.members.iter().filter(|member| member.is_present());
-        present.map(|member| u64::from(member.in_flight)).sum()
-    }
-
     /// By then every lease has run out.
     pub fn leases_end(&self) -> Option<Micros> {
         self.logs().map(|log| log.lease_end).max()

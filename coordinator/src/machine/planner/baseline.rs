@@ -1,37 +1,86 @@
 //! The baseline: a few requests of each type from one user, before any load.
 
-use common::judge::{Standing, judge_baseline};
-use common::plan::Plan;
+use common::assessment::Assessment;
+use common::plan::Input;
 use common::{
-    BASELINE_REQUESTS, Cells, Count, Lane, Purpose, RequestTypeId, RunLog, Step, Stop, StopReason,
-    tally_of,
+    Counting, EndpointId, Lane, Metric, Micros, Money, Purpose, REFERENCE_TIME, RunSpec, RunView,
+    Size, Step, Stop, StopReason, Tally, Tariff,
 };
+use workload::Workload;
 
 use super::next::{describe_lane, one_at_a_time};
 
+/// A baseline that is only for reference takes at most this fraction of the load's time and cap.
+const TENTH: u64 = 10;
+
 /// Lanes may share a server, so each has its baseline alone.
-pub fn next(plan: &Plan, log: &RunLog, lanes: &[Lane]) -> Option<Step> {
-    let done = log.steps.iter().filter(|logged| logged.step.purpose == Purpose::Baseline).count();
-    let &lane = lanes.get(done).filter(|_| plan.baseline)?;
-    let requests = BASELINE_REQUESTS * plan.requests.len() as u64;
-    Some(one_at_a_time(log, Purpose::Baseline, vec![lane], requests))
+pub fn next(run: RunView, workload: &Workload, lanes: &[Lane]) -> Option<Step> {
+    let last = run.log.steps.last().map(|logged| &logged.step);
+    let done = last.filter(|step| step.purpose == Purpose::Baseline).map(|step| step.lanes[0]);
+    let mut left =
+        lanes.iter().filter(|&&lane| Some(lane) > done && !last.is_some_and(Step::is_load));
+    let requests = workload.baseline_requests(run.log.regions.len());
+    left.find_map(|&lane| {
+        let step = one_at_a_time(run.log, Purpose::Baseline, vec![lane], requests);
+        let step = if run.plan.baseline {
+            step
+        } else {
+            shortened(run, workload, step, lanes.len() as u64)
+        };
+        (step.shape.requests > Some(0)).then_some(step)
+    })
 }
 
-/// Load cannot make anything faster, so there is none if one user already misses an SLO.
-pub fn gate(plan: &Plan, log: &RunLog, cells: &Cells, step: &Step) -> Option<Stop> {
-    let place = describe_lane(plan, log, step.lanes[0]);
-    RequestTypeId::zip(&plan.requests).find_map(|(request_type, request)| {
-        let tally = tally_of(cells, step.id, |cell| cell.request_type == request_type);
-        let always_fails = tally.counts[Count::Failed] == BASELINE_REQUESTS
-            && tally.errors.keys().all(|kind| kind.is_permanent());
-        let problem = if always_fails && request.slo.max_error_rate.is_some() {
-            format!("every request failed ({})", tally.describe_errors()?)
-        } else {
-            let checks = judge_baseline(&request.slo, request.stream, &tally);
-            checks.iter().find(|check| check.standing == Standing::Missed)?.to_string()
+/// Fits the baseline of one of `lanes` into its share of the time and the cap.
+fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> Step {
+    let (plan, lane) = (run.plan, step.lanes[0]);
+    let shape = &plan.load.shape;
+    let users = shape.slots().filter(|_| shape.is_closed_loop());
+    let of_load =
+        users.map_or(Micros::NEVER, |users| Micros(shape.duration().times(users.into()).0 / TENTH));
+    let time = Micros(REFERENCE_TIME.min(of_load).0 / lanes);
+    // A request that starts in the first half is cut off at the end of the second.
+    step.shape.stages[0].duration = Some(Micros(time.0 / 2));
+
+    let probes: Tally =
+        run.cells.iter().filter(|(cell, _)| cell.lane == lane).map(|(_, it)| &it.tally).sum();
+    let fastest = |metric| probes.latencies[metric].exact().map_or(Micros::ZERO, |exact| exact.min);
+    let mut money = run.log.cap.map_or(Money::UNLIMITED, |cap| cap.scaled(1, TENTH * lanes));
+    let calibration = run.log.calibrations.iter().find(|found| found.lane == lane);
+    let fitting = workload.jobs(&step, 0).map_while(Result::ok).take_while(|job| {
+        let (id, turn) = (job.request_type_id(), job.turns[0].turn_size());
+        let added = run.log.added_tokens.iter().find(|it| (it.lane, it.request_type) == (lane, id));
+        let counting = Counting {
+            tokens_per_word: calibration.and_then(|found| found.tokens_per_word),
+            added_tokens: added.map(|added| added.tokens),
         };
-        let detail =
-            format!("with one user, {place} already misses the SLO of {}: {problem}", request.name);
-        Some(Stop { reason: StopReason::Baseline, detail })
-    })
+        let tariff = Tariff::new(plan, lane.endpoint, &run.log.regions[lane.region], id);
+        let worst_case = tariff.quote(Size::default(), &turn, counting).worst_case;
+        // Only a synthetic prompt is sure to be answered at length.
+        let is_long = matches!(plan.requests[id].input, Input::Synthetic(_));
+        let reply = fastest(Metric::Ttft)
+            + fastest(Metric::Tpot).times(if is_long { turn.output_tokens.into() } else { 0 });
+        let fits = worst_case <= money && reply <= time;
+        money -= worst_case;
+        fits
+    });
+    step.shape.requests = step.shape.requests.min(Some(fitting.count() as u64));
+    step
+}
+
+/// Load cannot make anything faster, so there is none if one user already misses an SLO. A study
+/// goes on while any endpoint may still have a result.
+pub fn gate(spec: &RunSpec, run: RunView, step: &Step) -> Option<Stop> {
+    let miss = |endpoint| Assessment::baseline_miss(run, endpoint);
+    let check = miss(step.lanes[0].endpoint)?.worst()?.clone();
+    if spec.study.is_some() && EndpointId::of(&run.plan.endpoints).any(|it| miss(it).is_none()) {
+        return None;
+    }
+    let place = describe_lane(run.plan, run.log, Lane { region: check.region?, ..step.lanes[0] });
+    let name = &run.plan.requests[check.request_type?].name;
+    let errors = run.totals(step.id, |_| true).tally.describe_errors();
+    let errors = errors.map_or(String::new(), |errors| format!("; {errors}"));
+    let detail =
+        format!("with one user, {place} already misses the SLO of {name}: {check}{errors}");
+    Some(Stop { reason: StopReason::Baseline, detail })
 }

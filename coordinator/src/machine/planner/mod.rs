@@ -8,13 +8,15 @@ mod next;
 mod probe;
 mod study;
 
-use common::{Cells, EndpointId, Lane, Purpose, RegionId, RunLog, RunSpec, Stop, StopReason};
+use common::{
+    Cells, EndpointId, Lane, Purpose, RegionId, RunLog, RunSpec, RunView, Stop, StopReason,
+};
+use workload::Workload;
 
 pub use self::next::Next;
-pub use self::study::is_hopeless;
 
 /// Draws the conclusions from the last step, which has ended, and chooses the next.
-pub fn next(spec: &RunSpec, log: &mut RunLog, cells: &Cells) -> Next {
+pub fn next(spec: &RunSpec, workload: &Workload, log: &mut RunLog, cells: &Cells) -> Next {
     let plan = &spec.plan;
     let regions = RegionId::of(&log.regions);
     let lanes: Vec<_> = EndpointId::of(&plan.endpoints)
@@ -24,14 +26,17 @@ pub fn next(spec: &RunSpec, log: &mut RunLog, cells: &Cells) -> Next {
         None => probe::first(plan, log, cells, &lanes),
         Some(step) => match &step.purpose {
             Purpose::Probe { .. } => probe::conclude(plan, log, cells, &step, &lanes),
-            Purpose::Baseline => baseline::gate(plan, log, cells, &step).map(Next::Stop),
+            Purpose::Baseline => {
+                baseline::gate(spec, RunView { plan, log, cells }, &step).map(Next::Stop)
+            }
             Purpose::Load { .. } => None,
         },
     };
+    let run = RunView { plan, log, cells };
     concluded
         .or_else(|| {
-            baseline::next(plan, log, &lanes)
-                .or_else(|| study::next_load(spec, log, cells, lanes))
+            baseline::next(run, workload, &lanes)
+                .or_else(|| study::next_load(spec, run, lanes))
                 .map(Next::Step)
         })
         .unwrap_or(Next::Stop(Stop { reason: StopReason::Completed, detail: String::new() }))

@@ -1,7 +1,7 @@
 //! What the planner can decide, and the pieces that probes and baselines share.
 
 use common::plan::{Plan, Shape, Stage};
-use common::{Lane, Micros, Purpose, RunLog, Step, Stop};
+use common::{Lane, Micros, Purpose, RunLog, Sizing, Step, Stop};
 
 pub enum Next {
     Step(Step),
@@ -27,5 +27,12 @@ pub fn one_at_a_time(log: &RunLog, purpose: Purpose, lanes: Vec<Lane>, requests:
     let name = if purpose == Purpose::Baseline { "baseline" } else { "probe" };
     let stages = vec![Stage::level(name, 1.0, None)];
     let shape = Shape { stages, requests: Some(requests), ..Shape::default() };
-    Step { id: log.next_step_id(), purpose, shape, lanes, input_tokens: None }
+    Step {
+        id: log.next_step_id(),
+        purpose,
+        shape,
+        lanes,
+        input_tokens: None,
+        sizing: Sizing::Fixed,
+    }
 }

@@ -10,6 +10,7 @@ use workload::Workload;
 
 use super::dispatcher::{Dispatcher, Round};
 use super::stop_rules::StopRules;
+use super::watch::Watch;
 use crate::machine::cluster::{Cluster, Member, Members, SILENCE, Undelivered};
 use crate::machine::ledger::Ledger;
 
@@ -22,6 +23,7 @@ const SLOW_PROBE: Micros = Micros::from_secs(15);
 pub struct ActiveStep {
     pub id: StepId,
     pub stop_rules: StopRules,
+    pub watch: Watch,
     dispatchers: Vec<Dispatcher>,
     span: tracing::Span,
 }
@@ -35,7 +37,13 @@ impl ActiveStep {
             tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose);
         tracing::debug!(parent: &span, start = %logged.clock.start, lanes = step.lanes.len(), "the step begins");
         let dispatchers = Dispatcher::all_of(logged, plan, &log.regions, workload);
-        Some(Self { id: step.id, stop_rules: StopRules::new(plan), dispatchers, span })
+        Some(Self {
+            id: step.id,
+            stop_rules: StopRules::new(plan),
+            watch: Watch::default(),
+            dispatchers,
+            span,
+        })
     }
 
     pub fn span(&self) -> &tracing::Span {

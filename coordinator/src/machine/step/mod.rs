@@ -5,6 +5,7 @@ mod dispatcher;
 mod round_robin;
 mod slots;
 mod stop_rules;
+mod watch;
 
 pub use self::active::{ActiveStep, TICK};
 pub use self::dispatcher::HORIZON;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use common::judge::{Standing, judge_requests};
+use common::assessment::{Assessment, Standing};
 use common::plan::Plan;
 use common::{
     Cell, Count, EndpointId, ErrorKind, Lane, Micros, Money, Purpose, RequestTypeId, Results,
-    RunLog, RunSpec, Step, Stop, StopReason, Tally,
+    RunLog, RunView, Step, Stop, StopReason, Tally,
 };
 
 /// Fewer requests than this say little about an error rate, so they carry over to the next period.
@@ -114,9 +114,10 @@ impl StopRules {
         None
     }
 
-    pub fn review(&mut self, now: Micros, spec: &RunSpec) -> Option<Stop> {
-        let plan = &spec.plan;
-        let last_reply = spec.started + now + plan.load.timeouts.total;
+    /// `started` is run time 0, since the Unix epoch.
+    pub fn review(&mut self, now: Micros, started: Micros, run: RunView) -> Option<Stop> {
+        let plan = run.plan;
+        let last_reply = started + now + plan.load.timeouts.total;
         if self.price_changes_at.is_some_and(|change| last_reply >= change) {
             let detail = "the price file's rates are about to change; start a new run after that";
             return Some(Stop { reason: StopReason::Price, detail: detail.into() });
@@ -143,8 +144,9 @@ impl StopRules {
         self.slo.take_if_over(now, period).into_iter().find_map(
             |((endpoint, request_type), tally)| {
                 let request = &plan.requests[request_type];
-                let checks = judge_requests(&request.slo, request.stream, &tally);
-                let missed = checks.iter().find(|check| check.standing == Standing::Missed)?;
+                let assessment = Assessment::of_requests(run, endpoint, request_type, tally);
+                let missed =
+                    assessment.worst().filter(|check| check.standing == Standing::Missed)?;
                 let detail = format!(
                     "over {period} on {}, {} missed its SLO: {missed}",
                     name(endpoint),

@@ -52,7 +52,14 @@ fn commit_at(second: u64) -> Commit {
     let shape = Shape { stages: vec![warmup, Stage::level("peak", 5.0, None)], ..Shape::default() };
     let purpose = Purpose::Load { level: None };
     let step = StepLog {
-        step: Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens: None },
+        step: Step {
+            id: StepId(0),
+            purpose,
+            shape,
+            lanes: Vec::new(),
+            input_tokens: None,
+            sizing: Default::default(),
+        },
         clock: StepClock { start: Micros::SECOND, ..StepClock::default() },
         progress: Vec::new(),
         ended: None,

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use common::plan::{Arrivals, Pacing, Shape};
 use common::random::Key;
-use common::{BASELINE_REQUESTS, Micros, Probe, Purpose, RequestTypeId, Step, StepId};
+use common::{Micros, Probe, Purpose, RequestTypeId, Sizing, Step, StepId};
 
 use super::meter::{Bill, Meter};
 use crate::Error;
 use crate::sampler::{Sampler, Sampling};
-use crate::schedule::{Jobs, Order, RateCurve, Sources, gap_shape};
+use crate::schedule::{Jobs, Order, RateCurve, Sources, baseline_requests, gap_shape};
 
 const SAMPLES: u64 = 1024;
 /// So many jobs that every type and every part of a dataset has its share.
@@ -80,13 +80,19 @@ impl Forecaster<'_> {
                 self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
             }
         }
-        for request_type in RequestTypeId::of(&plan.requests) {
-            if plan.baseline && self.sources.trace.is_none() {
-                self.charge_type(&mut bill, request_type, BASELINE_REQUESTS as f64, 1)?;
+        let (baseline, types) = (baseline_requests(self.sources, 1), plan.requests.len() as u64);
+        for request_type in
+            RequestTypeId::of(&plan.requests).filter(|_| self.sources.trace.is_none())
+        {
+            // The types take turns.
+            let requests = baseline.saturating_sub(request_type.0.into()).div_ceil(types);
+            if requests > 0 {
+                self.charge_type(&mut bill, request_type, requests as f64, 1)?;
             }
         }
-        if plan.baseline && self.sources.trace.is_some() {
-            for job in self.jobs(Purpose::Baseline, &plan.load.shape, None) {
+        if self.sources.trace.is_some() {
+            for job in self.jobs(Purpose::Baseline, &plan.load.shape, None).take(baseline as usize)
+            {
                 let job = job?;
                 self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
             }
@@ -104,7 +110,14 @@ impl Forecaster<'_> {
 
     fn jobs(&self, purpose: Purpose, shape: &Shape, input_tokens: Option<u32>) -> Jobs {
         let shape = shape.clone();
-        let step = Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens };
+        let step = Step {
+            id: StepId(0),
+            purpose,
+            shape,
+            lanes: Vec::new(),
+            input_tokens,
+            sizing: Sizing::Fixed,
+        };
         Jobs::new(self.sources.clone(), &step, 0)
     }
 

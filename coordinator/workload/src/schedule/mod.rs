@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use common::plan::{Distribution, Pacing};
 use common::random::{Key, Stream};
-use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Step};
+use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Sizing, Step, StepId};
 use proto::Job;
 
 use self::arrivals::DueTimes;
@@ -174,6 +174,27 @@ impl Jobs {
         }
         Ok(Some(job))
     }
+}
+
+/// A baseline that is only for reference has at most a tenth of the load's requests.
+pub fn baseline_requests(sources: &Arc<Sources>, regions: usize) -> u64 {
+    let plan = &sources.plan;
+    let whole = BASELINE_REQUESTS * plan.requests.len() as u64;
+    if !plan.reference_baseline {
+        return if plan.baseline { whole } else { 0 };
+    }
+    let (shape, purpose) = (plan.load.shape.clone(), Purpose::Load { level: None });
+    let for_each = 10 * if plan.load.replicate { 1 } else { regions.max(1) as u64 };
+    let enough = (whole * for_each).min(shape.requests.unwrap_or(u64::MAX));
+    let load = Step {
+        id: StepId(0),
+        purpose,
+        shape,
+        lanes: Vec::new(),
+        input_tokens: None,
+        sizing: Sizing::Fixed,
+    };
+    Jobs::new(sources.clone(), &load, 0).take(enough as usize).count() as u64 / for_each
 }
 
 impl Iterator for Jobs {

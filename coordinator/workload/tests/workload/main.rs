@@ -45,7 +45,14 @@ fn open_loop(process: Arrivals, stages: &[(f64, f64, u64)]) -> Shape {
 
 fn load_step(plan: &Plan) -> Step {
     let (purpose, shape) = (Purpose::Load { level: None }, plan.load.shape.clone());
-    Step { id: StepId(3), purpose, shape, lanes: Vec::new(), input_tokens: None }
+    Step {
+        id: StepId(3),
+        purpose,
+        shape,
+        lanes: Vec::new(),
+        input_tokens: None,
+        sizing: Default::default(),
+    }
 }
 
 fn open(plan: &Plan) -> Workload {

@@ -83,7 +83,14 @@ fn window(warmup: Micros, length: Micros) -> Window {
     let shape =
         Shape { stages: vec![stage(true, warmup), stage(false, length)], ..Shape::default() };
     let purpose = Purpose::Load { level: None };
-    let step = Step { id: StepId(0), purpose, shape, lanes: Vec::new(), input_tokens: None };
+    let step = Step {
+        id: StepId(0),
+        purpose,
+        shape,
+        lanes: Vec::new(),
+        input_tokens: None,
+        sizing: Default::default(),
+    };
     let logged = StepLog {
         step,
         clock: StepClock::default(),

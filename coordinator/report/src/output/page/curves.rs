@@ -95,9 +95,15 @@ fn against_prompt_length(report: &Report) -> Chart {
 
 pub fn latency(report: &Report) -> Vec<Chart> {
     let groups = distinct_groups(report);
+    let in_lumps = groups.iter().any(|(_, group)| group.tally.tokens_per_lump().is_some());
+    let gaps = if in_lumps {
+        "Gap between events of several tokens, by percentile"
+    } else {
+        "Gap between tokens, by percentile"
+    };
     let metrics = [
         ("Time to first token, by percentile", Metric::Ttft),
-        ("Gap between tokens, by percentile", Metric::Itl),
+        (gaps, Metric::Itl),
         ("Whole reply, by percentile", Metric::E2e),
     ];
     let curves = metrics.map(|(title, metric)| {
@@ -140,10 +146,10 @@ pub fn breakdown(report: &Report) -> Chart {
 
 pub fn study(summary: &Summary) -> Vec<Chart> {
     let Some(study) = &summary.study else { return Vec::new() };
-    let mut steps: Vec<_> = study.steps.iter().collect();
+    let mut steps: Vec<_> = study.steps.iter().filter(|step| !step.superseded).collect();
     steps.sort_by(|one, other| one.level.total_cmp(&other.level));
     let level = match study.axis {
-        Axis::Rate => "offered requests/s",
+        Axis::Rate => "arrivals/s",
         Axis::Concurrency => "users",
         Axis::InputTokens => "prompt tokens",
     };
@@ -167,7 +173,8 @@ pub fn study(summary: &Summary) -> Vec<Chart> {
             let mut points = Vec::new();
             for step in &steps {
                 let group = &step.by_endpoint.0[endpoint].1;
-                let Some(at) = x.map_or(Some(step.level), |x| x(group)) else { continue };
+                let at = x.map_or(Some(step.level), |x| x(group));
+                let Some(at) = at.filter(|_| group.requests.scheduled > 0) else { continue };
                 points.push((at, y(group)));
                 if *knee == Some(step.level) {
                     chart.mark(at, &about(if study.knee.0.len() > 1 { name } else { "" }, "knee"));

@@ -81,7 +81,7 @@ fn headline(name: &str, group: &Group) -> Markup {
     let throughput = if is_steady { "steady output tokens/s" } else { "output tokens/s" };
     let figures = [
         (group.throughput().filter(|&rate| rate > 0.0).map(number), throughput),
-        (group.requests_per_s.filter(|_| succeeded).map(number), "requests/s"),
+        (group.request_rate().filter(|_| succeeded).map(number), "requests/s"),
         (group.latency(Ttft).p95.map(millis), "first token, p95"),
         (group.latency(E2e).p95.map(millis), "whole reply, p95"),
         (group.goodput.map(percent), "goodput"),

@@ -1,25 +1,18 @@
 //! The load steps of a run: one, a sweep's ladder, or a search's trials.
 
-mod bracket;
-mod hopeless;
-mod queue;
-#[cfg(test)]
-mod tests;
-mod trial;
+mod search;
 
-use common::{Axis, Cells, Lane, Purpose, RunLog, RunSpec, Step, Study};
+use common::assessment::Assessment;
+use common::study::Trial;
+use common::{Axis, EndpointId, Lane, Purpose, RunSpec, RunView, Sizing, Step, Study};
 
-pub use self::hopeless::is_hopeless;
+use self::search::Search;
 
-/// Concludes the last step, which has ended, and chooses the next load if there is one.
-pub fn next_load(
-    spec: &RunSpec,
-    log: &mut RunLog,
-    cells: &Cells,
-    lanes: Vec<Lane>,
-) -> Option<Step> {
+/// The next load, if there is one. The last step has ended.
+pub fn next_load(spec: &RunSpec, run: RunView, mut lanes: Vec<Lane>) -> Option<Step> {
     let profile = &spec.plan.load.shape;
-    let loads_done = log.steps.iter().filter(|logged| logged.step.is_load()).count();
+    let loads_done = run.log.steps.iter().filter(|logged| logged.step.is_load()).count();
+    let mut sizing = if spec.plan.load.auto_length { Sizing::Auto } else { Sizing::Fixed };
     let (level, shape, input_tokens) = match spec.study {
         None => (loads_done == 0).then(|| (None, profile.clone(), None))?,
         Some(Study::Sweep { axis, ref levels }) => match (axis, *levels.get(loads_done)?) {
@@ -27,15 +20,21 @@ pub fn next_load(
             (_, level) => (Some(level), profile.at_level(level), None),
         },
         Some(Study::Search { axis, precision, max_steps }) => {
-            let findings = trial::judge_all(&spec.plan, log, cells);
-            if let Some((logged, finding)) = log.steps.last_mut().zip(findings.last()) {
-                logged.trial = Some(finding.trial());
-            }
-            let level = bracket::next_level(axis, precision, profile.level(), &findings)
-                .filter(|_| loads_done < max_steps as usize)?;
-            (Some(level), queue::in_quarters(profile.at_level(level)), None)
+            let mut searches: Vec<_> = EndpointId::of(&spec.plan.endpoints)
+                .filter(|&endpoint| Assessment::baseline_miss(run, endpoint).is_none())
+                .map(|endpoint| {
+                    let trials = Trial::all(run, endpoint);
+                    Search { run, axis, precision, max_steps: max_steps as usize, endpoint, trials }
+                })
+                .collect();
+            // Endpoints take turns, so that a cap leaves each with as good a range as the others.
+            searches.sort_by_key(|search| search.trials.len());
+            let (search, level);
+            (search, (level, sizing)) = searches.iter().find_map(|it| Some((it, it.next()?)))?;
+            lanes.retain(|lane| lane.endpoint == search.endpoint);
+            (Some(level), sizing.shape(&spec.plan, level, search.pace()), None)
         }
     };
-    let id = log.next_step_id();
-    Some(Step { id, purpose: Purpose::Load { level }, shape, lanes, input_tokens })
+    let id = run.log.next_step_id();
+    Some(Step { id, purpose: Purpose::Load { level }, shape, lanes, input_tokens, sizing })
 }

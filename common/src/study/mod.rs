@@ -1,12 +1,25 @@
-//! The loads that a sweep or a search can offer.
+//! Sweeps and searches: the loads that they can offer, and what their steps show together.
+
+mod capacity;
+mod enough;
+mod knee;
+mod sizing;
+mod trial;
 
 use std::ops::RangeInclusive;
 
+pub use self::capacity::{Bracket, Capacity};
+pub use self::enough::has_enough;
+pub use self::knee::knee;
+pub use self::sizing::{AUTO_LENGTH, Pace};
+pub use self::trial::{Grade, Trial};
 use crate::plan::{Shape, Stage};
 use crate::{Axis, Study};
 
-/// The factors by which a search moves away from its first load, until it has a bracket.
-pub const SEARCH_STRIDES: [f64; 5] = [2.0, 4.0, 4.0, 4.0, 4.0];
+/// The most by which a search climbs in each step, until it has a bracket.
+pub const SEARCH_STRIDES: [f64; 2] = [2.0, 4.0];
+/// A search climbs to at most this many times its first load.
+pub const SEARCH_REACH: f64 = 512.0;
 
 impl Axis {
     pub fn levels(self) -> RangeInclusive<f64> {
@@ -40,8 +53,8 @@ impl Study {
     /// For each step, the highest level that it can have. `first` is the profile's own.
     pub fn highest_levels(&self, first: f64) -> Vec<f64> {
         let level_after = |steps: u32| {
-            let reach: f64 = SEARCH_STRIDES.iter().take(steps as usize).product();
-            (first * reach).min(*self.axis().levels().end())
+            let reach: f64 = (0..steps as usize).map(|step| SEARCH_STRIDES[step.min(1)]).product();
+            (first * reach.min(SEARCH_REACH)).min(*self.axis().levels().end())
         };
         match self {
             Self::Sweep { levels, .. } => levels.clone(),

@@ -1,0 +1,382 @@
+//! Whether one endpoint met the SLO in one step. Everything that acts on an SLO or reports one
+//! reads this, and nothing else judges.
+//!
+//! A pass is earned: the load was the one asked for, every request is counted, the figure could be
+//! seen, and it would last. Where what is lacking could change a result, that result is undecided.
+
+mod check;
+mod evidence;
+mod objectives;
+#[cfg(test)]
+mod tests;
+
+pub use self::check::{Check, Doubt, Objective, Outcome, Quantity, Standing};
+pub use self::evidence::AMPLE;
+use self::evidence::Averaged;
+use self::objectives::Sample;
+use crate::plan::{Cache, Pacing, RequestType, TotalsSlo};
+use crate::steady::{Growth, LevelStage, Part, Throughput, Window, steady_hourly_cost};
+use crate::{
+    BinKey, Count, EndpointId, Lane, Metric, Micros, Money, Purpose, RegionId, RequestTypeId,
+    RunView, Series, Share, Span, StageId, StepLog, Sum, Tally, Totals, cells_of, ratio,
+};
+
+/// A closed loop may lack users for this share of its time.
+const MAX_OUTAGE: f64 = 0.1;
+/// At least this share of its users must have started.
+const MIN_USERS_STARTED: f64 = 0.75;
+/// A last stage with fewer requests than this was not reached, if the load ended early.
+const MIN_REQUESTS_IN_LAST_STAGE: u64 = 20;
+/// How far beyond chance one user's few requests must miss a limit for no load to be sent.
+const BASELINE_CERTAINTY: f64 = 2.5;
+
+#[derive(Clone, Debug, Default)]
+pub struct Assessment {
+    pub endpoint: EndpointId,
+    pub checks: Vec<Check>,
+    /// All its measured requests.
+    pub tally: Tally,
+    pub throughput: Option<Throughput>,
+    pub growth: Option<Growth>,
+}
+
+impl Assessment {
+    /// One for each endpoint that took part in a load step. The step may still be running.
+    pub fn of_step(run: RunView, logged: &StepLog) -> Vec<Self> {
+        let endpoints = logged.step.endpoints();
+        endpoints.into_iter().map(|endpoint| Self::of_load(run, logged, endpoint)).collect()
+    }
+
+    pub fn of_load(run: RunView, logged: &StepLog, endpoint: EndpointId) -> Self {
+        let stages = LevelStage::all(run, logged, endpoint);
+        let windows = stages.iter().filter_map(LevelStage::window).collect();
+        let mut cells = vec![Vec::new(); run.plan.requests.len()];
+        for (cell, totals) in cells_of(run.cells, logged.step.id) {
+            if cell.lane.endpoint == endpoint && logged.step.is_measured(cell.stage) {
+                cells[cell.request_type.index()].push(Part {
+                    step: cell.step,
+                    lane: cell.lane,
+                    totals,
+                });
+            }
+        }
+        let load = Load { run, logged, endpoint, windows, cells };
+        let parts = load.parts(None, None);
+        let whole: Totals = parts.iter().map(|part| part.totals).sum();
+
+        let (is_replicated, regions) = (run.plan.load.replicate, &run.log.regions);
+        let mut checks = if is_replicated { Vec::new() } else { load.checks(None) };
+        for region in RegionId::of(regions).filter(|_| is_replicated || regions.len() > 1) {
+            // One region of a split load can fail the run, but need not have enough to pass it.
+            let own = load.checks(Some(region)).into_iter();
+            checks.extend(own.filter(|check| is_replicated || check.standing == Standing::Missed));
+        }
+        // An earlier stage may be a spike that is meant to overload the endpoint for a while.
+        let growth = stages.last().and_then(LevelStage::growth);
+        let grew = growth.map(|Growth { metric, from, to, .. }| {
+            (Doubt::QueueGrows, format!("mean {metric} rose from {from} to {to}"))
+        });
+        for (doubt, detail) in
+            [grew, load.missing_users(&whole), load.missing_stage()].into_iter().flatten()
+        {
+            checks.iter_mut().for_each(|check| check.cast_doubt(doubt, &detail));
+        }
+        let refused = logged.trial.as_ref().filter(|trial| !trial.passed);
+        if let Some(trial) =
+            refused.filter(|_| checks.iter().all(|it| it.standing == Standing::Met))
+        {
+            checks.iter_mut().for_each(|check| check.cast_doubt(Doubt::QueueGrows, &trial.reason));
+        }
+        let throughput = Throughput::of(&load.windows, &parts);
+        Self { endpoint, checks, tally: whole.tally, throughput, growth }
+    }
+
+    /// Some requests of one type, taken out of their step.
+    pub fn of_requests(
+        run: RunView,
+        endpoint: EndpointId,
+        id: RequestTypeId,
+        tally: Tally,
+    ) -> Self {
+        let mut checks = Sample::new(&tally, &Series::default()).checks(&run.plan.requests[id]);
+        checks.iter_mut().for_each(|check| check.request_type = Some(id));
+        Self { endpoint, checks, tally, ..Self::default() }
+    }
+
+    /// The first baseline in which one user alone misses the endpoint's SLO. Load cannot make
+    /// anything faster.
+    pub fn baseline_miss(run: RunView, endpoint: EndpointId) -> Option<Self> {
+        let is_own = |it: &&StepLog| {
+            it.step.purpose == Purpose::Baseline && it.step.lanes[0].endpoint == endpoint
+        };
+        let baselines = run.log.steps.iter().filter(is_own).filter(|_| run.plan.has_slo());
+        baselines.map(|logged| Self::of_baseline(run, logged)).find(|it| !it.checks.is_empty())
+    }
+
+    /// Only what it misses beyond doubt, as a few requests prove nothing else.
+    fn of_baseline(run: RunView, logged: &StepLog) -> Self {
+        let Lane { endpoint, region } = logged.step.lanes[0];
+        let mut checks = Vec::new();
+        for id in RequestTypeId::of(&run.plan.requests) {
+            let tally = run.totals(logged.step.id, |cell| cell.request_type == id).tally;
+            let own = Self::of_requests(run, endpoint, id, tally);
+            let missed = own.checks.iter().filter(|check| own.is_beyond_any_load(run, check));
+            checks.extend(missed.map(|check| Check { region: Some(region), ..check.clone() }));
+        }
+        let tally = run.totals(logged.step.id, |_| true).tally;
+        Self { endpoint, checks, tally, ..Self::default() }
+    }
+
+    fn is_beyond_any_load(&self, run: RunView, check: &Check) -> bool {
+        let Tally { counts, latencies, errors, .. } = &self.tally;
+        let is_hopeless = match (check.objective, check.limit) {
+            (Objective::Latency(metric, _), Quantity::Time(limit)) => {
+                let metric = if latencies[metric].count() > 0 { metric } else { Metric::E2e };
+                let median = latencies[metric].percentile(Share::P50);
+                // A load fills the cache that these requests found empty.
+                (metric.is_speed() || run.plan.cache == Cache::Cold)
+                    && median.is_some_and(|it| it > limit)
+            }
+            (Objective::PerUserTokensPerS, _) => true,
+            (Objective::ErrorRate, _) => {
+                counts[Count::Succeeded] == 0 && errors.keys().all(|it| it.is_permanent())
+            }
+            _ => false,
+        };
+        is_hopeless && check.standing == Standing::Missed && check.certainty >= BASELINE_CERTAINTY
+    }
+
+    /// The worst check; of those that stand the same, the first.
+    pub fn worst(&self) -> Option<&Check> {
+        self.checks.iter().rev().max_by_key(|check| check.standing)
+    }
+
+    /// With no checks at all, nothing is decided.
+    pub fn outcome(&self) -> Outcome {
+        self.worst().map_or(Outcome::Undecided, |check| check.standing.outcome())
+    }
+
+    /// Why it is not met, without a full stop.
+    pub fn reason(&self, run: RunView) -> Option<String> {
+        let Some(worst) = self.worst() else {
+            return Some("no objective applies to these requests".into());
+        };
+        let outcome = Some(worst.standing.outcome()).filter(|&outcome| outcome != Outcome::Met)?;
+        let mut reason = match run.label(Some(self.endpoint), worst.region, worst.request_type) {
+            label if label.is_empty() => worst.to_string(),
+            label => format!("{label}: {worst}"),
+        };
+        let more =
+            self.checks.iter().filter(|check| check.standing.outcome() == outcome).count() - 1;
+        if more > 0 {
+            reason += &format!(" ({more} more {outcome})");
+        }
+        // The pool's miss may be one region's doing.
+        let in_region = |it: &&Check| it.region.is_some() && it.objective == worst.objective;
+        let regions = self.checks.iter().filter(in_region).filter(|_| worst.region.is_none());
+        let mut regions: Vec<_> =
+            regions.filter_map(|it| Some(run.log.regions[it.region?].as_str())).collect();
+        regions.dedup();
+        Some(if regions.is_empty() || regions.len() == run.log.regions.len() {
+            reason
+        } else {
+            format!("{reason}, in region {}", regions.join(", "))
+        })
+    }
+}
+
+/// One endpoint's load in one step.
+struct Load<'a> {
+    run: RunView<'a>,
+    logged: &'a StepLog,
+    endpoint: EndpointId,
+    windows: Vec<Window>,
+    /// Its measured cells, by request type.
+    cells: Vec<Vec<Part<'a>>>,
+}
+
+impl<'a> Load<'a> {
+    /// `None` matches any.
+    fn parts(
+        &self,
+        region: Option<RegionId>,
+        request_type: Option<RequestTypeId>,
+    ) -> Vec<Part<'a>> {
+        let types = request_type.map_or(&self.cells[..], |id| &self.cells[id.index()..=id.index()]);
+        let is_wanted = |part: &&Part| region.is_none_or(|wanted| wanted == part.lane.region);
+        types.iter().flatten().filter(is_wanted).copied().collect()
+    }
+
+    fn checks(&self, region: Option<RegionId>) -> Vec<Check> {
+        let plan = self.run.plan;
+        let types =
+            RequestTypeId::zip(&plan.requests).map(|(id, request)| (Some(id), Some(request)));
+        let of_scope = |(request_type, request): (_, Option<&RequestType>)| {
+            let parts = self.parts(region, request_type);
+            let Totals { tally, series, .. } = parts.iter().map(|part| part.totals).sum();
+            let mut sample = Sample::new(&tally, &series);
+            sample.lockstep = self.misses_in_lockstep(&series);
+            let mut checks = request.map_or(Vec::new(), |request| sample.checks(request));
+            // One region of a split load has only a part of the throughput, and of an hourly price.
+            if region.is_none() || plan.load.replicate {
+                let slo = request.map_or(&plan.totals_slo, |request| &request.slo.totals);
+                checks.extend(self.totals_checks(slo, &sample, &parts, request_type));
+            }
+            checks.into_iter().map(move |check| Check { region, request_type, ..check })
+        };
+        types.chain([(None, None)]).flat_map(of_scope).collect()
+    }
+
+    /// Throughput and cost, at the steady rate where there is one.
+    fn totals_checks(
+        &self,
+        slo: &TotalsSlo,
+        sample: &Sample,
+        parts: &[Part],
+        request_type: Option<RequestTypeId>,
+    ) -> Vec<Check> {
+        if *slo == TotalsSlo::default() {
+            return Vec::new();
+        }
+        let (run, logged, tally, peers) =
+            (self.run, self.logged, sample.tally, self.parts(None, None));
+        let active = logged
+            .clock
+            .active_time(Span::covering(peers.iter().filter_map(|part| part.totals.active)));
+        let steady = Throughput::of(&self.windows, parts);
+        let rate_error = steady.and_then(|steady| steady.relative_error);
+        let (succeeded, tokens) =
+            (tally.counts[Count::Succeeded], tally.counts[Count::OutputTokens]);
+        let hourly = steady_hourly_cost(run, parts, &peers, steady, active);
+        let decide = |objective,
+                      limit,
+                      value: Option<f64>,
+                      relative_error,
+                      quantity: fn(f64) -> Quantity| {
+            let mut check = Check::new(objective, quantity(limit));
+            let is_floor = objective == Objective::OutputTokensPerS;
+            if let Some(value) = value {
+                let unknowns = sample.unknowns();
+                check = Averaged {
+                    value,
+                    limit,
+                    is_floor,
+                    relative_error,
+                    samples: succeeded,
+                    unknowns,
+                }
+                .decide(check, quantity);
+            }
+            // The whole rate of an open loop that never filled is under what it would settle at.
+            let is_unfilled = self.windows.is_empty()
+                && logged.step.shape.dispersion().is_some()
+                && logged.step.shape.steady_offsets().next().is_some();
+            if is_unfilled
+                && check.standing == Standing::Missed
+                && (is_floor || hourly > Money::ZERO)
+            {
+                check.standing = Standing::Undecided(Doubt::NeverFull);
+            }
+            sample.doubt_short_replies(&mut check);
+            check
+        };
+
+        let tokens_per_s =
+            steady.map(|it| it.output_tokens_per_s).or(ratio(tokens, active.0).map(|it| it * 1e6));
+        let is_priced = |part: &Part| {
+            let mut types = RequestTypeId::of(&run.plan.requests)
+                .filter(|&id| request_type.is_none_or(|it| it == id));
+            types.any(|id| {
+                run.plan.price(self.endpoint, &run.log.regions[part.lane.region], id).is_some()
+            })
+        };
+        let cost = (tally.token_cost() + hourly).0 as f64;
+        let errors = [
+            sample
+                .error_of(Sum::CostPicodollars, Sum::Ended)
+                .map(|error| error * tally.sent() as f64),
+            rate_error
+                .or((hourly == Money::ZERO).then_some(0.0))
+                .map(|share| share * hourly.0 as f64),
+        ];
+        let cost_error =
+            errors[0].zip(errors[1]).map(|(tokens, hours)| tokens.hypot(hours) / cost.max(1.0));
+        let unit_cost = |objective, limit: Money, units: f64| {
+            let value =
+                (units > 0.0 && parts.iter().any(is_priced)).then(|| (cost / units).round());
+            decide(objective, limit.0 as f64, value, cost_error, |it| {
+                Quantity::Cost(Money(it as u64))
+            })
+        };
+        let checks = [
+            slo.min_output_tokens_per_s.map(|floor| {
+                decide(
+                    Objective::OutputTokensPerS,
+                    floor,
+                    tokens_per_s,
+                    rate_error,
+                    Quantity::TokensPerSecond,
+                )
+            }),
+            slo.max_cost_per_request
+                .map(|limit| unit_cost(Objective::CostPerRequest, limit, succeeded as f64)),
+            (slo.max_cost_per_million_output_tokens).map(|limit| {
+                unit_cost(Objective::CostPerMillionOutputTokens, limit, tokens as f64 / 1e6)
+            }),
+        ];
+        checks.into_iter().flatten().collect()
+    }
+
+    /// The misses among the first requests of users who neither think nor warm up. A profile that
+    /// starts them `at-once` asks for that burst.
+    fn misses_in_lockstep(&self, series: &Series) -> u64 {
+        let shape = &self.logged.step.shape;
+        let Pacing::Users { start_gap, think_time } = shape.pacing else { return 0 };
+        let users = shape.stages[0].from as u64;
+        if users < 2 || start_gap == Micros::ZERO || think_time.largest() > 0 {
+            return 0;
+        }
+        let opening = series.0.range(..=BinKey::at(StageId(0), start_gap.times(users)));
+        opening.map(|(_, bin)| bin[Sum::Slow]).sum::<u64>().min(users)
+    }
+
+    /// A closed loop sends less when users are missing, and no request records what it left out.
+    fn missing_users(&self, whole: &Totals) -> Option<(Doubt, String)> {
+        let StepLog { step, clock, ended, .. } = self.logged;
+        let Pacing::Users { start_gap, .. } = step.shape.pacing else { return None };
+        let end = ended.unwrap_or(self.run.log.now);
+        let warm_up =
+            step.shape.stages.iter().filter(|stage| stage.warmup).filter_map(|it| it.duration);
+        let from = clock.run_time(Micros(warm_up.map(|time| time.0).sum()));
+        let measured = Span { from, until: clock.run_time(step.shape.duration()).min(end) };
+        let outages = Span::union(self.run.log.outages.iter().copied()).into_iter();
+        let down = outages.map(|outage| clock.unpaused(outage.overlap(measured)).0).sum();
+        if let Some(share) = ratio(down, clock.unpaused(measured).0).filter(|&it| it > MAX_OUTAGE) {
+            let detail = format!("for {:.0}% of the time, through a fault of ours", share * 100.0);
+            return Some((Doubt::UsersMissing, detail));
+        }
+        let users = u64::from(step.shape.slots()?);
+        let by_pace = clock.offset(whole.active?.until).0.checked_div(start_gap.0);
+        let started = whole.tally.scheduled().min(by_pace.map_or(users, |paced| paced + 1));
+        ((started as f64) < users as f64 * MIN_USERS_STARTED).then(|| {
+            (Doubt::UsersMissing, format!("at most {started} of the {users} users took part"))
+        })
+    }
+
+    fn missing_stage(&self) -> Option<(Doubt, String)> {
+        let StepLog { step, clock, .. } = self.logged;
+        let is_loaded = |stage: &crate::plan::Stage| !stage.warmup && stage.to > 0.0;
+        let mut stages = StageId::zip(step.shape.stages.iter().zip(step.shape.stage_spans()))
+            .filter(|(_, (stage, _))| is_loaded(stage));
+        stages.next();
+        let (id, (last, span)) = stages.last()?;
+        let requests = self
+            .run
+            .totals(step.id, |it| (it.stage, it.lane.endpoint) == (id, self.endpoint))
+            .tally
+            .sent();
+        let ended_early = clock.offered_until() < clock.run_time(span.until);
+        (ended_early && requests < MIN_REQUESTS_IN_LAST_STAGE)
+            .then(|| (Doubt::StageNotReached, format!("{} had {requests} requests", last.name)))
+    }
+}

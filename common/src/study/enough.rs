@@ -1,0 +1,76 @@
+//! When a step that chooses its own length has enough.
+
+use super::sizing::{Pace, shows_no_queue};
+use super::trial::{CLEAR_GROWTH, Grade, is_stray};
+use crate::assessment::{AMPLE, Assessment, Check, Outcome, Standing};
+use crate::plan::Cache;
+use crate::{RunView, Sizing, StepLog};
+
+/// A step is looked at many times, so a miss must be this many standard errors out to end it.
+const CLEAR_MISS: f64 = 3.0;
+/// An endpoint has filled after this many reply times, so latency that still climbs is a queue.
+const FILLED_AFTER_REPLIES: u64 = 6;
+/// With this many requests for each shared prefix, the first ones' cache misses decide nothing.
+const REQUESTS_PER_COLD_PREFIX: u64 = 40;
+
+/// Whether more of the running step could hardly change what `assessment` says.
+pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bool {
+    let (sizing, Assessment { checks, tally, growth, .. }) = (logged.step.sizing, assessment);
+    let (length, elapsed) = (sizing.length(), logged.measured_time(run.log.now));
+    let times_needed = if sizing == Sizing::Coarse { 1 } else { AMPLE };
+    let has_samples = |check: &Check| check.samples >= times_needed * check.samples_needed;
+
+    // Only a search's steps have a warm-up of their own to fill the cache.
+    let is_cache_warm = match run.plan.cache {
+        Cache::SharedPrefix { groups, .. } => {
+            tally.scheduled() >= REQUESTS_PER_COLD_PREFIX * u64::from(groups)
+        }
+        _ => true,
+    };
+    // Near the capacity, one burst of arrivals makes a run of misses.
+    let is_past_a_burst = sizing == Sizing::Coarse
+        || !logged.step.shape.is_random()
+        || tally.scheduled() >= length.least_requests / 2;
+    let is_missed = |check: &Check| {
+        let is_fair =
+            if sizing.is_search() { is_past_a_burst } else { has_samples(check) && is_cache_warm };
+        check.standing == Standing::Missed && check.certainty >= CLEAR_MISS && is_fair
+    };
+    let piles_up = growth.is_some_and(|growth| {
+        growth.strength >= CLEAR_GROWTH
+            && logged.clock.offset(run.log.now) >= growth.first_replies.times(FILLED_AFTER_REPLIES)
+    });
+    let grade = Grade::of(run, assessment, sizing);
+    if grade == Grade::TooHeavy && (piles_up || checks.iter().any(is_missed)) {
+        return sizing.is_search() || elapsed >= length.least_time;
+    }
+
+    let endpoint = assessment.endpoint;
+    let earlier = run.cells.iter().filter(|(cell, _)| cell.lane.endpoint == endpoint);
+    let is_rate_limited =
+        earlier.into_iter().any(|(_, totals)| Pace::of(&totals.tally).is_rate_limited);
+    let pace = Pace { is_rate_limited, ..Pace::of(tally) };
+    // A large server shows no sign of a limit that is near, so random load is confirmed at length.
+    let is_calm = checks.iter().all(|check| check.is_far || is_stray(assessment, check))
+        && (shows_no_queue(tally) || logged.step.shape.is_closed_loop())
+        && !(sizing == Sizing::Confirm && logged.step.shape.is_random());
+    let is_long_enough = elapsed >= sizing.least_time(run.plan, pace)
+        && tally.scheduled() >= run.plan.load.shape.requests.unwrap_or(0)
+        && (is_calm || tally.scheduled() >= length.least_requests);
+    let is_settled = |check: &Check| {
+        // A search leaves stray failures to its confirmation, which has the samples for them.
+        let can_wait =
+            matches!(sizing, Sizing::Coarse | Sizing::Fine) && is_stray(assessment, check);
+        let is_clear =
+            check.certainty >= length.certainty || (check.is_far && sizing == Sizing::Coarse);
+        (can_wait && check.standing != Standing::Missed) || (has_samples(check) && is_clear)
+    };
+    is_long_enough
+        && match grade {
+            Grade::Holds | Grade::TooLight => checks.iter().all(is_settled),
+            Grade::Marginal => sizing == Sizing::Confirm && assessment.outcome() == Outcome::Missed,
+            Grade::TooHeavy => !checks.iter().any(|check| check.standing == Standing::Missed),
+            Grade::Disturbed => sizing.is_search(),
+            Grade::Invalid => true,
+        }
+}

@@ -1,0 +1,186 @@
+//! What one step's assessment says about the load: whether to go up or down from it.
+
+use super::sizing::{Pace, RATE_LIMIT_WINDOW};
+use crate::assessment::{Assessment, Check, Doubt, Objective, Standing};
+use crate::stats::Z_95;
+use crate::{EndpointId, ErrorKind, Micros, Purpose, RunView, Sizing, StepId, StepLog, StopReason};
+
+/// How far inside its limits a confirmation must end, in standard errors.
+const CONFIRMED: f64 = 0.7;
+/// Growth this strong is no accident of a queue that is merely busy.
+pub(super) const CLEAR_GROWTH: f64 = 1.3;
+/// A rate this close to the most that an endpoint served leaves its queue no room to shrink.
+const NEAR_CEILING: f64 = 0.02;
+
+/// Where a step has several, the last one counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grade {
+    Holds,
+    /// It is no pass, but nothing speaks against more load: a floor on throughput, an hourly cost,
+    /// a want of samples, or a stray error.
+    TooLight,
+    /// It may be too heavy, or chance may have made it look so.
+    Marginal,
+    /// A fault of ours hid the answer, so the same load is worth another try.
+    Disturbed,
+    /// No load could pass, or be judged.
+    Invalid,
+    TooHeavy,
+}
+
+impl Grade {
+    pub fn of(run: RunView, assessment: &Assessment, sizing: Sizing) -> Self {
+        let grades =
+            assessment.checks.iter().map(|check| Self::of_check(run, assessment, check, sizing));
+        grades.max().unwrap_or(Self::Invalid)
+    }
+
+    fn of_check(run: RunView, assessment: &Assessment, check: &Check, sizing: Sizing) -> Self {
+        use Doubt::*;
+        let is_hourly = || {
+            run.plan
+                .rentals(&run.log.regions)
+                .iter()
+                .any(|it| it.lanes[0].endpoint == assessment.endpoint)
+        };
+        let is_stray = is_stray(assessment, check);
+        match (check.standing, check.objective) {
+            (
+                Standing::Met,
+                Objective::Latency(..)
+                | Objective::PerUserTokensPerS
+                | Objective::Goodput
+                | Objective::ErrorRate,
+            ) if sizing == Sizing::Confirm && check.certainty < CONFIRMED && !is_stray => {
+                Self::Marginal
+            }
+            (Standing::Met, _) => Self::Holds,
+            (Standing::Missed, Objective::OutputTokensPerS) => Self::TooLight,
+            (
+                Standing::Missed,
+                Objective::CostPerRequest | Objective::CostPerMillionOutputTokens,
+            ) => {
+                if is_hourly() || check.certainty < Z_95 {
+                    Self::TooLight
+                } else {
+                    Self::Invalid
+                }
+            }
+            (Standing::Missed, _) if check.certainty >= Z_95 => Self::TooHeavy,
+            (Standing::Missed, _) if is_stray && sizing != Sizing::Confirm => Self::TooLight,
+            (Standing::Missed, _) => Self::Marginal,
+            (Standing::Undecided(doubt), _) => match doubt {
+                NoSamples | TooFewSamples | NeverFull => Self::TooLight,
+                QueueGrows if assessment.growth.is_none_or(|it| it.strength >= CLEAR_GROWTH) => {
+                    Self::TooHeavy
+                }
+                Skipped => Self::TooHeavy,
+                QueueGrows | Lockstep => Self::Marginal,
+                SendLag | LostRequests | UsersMissing | StageNotReached | Resent => Self::Disturbed,
+                NoText | Buffered | ShortReplies | Filtered | PromptsCut => Self::Invalid,
+            },
+        }
+    }
+}
+
+/// Whether the check is on failures that may happen at any load.
+pub(super) fn is_stray(assessment: &Assessment, check: &Check) -> bool {
+    let from_load = |kind: &ErrorKind| matches!(kind, ErrorKind::RateLimited | ErrorKind::Timeout);
+    match check.objective {
+        Objective::ErrorRate => !assessment.tally.errors.keys().any(from_load),
+        objective => objective == Objective::Checks,
+    }
+}
+
+/// One step of a study that has ended, for one endpoint.
+pub struct Trial {
+    pub step: StepId,
+    pub level: f64,
+    pub sizing: Sizing,
+    pub assessment: Assessment,
+    /// `None` if it shows nothing: the run stopped it, a later step took its level again, or it was
+    /// too short to meet a rate limit that others met.
+    pub grade: Option<Grade>,
+    /// The run stopped before it had ended.
+    pub was_cut_short: bool,
+    /// Its measured time.
+    pub length: Micros,
+}
+
+impl Trial {
+    /// In the order they ran.
+    pub fn all(run: RunView, endpoint: EndpointId) -> Vec<Self> {
+        let steps = run.log.steps.iter().filter(|it| it.step.endpoints().contains(&endpoint));
+        let mut trials: Vec<_> =
+            steps.filter_map(|logged| Self::new(run, logged, endpoint)).collect();
+        let met_a_rate_limit = trials.iter().any(|trial| {
+            trial.grade > Some(Grade::TooLight) && Pace::of(&trial.assessment.tally).was_refused
+        });
+        let ceiling = Self::ceiling(run, &trials);
+        for place in 0..trials.len() {
+            let (trial, later) = trials[place..].split_first_mut().expect("it is in range");
+            let is_light =
+                trial.sizing.is_search() && trial.grade.is_some_and(|it| it <= Grade::TooLight);
+            if later.iter().any(|later| later.level == trial.level && later.grade.is_some())
+                || (is_light && met_a_rate_limit && trial.length < RATE_LIMIT_WINDOW)
+            {
+                trial.grade = None;
+            }
+            // A step that drew few arrivals does not show that the endpoint can serve more.
+            let is_lucky = ceiling.zip(trial.served(run)).is_some_and(|(ceiling, served)| {
+                trial.level > ceiling * (1.0 - NEAR_CEILING)
+                    && served < ceiling * (1.0 + NEAR_CEILING)
+            });
+            if is_light && is_lucky {
+                trial.grade = trial.grade.map(|_| Grade::Marginal);
+            }
+        }
+        trials
+    }
+
+    fn new(run: RunView, logged: &StepLog, endpoint: EndpointId) -> Option<Self> {
+        let StepLog { step, clock, ended, .. } = logged;
+        let Purpose::Load { level: Some(level) } = step.purpose else { return None };
+        let length = logged.measured_time(clock.offered_until().min((*ended)?));
+        let assessment = Assessment::of_load(run, logged, endpoint);
+        let grade = Grade::of(run, &assessment, step.sizing);
+        let was_cut_short = clock.stopped_at.is_some()
+            && step.id.index() + 1 == run.log.steps.len()
+            && run.log.stop.as_ref().is_some_and(|stop| stop.reason != StopReason::Completed);
+        let grade = Some(grade).filter(|&grade| grade == Grade::TooHeavy || !was_cut_short);
+        Some(Self {
+            step: step.id,
+            level,
+            sizing: step.sizing,
+            assessment,
+            grade,
+            was_cut_short,
+            length,
+        })
+    }
+
+    /// Its steady rate, in the unit of an open loop's level.
+    fn served(&self, run: RunView) -> Option<f64> {
+        let copies = if run.plan.load.replicate { run.log.regions.len() } else { 1 };
+        let per_arrival = self.assessment.tally.requests_per_session() * copies as f64;
+        Some(self.assessment.throughput?.requests_per_s / per_arrival)
+    }
+
+    /// The most that the endpoint served while its queue clearly grew.
+    pub fn ceiling(run: RunView, trials: &[Self]) -> Option<f64> {
+        let is_overloaded =
+            |trial: &&Self| trial.assessment.growth.is_some_and(|it| it.strength >= CLEAR_GROWTH);
+        let served = trials
+            .iter()
+            .filter(is_overloaded)
+            .filter_map(|it| it.served(run).filter(|&served| served < it.level));
+        served.reduce(f64::max)
+    }
+
+    /// The least certainty of its checks that depend on the load.
+    pub fn certainty(&self) -> f64 {
+        let checks =
+            self.assessment.checks.iter().filter(|check| !is_stray(&self.assessment, check));
+        checks.map(|check| check.certainty).fold(f64::INFINITY, f64::min)
+    }
+}
