@@ -2,41 +2,48 @@
 
 use crate::harness::*;
 
-const LOAD: &str = "[request]\ninput_tokens = 10\noutput_tokens = 2\n\
-    [load]\nconcurrency = 1\nrequests = 60\n[slo]\ne2e.p50 = '60s'";
-
-/// A run in which every other reply has this event after its text.
-fn half_end_with(end: Value) -> Report {
+/// A run in which one reply in `period` has this choice after its text.
+fn ending_with(choice: Value, period: usize) -> Report {
     let mock = Mock::start(move |_, number| {
         let text = json!({"choices": [{"delta": {"content": "Hi"}}]});
+        let end = json!({"choices": [choice]});
         let events = format!("data: {text}\n\ndata: {end}\n\ndata: [DONE]\n\n");
-        if number % 2 == 0 {
-            chat_stream("Hi")
-        } else {
-            http("200 OK", "text/event-stream", &events)
+        match number % period {
+            0 => http("200 OK", "text/event-stream", &events),
+            _ => chat_stream("Hi"),
         }
     });
-    run(&profile(&mock.url, LOAD), COLD)
+    let rest = "[request]\ninput_tokens = 10\noutput_tokens = 2\n\
+        [load]\nconcurrency = 1\nrequests = 200\n[slo]\ne2e.p50 = '60s'";
+    run(&profile(&mock.url, rest), COLD)
 }
 
 #[test]
 fn a_known_reason_passes() {
-    let report = half_end_with(json!({"choices": [{"finish_reason": "eos"}]}));
-    report.has(json!({"verdict": "pass", "overall.requests.succeeded": 60}));
-    assert!(!report.file("summary.json").contains("unconfirmed_end"));
+    ending_with(json!({"finish_reason": "eos"}), 10)
+        .has(json!({"verdict": "pass", "overall.quality.unconfirmed_end": 0}));
 }
 
 #[test]
-fn an_unknown_reason_is_named() {
-    half_end_with(json!({"choices": [{"finish_reason": "preempted"}]}))
-        .has(json!({"overall.requests.succeeded": 60}))
+fn an_unknown_reason_is_named_and_cannot_give_a_pass() {
+    ending_with(json!({"finish_reason": "preempted"}), 10)
+        .has(json!({"verdict": "inconclusive", "overall.quality.unconfirmed_end": 20}))
         .finds("unconfirmed_end")
         .says("no known finish reason (\"preempted\")");
 }
 
 #[test]
-fn an_end_marker_alone_is_flagged() {
-    half_end_with(json!({"choices": []})).finds("unconfirmed_end").says("with no finish reason");
+fn too_few_unknown_reasons_to_change_an_objective_still_pass() {
+    ending_with(json!({"finish_reason": "preempted"}), 200)
+        .has(json!({"verdict": "pass", "overall.quality.unconfirmed_end": 1}))
+        .finds("unconfirmed_end");
+}
+
+#[test]
+fn an_end_marker_alone_cannot_give_a_pass() {
+    ending_with(json!({}), 10)
+        .has(json!({"verdict": "inconclusive"}))
+        .says("with no finish reason");
 }
 
 #[test]

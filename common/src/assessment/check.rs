@@ -80,6 +80,8 @@ pub enum Doubt {
     Filtered,
     #[strum(to_string = "the prompts that the server cut could change it")]
     PromptsCut,
+    #[strum(to_string = "the replies with no known finish reason could change it")]
+    UnconfirmedEnd,
     #[strum(to_string = "the arrivals that were skipped at max_in_flight could change it")]
     Skipped,
     #[strum(to_string = "the queue grows, so it would not last")]
@@ -103,6 +105,7 @@ impl Doubt {
             Self::ShortReplies => "set exact_output, or ask for fewer tokens",
             Self::Filtered => "use other prompts",
             Self::PromptsCut => "raise the server's context length",
+            Self::UnconfirmedEnd => "have the server send a standard finish reason",
             Self::Skipped => "raise max_in_flight, or lower the rate",
             Self::QueueGrows => "lower the rate, or run longer to see it settle",
         }

@@ -68,6 +68,11 @@ impl<'a> Sample<'a> {
         self.count(Count::Unknown) + self.count(Count::SkippedInOutage) + self.count(Count::Aborted)
     }
 
+    /// Successes that may have been failures.
+    fn unconfirmed(&self) -> Unknown {
+        sampled(self.count(Count::UnconfirmedEnd), Doubt::UnconfirmedEnd)
+    }
+
     /// Requests that were lighter than asked, so that their results prove nothing.
     fn lighter(&self) -> [Unknown; 3] {
         [
@@ -82,7 +87,7 @@ impl<'a> Sample<'a> {
     pub fn unknowns(&self) -> Vec<Unknown> {
         let lost = unsampled(self.lost() + self.count(Count::Untimed), Doubt::LostRequests);
         let skipped = unsampled(self.count(Count::SkippedAtLimit), Doubt::Skipped);
-        [lost, skipped].into_iter().chain(self.lighter()).collect()
+        [lost, skipped, self.unconfirmed()].into_iter().chain(self.lighter()).collect()
     }
 
     /// The standard error of Σ `amount` ÷ Σ `of`, from its spread over time.
@@ -240,6 +245,7 @@ impl<'a> Sample<'a> {
         let mut unknowns = vec![
             unsampled(self.lost(), Doubt::LostRequests),
             unsampled(self.count(Count::Resent), Doubt::Resent),
+            self.unconfirmed(),
         ];
         if is_stated {
             unknowns.push(unsampled(self.count(Count::SkippedAtLimit), Doubt::Skipped));
@@ -281,6 +287,7 @@ impl<'a> Sample<'a> {
         let mut unknowns = vec![
             unsampled(unobserved, Doubt::LostRequests),
             sampled(good.saturating_sub(self.count(Count::GoodFromDue)), Doubt::SendLag),
+            self.unconfirmed(),
         ];
         unknowns.extend(self.lighter());
         let counted = Counted {

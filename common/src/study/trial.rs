@@ -77,7 +77,9 @@ impl Grade {
                 Skipped => Self::TooHeavy,
                 QueueGrows | Lockstep => Self::Marginal,
                 SendLag | LostRequests | UsersMissing | StageNotReached | Resent => Self::Disturbed,
-                NoText | Buffered | ShortReplies | Filtered | PromptsCut => Self::Invalid,
+                NoText | Buffered | ShortReplies | Filtered | PromptsCut | UnconfirmedEnd => {
+                    Self::Invalid
+                }
             },
         }
     }

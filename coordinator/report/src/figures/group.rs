@@ -372,7 +372,7 @@ pub const COUNTING_METHODS: [(&str, Count); 3] = [
     ("events", Count::CountedByEvents),
 ];
 
-const QUALITIES: [(&str, Count); 8] = [
+const QUALITIES: [(&str, Count); 9] = [
     ("truncated", Count::Truncated),
     ("filtered", Count::Filtered),
     ("short", Count::Short),
@@ -381,6 +381,7 @@ const QUALITIES: [(&str, Count); 8] = [
     ("check_failed", Count::CheckFailed),
     ("untimed", Count::Untimed),
     ("buffered", Count::Buffered),
+    ("unconfirmed_end", Count::UnconfirmedEnd),
 ];
 
 fn too_few_samples(tally: &Tally) -> Vec<String> {

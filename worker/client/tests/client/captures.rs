@@ -54,6 +54,7 @@ fn every_capture_gives_the_answers_in_the_index() {
                 [&row[3..8], &[zero_if_absent(row[8]), zero_if_absent(row[9]), row[10]]].concat();
             for chunk_size in [3, 61, 1000, usize::MAX] {
                 let reply = replay(row[0], row[2], chunk_size).await;
+                assert_ne!(reply.ending, common::Ending::Unconfirmed, "{}", row[0]);
                 let usage = reply.usage.unwrap_or_default();
                 let found = [
                     reply.status.unwrap().to_string(),
