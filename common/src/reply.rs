@@ -144,6 +144,8 @@ pub struct Reply {
     pub stale_connection: bool,
     /// An HTTP/2 server refused every try unprocessed, with `REFUSED_STREAM` or a `GOAWAY`.
     pub refused_stream: bool,
+    /// How many of its tries were refused so.
+    pub refused_tries: u32,
     /// It could not connect for want of our own files, ports or memory.
     pub local_shortage: bool,
     /// An HTTP/2 server made it wait behind other streams, and its times include that wait.

@@ -112,6 +112,8 @@ pub enum Count {
     WrongAnswer,
     /// Replies whose headers said that over a tenth of a rate limit was used.
     RateLimitInUse,
+    /// Requests that an HTTP/2 server refused unprocessed at least once.
+    RefusedStream,
 }
 
 /// Journals store these by position: add new ones at the end.

@@ -67,6 +67,7 @@ pub struct Exchange<'a> {
     held_back: bool,
     stale_connection: bool,
     refused_stream: bool,
+    refused_tries: u32,
     local_shortage: bool,
     stop: Stop,
     stopped_at: Micros,
@@ -106,6 +107,7 @@ impl<'a> Exchange<'a> {
             held_back: false,
             stale_connection: false,
             refused_stream: false,
+            refused_tries: 0,
             local_shortage: false,
             stop: Stop::BodyEnd,
             stopped_at: Micros::ZERO,
@@ -132,6 +134,7 @@ impl<'a> Exchange<'a> {
             held_back: self.held_back,
             stale_connection: self.stale_connection,
             refused_stream: self.refused_stream,
+            refused_tries: self.refused_tries,
             local_shortage: self.local_shortage,
             ..self.decoder.finish(self.stop, self.stopped_at)
         };
@@ -168,6 +171,7 @@ impl<'a> Exchange<'a> {
             self.connect = attempt.connect_time().or(self.connect);
             self.held_back |= attempt.is_held_back();
             self.refused_stream = matches!(&response, Some(Err(error)) if error.is_unprocessed());
+            self.refused_tries += u32::from(self.refused_stream);
             if !self.refused_stream || tries == MAX_TRIES {
                 break (attempt, response);
             }
@@ -198,7 +202,7 @@ impl<'a> Exchange<'a> {
             }
             Some(Err(error)) => {
                 self.local_shortage = matches!(error, TransportError::LocalShortage(_));
-                self.stale_connection = transport.note_failure(&attempt, &error);
+                self.stale_connection = transport.note_failure(&attempt, &error).await;
                 Ending::Failed(error.before_reply(url))
             }
             None if attempt.is_sent() || self.held_back || expiry == Expiry::Cancel => {

@@ -235,6 +235,7 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
     );
     tally.add(Count::BusyMicros, reply.end.0);
     tally.add(Count::HeldBack, reply.held_back.into());
+    tally.add(Count::RefusedStream, (reply.refused_tries > 0).into());
     tally
         .add(Count::NearRateLimit, reply.quota.tightest.is_some_and(|(_, left)| left < 0.1).into());
     tally.latencies[Metric::SendLag].record(ended.flight.send_lag);

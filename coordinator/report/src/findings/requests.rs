@@ -178,11 +178,21 @@ impl Findings {
             }
             if counts[Count::HeldBack] > 0 {
                 let text = format!(
-                    "{} waited for the server's limit on HTTP/2 streams, and latencies include \
-                     that wait. Later requests were spread over more connections.",
+                    "{} waited on a shared HTTP/2 connection, for the server's limit on streams or \
+                     its flow-control window, and latencies include that wait. Later requests were \
+                     spread over more connections.",
                     part_of(counts[Count::HeldBack], group.tally.sent(), "request")
                 );
                 self.warn("streams_held_back", about(&label, &text));
+            }
+            if counts[Count::RefusedStream] > 0 {
+                let (refused, sent) = (counts[Count::RefusedStream], group.tally.sent());
+                let text = format!(
+                    "{} had an HTTP/2 stream refused unprocessed, and went out again at no cost. \
+                     Latencies count from the first try.",
+                    part_of(refused, sent, "request")
+                );
+                self.add(severity(refused, sent), "streams_refused", about(&label, &text));
             }
             if let Some(tokens) = group.tokens_per_event.filter(|n| !(0.95..1.05).contains(n)) {
                 let text = format!(

@@ -88,6 +88,7 @@ impl Connector {
             .tls_backend_preconfigured(self.tls.clone())
             .dns_resolver(self.resolver.clone())
             .connect_timeout(self.timeout)
+            .pool_idle_timeout(None)
             // A redirect would take the key elsewhere, and a retry would spend money unseen.
             .redirect(redirect::Policy::none())
             .retry(retry::never())

@@ -195,17 +195,7 @@ fn local_shortage(error: &io::Error) -> Option<&'static str> {
 
 pub fn status_failure(head: &ResponseHead, body: &[u8], url: &str) -> Failure {
     let status = head.status;
-    let kind = match status.as_u16() {
-        300..400 => ErrorKind::Redirect,
-        401 | 403 | 407 => ErrorKind::Auth,
-        402 => ErrorKind::Quota,
-        404 => ErrorKind::NotFound,
-        429 => ErrorKind::RateLimited,
-        400..500 => ErrorKind::BadRequest,
-        500.. => ErrorKind::ServerError,
-        _ => ErrorKind::Malformed,
-    };
-    let Failure { kind, message } = server_failure(kind, &String::from_utf8_lossy(body));
+    let Failure { kind, message } = server_failure(status.as_u16(), &String::from_utf8_lossy(body));
     let words = if message.is_empty() {
         status.canonical_reason().unwrap_or("no message")
     } else {

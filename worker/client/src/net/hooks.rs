@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::{Context, Poll};
 use std::time::Instant;
 
@@ -23,18 +23,30 @@ use url::Url;
 
 tokio::task_local! {
     /// Set while a request is polled. A connection that opens meanwhile is that request's own.
-    pub static CONNECT_TIME: Rc<Cell<Option<Micros>>>;
+    pub static CONNECT: Rc<Cell<Connect>>;
 }
 
-/// Records each connect in [`CONNECT_TIME`] and in `is_connected`.
+/// How far a request has got with a connection of its own.
+#[derive(Clone, Copy, Default)]
+pub enum Connect {
+    #[default]
+    NotNeeded,
+    /// It stays so if another connection comes free first, and takes the request.
+    Began(Instant),
+    Took(Micros),
+}
+
+/// Records each connect in [`CONNECT`] and in `is_connected`.
 pub fn time_connects(builder: ClientBuilder, is_connected: Arc<AtomicBool>) -> ClientBuilder {
     builder.connector_layer(MapFutureLayer::new(move |connecting| {
         let (started, is_connected) = (Instant::now(), is_connected.clone());
         is_connected.store(false, Relaxed);
+        let _ = CONNECT.try_with(|connect| connect.set(Connect::Began(started)));
         TryFutureExt::inspect_ok(connecting, move |_: &_| {
             is_connected.store(true, Relaxed);
             // If another connection came free first, this one finishes outside any request.
-            let _ = CONNECT_TIME.try_with(|time| time.set(Some(started.elapsed().into())));
+            let _ =
+                CONNECT.try_with(|connect| connect.set(Connect::Took(started.elapsed().into())));
         })
     }))
 }
@@ -66,16 +78,16 @@ pub fn always_connect_to(
 
 /// Tells how far a request's body has got. Once this is dropped, an unsent body stays unsent.
 #[derive(Default)]
-pub struct UploadState(Arc<AtomicBool>);
+pub struct UploadState(Arc<OnceLock<Instant>>);
 
 impl UploadState {
     pub fn track(&self, bytes: Bytes) -> reqwest::Body {
-        reqwest::Body::wrap(Upload { bytes, is_started: Arc::downgrade(&self.0) })
+        reqwest::Body::wrap(Upload { bytes, started: Arc::downgrade(&self.0) })
     }
 
-    /// Until this is true, the server cannot have acted on the request.
-    pub fn is_started(&self) -> bool {
-        self.0.load(Relaxed)
+    /// Until then, the server cannot have acted on the request.
+    pub fn started(&self) -> Option<Instant> {
+        self.0.get().copied()
     }
 
     /// On HTTP/2, hyper keeps the body until the server lets its stream open and send.
@@ -86,7 +98,7 @@ impl UploadState {
 
 struct Upload {
     bytes: Bytes,
-    is_started: Weak<AtomicBool>,
+    started: Weak<OnceLock<Instant>>,
 }
 
 impl Body for Upload {
@@ -97,11 +109,11 @@ impl Body for Upload {
         mut self: Pin<&mut Self>,
         _: &mut Context,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        Poll::Ready(match self.is_started.upgrade() {
+        Poll::Ready(match self.started.upgrade() {
             _ if self.bytes.is_empty() => None,
             None => Some(Err(io::Error::other("the request was given up"))),
-            Some(is_started) => {
-                is_started.store(true, Relaxed);
+            Some(started) => {
+                started.get_or_init(Instant::now);
                 Some(Ok(Frame::data(std::mem::take(&mut self.bytes))))
             }
         })

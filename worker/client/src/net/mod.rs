@@ -7,6 +7,7 @@ mod headers;
 mod hooks;
 mod proxy;
 mod rate_limits;
+mod stream_limit;
 mod tls;
 mod transport;
 

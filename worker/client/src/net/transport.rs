@@ -20,11 +20,10 @@ use tokio::time::sleep;
 use super::connector::Connector;
 use super::failures::TransportError;
 use super::headers::ResponseHead;
-use super::hooks::{CONNECT_TIME, UploadState};
+use super::hooks::{CONNECT, Connect, UploadState};
+use super::stream_limit::StreamLimit;
 use crate::error::ConfigError;
 
-/// Below the 100 that HTTP/2 advises servers to allow.
-const MAX_HTTP2_STREAMS: usize = 64;
 /// A server that closes a connection without reading from it does so within this time.
 const CLOSE_DELAY: Duration = Duration::from_millis(50);
 /// A stream is held back if it is still waiting at this many checks. Each check lets the
@@ -58,11 +57,12 @@ struct PoolingClient {
 pub struct Transport {
     pub connector: Connector,
     lifetime: Duration,
-    /// For each client. It falls if an HTTP/2 server shows that it takes fewer.
-    max_streams: Cell<usize>,
+    stream_limit: Cell<StreamLimit>,
     after_stream: Cell<AfterStream>,
-    /// Of the latest connection: at least one round trip.
-    connect_time: Cell<Duration>,
+    /// A connect takes at least one round trip.
+    least_connect_time: Cell<Option<Micros>>,
+    /// Measured when it is first needed.
+    round_trip: tokio::sync::OnceCell<Option<Micros>>,
     pooling: RefCell<Vec<PoolingClient>>,
     /// Opens a connection for each request.
     single_use: RefCell<OnceCell<reqwest::Client>>,
@@ -70,16 +70,16 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(connector: Connector, lifetime: Option<Micros>) -> Result<Self, ConfigError> {
-        let max_streams = if connector.http2 { MAX_HTTP2_STREAMS } else { usize::MAX };
         let after_stream =
             if connector.http2 { AfterStream::KeepsOpen } else { AfterStream::Unknown };
         Ok(Self {
             single_use: RefCell::new(connector.client(0, Arc::default())?.into()),
             connector,
             lifetime: lifetime.map_or(Duration::MAX, Duration::from),
-            max_streams: max_streams.into(),
+            stream_limit: StreamLimit::new().into(),
             after_stream: after_stream.into(),
-            connect_time: Cell::default(),
+            least_connect_time: Cell::default(),
+            round_trip: tokio::sync::OnceCell::new(),
             pooling: RefCell::default(),
         })
     }
@@ -105,8 +105,7 @@ impl Transport {
             was_connected: state.is_connected.load(Relaxed) || !self.connector.http2,
             stream_ended: state.stream_ended.get(),
             state,
-            began: Instant::now(),
-            connect_time: Rc::default(),
+            connect: Rc::default(),
             upload: UploadState::default(),
             is_held_back: Cell::new(false),
         };
@@ -116,7 +115,8 @@ impl Transport {
     fn pooling_client(&self) -> Option<(reqwest::Client, Rc<ClientState>)> {
         let (mut clients, now) = (self.pooling.borrow_mut(), Instant::now());
         clients.retain(|client| now - client.created < self.lifetime);
-        let max_streams = self.max_streams.get();
+        let max_streams =
+            if self.connector.http2 { self.stream_limit.get().get() } else { usize::MAX };
         let with_room = clients.iter().position(|it| it.state.in_flight.get() < max_streams);
         let index = with_room.unwrap_or_else(|| {
             let state = Rc::<ClientState>::default();
@@ -146,7 +146,7 @@ impl Transport {
         body: Bytes,
     ) -> Result<Response, TransportError> {
         *request.body_mut() = Some(attempt.upload.track(body));
-        let response = CONNECT_TIME.scope(attempt.connect_time.clone(), client.execute(request));
+        let response = CONNECT.scope(attempt.connect.clone(), client.execute(request));
         if !self.connector.http2 {
             return Ok(response.await?);
         }
@@ -161,7 +161,7 @@ impl Transport {
         Err(match error {
             TransportError::Closed(cause) if !attempt.is_sent() => TransportError::NotTaken(cause),
             TransportError::RefusedStream => {
-                self.lower_stream_limit(attempt);
+                self.stream_limit.update(|limit| limit.after_refusal(attempt.ahead));
                 error
             }
             error => error,
@@ -175,7 +175,7 @@ impl Transport {
         while attempt.upload.is_waiting() {
             if checks == HELD_BACK_CHECKS {
                 attempt.is_held_back.set(true);
-                self.lower_stream_limit(attempt);
+                self.stream_limit.update(|limit| limit.after_wait(attempt.ahead));
                 break;
             }
             if attempt.is_sent() || attempt.state.is_connected.load(Relaxed) {
@@ -188,17 +188,12 @@ impl Transport {
         pending().await
     }
 
-    fn lower_stream_limit(&self, attempt: &Attempt) {
-        if attempt.ahead > 0 {
-            self.max_streams.update(|streams| streams.min(attempt.ahead));
-        }
-    }
-
     /// Learns from a response whether the server keeps connections open after streams.
     pub fn note_response(&self, attempt: &Attempt, head: &ResponseHead) {
-        if let Some(time) = attempt.connect_time() {
-            self.connect_time.set(time.into());
+        if let Connect::Took(time) = attempt.connect.get() {
+            self.least_connect_time.update(|least| Some(least.unwrap_or(time).min(time)));
         }
+        self.stream_limit.update(|limit| limit.after_response(attempt.ahead));
         if attempt.is_reused() && attempt.stream_ended.is_some() {
             self.after_stream.set(AfterStream::KeepsOpen);
         } else if head.is_llama_cpp_stream {
@@ -210,15 +205,30 @@ impl Transport {
     ///
     /// Such a close is on its way when the request leaves, so it arrives within a round trip.
     /// After a later one, the server has read the request and dropped it.
-    pub fn note_failure(&self, attempt: &Attempt, error: &TransportError) -> bool {
-        let window = self.connect_time.get() + CLOSE_DELAY;
-        let is_stale = matches!(error, TransportError::Closed(_))
-            && attempt.is_reused()
-            && attempt.began.elapsed() < window;
-        if is_stale && attempt.stream_ended.is_some_and(|ended| ended.elapsed() < window) {
+    pub async fn note_failure(&self, attempt: &Attempt, error: &TransportError) -> bool {
+        if !matches!(error, TransportError::Closed(_)) || !attempt.is_reused() {
+            return false;
+        }
+        let now = Instant::now();
+        let is_stale =
+            self.is_within_round_trip(now - attempt.upload.started().unwrap_or(now)).await;
+        if is_stale
+            && let Some(ended) = attempt.stream_ended
+            && self.is_within_round_trip(now - ended).await
+        {
             self.note_closes_after_streams();
         }
         is_stale
+    }
+
+    /// Allows [`CLOSE_DELAY`] besides. Through a proxy, a whole connect stands for the round trip.
+    async fn is_within_round_trip(&self, time: Duration) -> bool {
+        let time = Micros::from(time.saturating_sub(CLOSE_DELAY));
+        if time == Micros::ZERO || Some(time) > self.least_connect_time.get() {
+            return time == Micros::ZERO;
+        }
+        let round_trip = self.round_trip.get_or_init(|| self.connector.round_trip()).await;
+        round_trip.is_none_or(|round_trip| time <= round_trip)
     }
 
     fn note_closes_after_streams(&self) {
@@ -232,30 +242,34 @@ impl Transport {
 /// One request's use of a client.
 pub struct Attempt {
     state: Rc<ClientState>,
-    began: Instant,
     /// How many requests the client already had.
     ahead: usize,
     /// False if the request may have joined an HTTP/2 connection that was still opening.
     was_connected: bool,
     /// As [`ClientState::stream_ended`] was when the request began.
     stream_ended: Option<Instant>,
-    connect_time: Rc<Cell<Option<Micros>>>,
+    connect: Rc<Cell<Connect>>,
     upload: UploadState,
     is_held_back: Cell<bool>,
 }
 
 impl Attempt {
     pub fn is_sent(&self) -> bool {
-        self.upload.is_started()
+        self.upload.started().is_some()
     }
 
+    /// How long it waited for a connection, if it had to open one.
     pub fn connect_time(&self) -> Option<Micros> {
-        self.connect_time.get()
+        match self.connect.get() {
+            Connect::NotNeeded => None,
+            Connect::Began(began) => Some(self.upload.started()?.duration_since(began).into()),
+            Connect::Took(time) => Some(time),
+        }
     }
 
     /// Whether the request went out on a connection that was not opened for it.
     fn is_reused(&self) -> bool {
-        self.was_connected && self.connect_time().is_none()
+        self.was_connected && !matches!(self.connect.get(), Connect::Took(_))
     }
 
     pub fn is_held_back(&self) -> bool {

@@ -30,8 +30,21 @@ const QUOTA_MESSAGES: [&str; 4] = [
 ];
 
 /// A failure of the kind that the status implies, unless the body says better.
-pub fn server_failure(kind: ErrorKind, body: &str) -> Failure {
-    refine(kind, &serde_json::from_str(body).unwrap_or_default(), body)
+pub fn server_failure(status: u16, body: &str) -> Failure {
+    refine(kind_of_status(status), &serde_json::from_str(body).unwrap_or_default(), body)
+}
+
+fn kind_of_status(status: u16) -> ErrorKind {
+    match status {
+        300..400 => ErrorKind::Redirect,
+        401 | 403 | 407 => ErrorKind::Auth,
+        402 => ErrorKind::Quota,
+        404 => ErrorKind::NotFound,
+        429 => ErrorKind::RateLimited,
+        400..500 => ErrorKind::BadRequest,
+        500.. => ErrorKind::ServerError,
+        _ => ErrorKind::Malformed,
+    }
 }
 
 /// An error inside a 200.
@@ -65,24 +78,17 @@ fn refine(kind: ErrorKind, json: &Value, body: &str) -> Failure {
 fn stated_kind(json: &Value) -> Option<ErrorKind> {
     let kind_of = |field: &&str| {
         let code = json.get(field)?;
-        match code.as_str().map_or_else(|| code.to_string(), str::to_ascii_lowercase).as_str() {
-            "401" | "authentication_error" => Some(ErrorKind::Auth),
-            "402" => Some(ErrorKind::Quota),
-            "429"
-            | "rate_limit_error"
+        let code = code.as_str().map_or_else(|| code.to_string(), str::to_ascii_lowercase);
+        let status = match code.as_str() {
+            "authentication_error" => 401,
+            "rate_limit_error"
             | "rate_limit_exceeded"
             | "too_many_requests"
-            | "resource_exhausted" => Some(ErrorKind::RateLimited),
-            "502"
-            | "503"
-            | "504"
-            | "529"
-            | "overloaded"
-            | "overloaded_error"
-            | "server_is_overloaded"
-            | "unavailable" => Some(ErrorKind::ServerError),
-            _ => None,
-        }
+            | "resource_exhausted" => 429,
+            "overloaded" | "overloaded_error" | "server_is_overloaded" | "unavailable" => 503,
+            number => number.parse().ok()?,
+        };
+        matches!(status, 401..=403 | 429 | 502..=504 | 529).then(|| kind_of_status(status))
     };
     CODE_FIELDS.iter().find_map(kind_of).or_else(|| stated_kind(json.get("error")?))
 }
@@ -149,9 +155,17 @@ mod tests {
     fn a_code_that_means_something_else_at_one_provider_is_read_its_way() {
         let throttled =
             r#"{"error":{"code":"insufficient_quota","message":"See error-code#token-limit"}}"#;
-        assert_eq!(server_failure(ErrorKind::RateLimited, throttled).kind, ErrorKind::RateLimited);
+        assert_eq!(server_failure(429, throttled).kind, ErrorKind::RateLimited);
         let bad_key =
             r#"{"error":{"message":"Not valid.","details":[{"reason":"API_KEY_INVALID"}]}}"#;
-        assert_eq!(server_failure(ErrorKind::BadRequest, bad_key).kind, ErrorKind::Auth);
+        assert_eq!(server_failure(400, bad_key).kind, ErrorKind::Auth);
+    }
+
+    #[test]
+    fn a_status_inside_a_stream_means_what_it_does_outside() {
+        for status in [401, 402, 403, 429, 503] {
+            let error = format!(r#"{{"error":{{"code":{status},"message":"no"}}}}"#);
+            assert_eq!(failure_in_stream(&error), server_failure(status, &error));
+        }
     }
 }

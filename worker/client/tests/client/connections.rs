@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
-use crate::mock::{EVENTS, Mock, STREAM_HEAD, Step, chunk, stream, whole, write};
+use crate::mock::{EVENTS, Mock, STREAM_HEAD, Step, chunk, stream, tls_acceptor, whole, write};
 use crate::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -134,6 +134,55 @@ fn a_request_that_the_server_worked_on_and_dropped_is_a_plain_failure() {
         assert_eq!(kind(dropped), Some(ErrorKind::Reset));
         assert!(!dropped.stale_connection && !dropped.is_free());
         assert_eq!(server.connections(), [0, 0]);
+    });
+}
+
+/// A relay to `server` that holds its nth connection for `delay(n)`, as a slow handshake would.
+async fn slow_tls(server: &Mock, delay: fn(usize) -> Duration) -> Plan {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let acceptor = tls_acceptor(&own);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut plan = plan(Api::OpenaiChat, &format!("https://{}", listener.local_addr().unwrap()));
+    plan.endpoints[0].connection.ca_pem = Some(own.cert.pem());
+    let address = server.url.replace("http://", "");
+    spawn_local(async move {
+        for number in 0.. {
+            let (socket, _) = listener.accept().await.unwrap();
+            let (acceptor, address) = (acceptor.clone(), address.clone());
+            spawn_local(async move {
+                sleep(delay(number)).await;
+                let mut near = acceptor.accept(socket).await?;
+                copy_bidirectional(&mut near, &mut TcpStream::connect(address).await?).await
+            });
+        }
+    });
+    plan
+}
+
+#[test]
+fn a_slow_handshake_does_not_make_a_dropped_request_look_stale() {
+    run(async {
+        let work_and_drop = || vec![Step::Pause(Duration::from_millis(300)), Step::Close];
+        let server = one_answer_a_connection(work_and_drop).await;
+        let client = client(slow_tls(&server, |_| Duration::from_millis(600)).await);
+        let dropped = &send_each(&client, 2).await[1];
+        assert_eq!((kind(dropped), dropped.stale_connection), (Some(ErrorKind::Reset), false));
+    });
+}
+
+#[test]
+fn a_request_that_takes_a_freed_connection_while_its_own_opens_has_that_wait_as_its_connect_time() {
+    const BUSY: Duration = Duration::from_millis(200);
+    run(async {
+        let slow = |_: &_| [Step::Pause(BUSY)].into_iter().chain(stream(EVENTS)).collect();
+        let server = Mock::start(slow).await;
+        let only_first = |number| if number == 0 { Duration::ZERO } else { HOUR };
+        let client = client(slow_tls(&server, only_first).await);
+        send(&client).await;
+        let (first, second) = tokio::join!(send(&client), send(&client));
+        assert_eq!(server.connections(), [0, 0, 0]);
+        assert_eq!(first.connect, None);
+        assert!(second.connect.is_some_and(|wait| wait + BUSY.into() <= second.end), "{second:?}");
     });
 }
 

@@ -169,7 +169,7 @@ fn a_refused_stream_is_sent_again_and_is_free_if_every_try_is_refused() {
     run(async {
         let server = Scripted::start(vec![refuse]).await;
         let reply = send(&client(server.plan.clone())).await;
-        assert_eq!((reply.failure(), reply.is_free()), (None, false));
+        assert_eq!((reply.failure(), reply.is_free(), reply.refused_tries), (None, false, 1));
         assert_eq!(server.connections(), [0, 0]);
 
         let server = Scripted::start(vec![refuse; 3]).await;

@@ -2,10 +2,15 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
+use rcgen::{CertifiedKey, KeyPair};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
 
 pub const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
@@ -127,4 +132,12 @@ pub fn stream(events: &str) -> Vec<Step> {
 pub fn whole(status: u16, headers: &str, body: &str) -> Vec<Step> {
     let length = body.len();
     vec![write(&format!("HTTP/1.1 {status} X\r\n{headers}content-length: {length}\r\n\r\n{body}"))]
+}
+
+pub fn tls_acceptor(own: &CertifiedKey<KeyPair>) -> TlsAcceptor {
+    let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
+    #[expect(deprecated, reason = "ring is the only provider that is built")]
+    let config = ServerConfig::builder().with_no_client_auth();
+    let config = config.with_single_cert(vec![own.cert.der().clone()], key).unwrap();
+    TlsAcceptor::from(Arc::new(config))
 }

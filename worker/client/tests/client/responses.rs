@@ -1,15 +1,10 @@
 //! HTTP/1.1 responses that end or begin in unusual ways.
 
-use std::sync::Arc;
-
-use rustls::ServerConfig;
-use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::spawn_local;
-use tokio_rustls::TlsAcceptor;
 
-use crate::mock::{EVENTS, Mock, STREAM_HEAD, Step, write};
+use crate::mock::{EVENTS, Mock, STREAM_HEAD, Step, tls_acceptor, write};
 use crate::*;
 
 #[test]
@@ -66,11 +61,7 @@ fn a_refusal_is_read_while_a_large_body_is_still_going_out() {
 fn tls_closed_without_close_notify_ends_a_whole_reply_and_cuts_a_partial_one() {
     const WHOLE: &str = r#"{"choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}]}"#;
     let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-    #[expect(deprecated, reason = "ring is the only provider that is built")]
-    let config = ServerConfig::builder().with_no_client_auth();
-    let config = config.with_single_cert(vec![own.cert.der().clone()], key).unwrap();
-    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let acceptor = tls_acceptor(&own);
     run(async {
         for (body, expected) in [(WHOLE, None), (&WHOLE[..30], Some(ErrorKind::CutStream))] {
             let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
