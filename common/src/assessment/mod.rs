@@ -14,7 +14,7 @@ pub use self::check::{Check, Doubt, Objective, Outcome, Quantity, Standing};
 pub use self::evidence::AMPLE;
 use self::evidence::Averaged;
 use self::objectives::Sample;
-use crate::plan::{Cache, Pacing, RequestType, TotalsSlo};
+use crate::plan::{Cache, Pacing, RequestType, Slo, TotalsSlo};
 use crate::steady::{Growth, LevelStage, Part, Throughput, Window, steady_hourly_cost};
 use crate::{
     BinKey, Count, EndpointId, Lane, Metric, Micros, Money, Purpose, RegionId, RequestTypeId,
@@ -38,6 +38,8 @@ pub struct Assessment {
     pub tally: Tally,
     pub throughput: Option<Throughput>,
     pub growth: Option<Growth>,
+    /// What leaves any objective of the load in doubt, whether or not it has one.
+    pub load_doubts: Vec<Doubt>,
 }
 
 impl Assessment {
@@ -76,9 +78,11 @@ impl Assessment {
         let grew = growth.map(|Growth { metric, from, to, .. }| {
             (Doubt::QueueGrows, format!("mean {metric} rose from {from} to {to}"))
         });
+        let mut load_doubts = Vec::new();
         for (doubt, detail) in
             [grew, load.missing_users(&whole), load.missing_stage()].into_iter().flatten()
         {
+            load_doubts.push(doubt);
             checks.iter_mut().for_each(|check| check.cast_doubt(doubt, &detail));
         }
         let refused = logged.trial.as_ref().filter(|trial| !trial.passed);
@@ -88,7 +92,7 @@ impl Assessment {
             checks.iter_mut().for_each(|check| check.cast_doubt(Doubt::QueueGrows, &trial.reason));
         }
         let throughput = Throughput::of(&load.windows, &parts);
-        Self { endpoint, checks, tally: whole.tally, throughput, growth }
+        Self { endpoint, checks, tally: whole.tally, throughput, growth, load_doubts }
     }
 
     /// Some requests of one type, taken out of their step.
@@ -101,6 +105,15 @@ impl Assessment {
         let mut checks = Sample::new(&tally, &Series::default()).checks(&run.plan.requests[id]);
         checks.iter_mut().for_each(|check| check.request_type = Some(id));
         Self { endpoint, checks, tally, ..Self::default() }
+    }
+
+    /// Some requests against limits that are not their plan's. Replies shorter than asked cast no
+    /// doubt here, as the limits were not set with the asked length in mind.
+    pub fn against(slo: Slo, mut tally: Tally) -> Self {
+        tally.counts[Count::AskedOutputTokens] = 0;
+        let request = RequestType { slo, stream: true, ..RequestType::default() };
+        let checks = Sample::new(&tally, &Series::default()).checks(&request);
+        Self { checks, tally, ..Self::default() }
     }
 
     /// The first baseline in which one user alone misses the endpoint's SLO. Load cannot make

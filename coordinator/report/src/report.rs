@@ -27,6 +27,10 @@ impl Report {
         self.run.plan()
     }
 
+    pub fn view(&self) -> common::RunView<'_> {
+        self.run.view()
+    }
+
     pub fn summary(&self) -> &Summary {
         &self.summary
     }

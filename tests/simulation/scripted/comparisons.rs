@@ -1,6 +1,6 @@
 //! `compare`, on the journals of whole runs.
 
-use common::RegionId;
+use common::{Axis, RegionId, Study};
 use compare::Verdict::{self, Pass, Regression, Undecided};
 
 use super::*;
@@ -70,4 +70,73 @@ fn replies_cut_to_30_percent_and_three_times_as_slow_do_not_pass() {
     let runs = [mix(40, healthy), mix(12, |request| (healthy(request).0, 30))];
     assert_gate(&runs, "e2e.p95=10%", Undecided, "UNDECIDED reply_length: -70.0%");
     assert_gate(&runs, "tpot.mean=10%", Regression, "REGRESSION tpot.mean: +200.0%");
+}
+
+/// Two runs of one load, of which the second has these answers.
+fn turns_into(load: &str, answer: impl Fn(&Request) -> Answer + 'static) -> [Outcome; 2] {
+    let setup = || Setup::new(&format!("[load]\n{load}\n[request]\noutput_tokens = 20"));
+    let healthy = Answer::after_ms(60);
+    let answer =
+        move |request: &Request| if request.at.is_some() { answer(request) } else { healthy };
+    [setup().run(), setup().answering(answer).run()]
+}
+
+#[test]
+fn a_gateway_that_begins_to_buffer_streams_does_not_pass_on_their_speed() {
+    let buffered = Answer::Stream { ttft: ms(250), itl: Micros(1), tokens_per_event: 1 };
+    let runs = turns_into("concurrency = 4\nrequests = 100", move |_| buffered);
+    for limit in ["itl.p95=10%", "tpot.mean=10%", "per_user_tokens_per_s=10%"] {
+        assert_gate(&runs, limit, Undecided, "in this run, the streams were buffered");
+    }
+    assert_gate(&runs, "e2e.p95=10%", Pass, "PASS e2e.p95");
+}
+
+#[test]
+fn a_base_that_was_buffered_makes_no_regression() {
+    let buffered = Answer::Stream { ttft: ms(250), itl: Micros(1), tokens_per_event: 1 };
+    let [healthy, buffered] = turns_into("concurrency = 4\nrequests = 100", move |_| buffered);
+    assert_gate(
+        &[buffered, healthy],
+        "itl.p95=10%",
+        Undecided,
+        "in the base, the streams were buffered",
+    );
+}
+
+#[test]
+fn a_run_that_skipped_arrivals_does_not_pass_on_the_rest() {
+    let load = "rate = 20\narrivals = 'constant'\nrequests = 200\nmax_in_flight = 8";
+    let runs =
+        turns_into(load, |_| Answer::Stream { ttft: ms(60), itl: ms(50), tokens_per_event: 1 });
+    assert_gate(&runs, "ttft.p95=10%", Undecided, "the arrivals that were skipped");
+}
+
+#[test]
+fn an_outage_that_users_waited_out_does_not_pass_on_its_few_errors() {
+    let runs = turns_into("concurrency = 2\nrequests = 400", |request| match request.index {
+        100 | 101 => Answer::Limit(secs(20)),
+        _ => Answer::after_ms(60),
+    });
+    assert_gate(&runs, "ttft.p95=10%", Undecided, "the time that users waited after failures");
+}
+
+#[test]
+fn a_fall_in_capacity_is_a_regression() {
+    let sweep = |micros_a_token: u64| {
+        let rest = "[load]\nconcurrency = 4\nrequests = 40\n\
+            [slo]\nttft = { p50 = '102ms' }\nbaseline = false";
+        let levels = vec![80.0, 84.0, 100.0, 104.0];
+        let answer = move |request: &Request| Answer::Stream {
+            ttft: Micros(micros_a_token * request.input_tokens),
+            itl: ms(10),
+            tokens_per_event: 1,
+        };
+        Setup::new(rest)
+            .study(Study::Sweep { axis: Axis::InputTokens, levels })
+            .answering(answer)
+            .run()
+    };
+    assert_gate(&[sweep(1000), sweep(1000)], "capacity=10%", Pass, "PASS capacity");
+    assert_gate(&[sweep(1000), sweep(1250)], "capacity=10%", Regression, "-20.0% is past -10.0%");
+    assert_gate(&[sweep(1000), sweep(2000)], "capacity=10%", Regression, "-100.0% is past -10.0%");
 }

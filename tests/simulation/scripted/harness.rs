@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
-use common::{Micros, RunSpec};
+use common::{Micros, RunSpec, Study};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
@@ -33,6 +33,7 @@ pub struct Setup {
     profile: String,
     regions: Vec<&'static str>,
     is_local: bool,
+    study: Option<Study>,
     started: Micros,
     answer: Box<dyn Fn(&Request) -> Answer>,
 }
@@ -50,6 +51,7 @@ impl Setup {
             ),
             regions: vec!["eu"],
             is_local: false,
+            study: None,
             started: Micros::ZERO,
             answer: Box::new(|_| Answer::after_ms(60)),
         }
@@ -78,6 +80,10 @@ impl Setup {
         Self { started, ..self }
     }
 
+    pub fn study(self, study: Study) -> Self {
+        Self { study: Some(study), ..self }
+    }
+
     pub fn answering(self, answer: impl Fn(&Request) -> Answer + 'static) -> Self {
         Self { answer: Box::new(answer), ..self }
     }
@@ -88,13 +94,14 @@ impl Setup {
     }
 
     pub fn start(self) -> Run {
-        let Self { dir, profile, regions, is_local, started, answer } = self;
+        let Self { dir, profile, regions, is_local, study, started, answer } = self;
         let loaded = profile::parse(&profile, "the script", dir.path(), &[], 1);
         let spec = RunSpec {
             plan: loaded.unwrap_or_else(|error| panic!("{error}")).plan,
             expected_workers: vec![(None, regions.len() as u32)],
             listen: (!is_local).then(String::new),
             started,
+            study,
             ..RunSpec::default()
         };
         let log = Rc::<RefCell<Log>>::default();

@@ -1,5 +1,6 @@
 //! Every figure of each run against the base, in the shape of the JSON output.
 
+use common::Axis;
 use serde::Serialize;
 
 use crate::config::{self, Difference};
@@ -8,7 +9,8 @@ use crate::estimate::Change;
 use crate::figure::Figure;
 use crate::gate::{ALPHA, Gate, GateResult};
 use crate::limit::Limit;
-use crate::load::{MeasuredLoad, Part};
+use crate::load::MeasuredLoad;
+use crate::part::Part;
 use crate::run::{Matched, Pair, Run, RunInfo};
 
 const FORMAT: u32 = 1;
@@ -98,7 +100,11 @@ fn capacities(runs: &Matched) -> Vec<CapacityRow> {
         endpoint: base.endpoint.clone(),
         row: Row {
             figure: Figure::Capacity,
-            unit: if base.axis == common::Axis::Rate { "requests/s" } else { "users" },
+            unit: match base.axis {
+                Axis::Rate => "requests/s",
+                Axis::Concurrency => "users",
+                Axis::InputTokens => "tokens",
+            },
             base: Some(base.level),
             value: other.map(|other| other.level),
             change: other.and_then(|other| base.change_to(other)),

@@ -10,7 +10,7 @@ use crate::describe::describe_change;
 use crate::estimate::Change;
 use crate::figure::Figure;
 use crate::limit::Limit;
-use crate::load::{LoadName, Part};
+use crate::part::{LoadName, Part};
 use crate::run::{Matched, Pair};
 
 /// The level of a two-sided interval. Only its worse side can raise a false alarm, so a family of
@@ -176,7 +176,8 @@ impl Gate {
                 [None, _] => "the base has no value for it",
                 [_, None] => "this run has no value for it",
             };
-            return (!check.is_of_unnamed_part()).then(|| Decision::undecided(reason));
+            let decision = distrusted(check, false).unwrap_or_else(|| Decision::undecided(reason));
+            return (!check.is_of_unnamed_part()).then_some(decision);
         };
         let interval = |figure, alpha| pair.change(figure, alpha)?.interval;
         let likely = interval(check.mean().unwrap_or(limit.figure), ALPHA_OF_A_BOUND);
@@ -188,7 +189,10 @@ impl Gate {
             mean: check.mean().and_then(|mean| pair.change(mean, alpha)),
             length_factor,
         };
-        Some(decide(limit, *standard, &evidence))
+        let decision = decide(limit, *standard, &evidence);
+        let is_regression = decision.verdict == Verdict::Regression;
+        let is_material = is_regression || !check.is_of_unnamed_part();
+        Some(distrusted(check, is_regression).filter(|_| is_material).unwrap_or(decision))
     }
 
     fn of_a_missing_load(&self, limit: &Limit, runs: &Matched) -> Option<GateResult> {
@@ -241,6 +245,15 @@ impl Gate {
         let change = Change::new(Figure::ReplyLength, base?, other?, self.alpha);
         compare_lengths(self.limits.iter().find(is_of_length)?, name, change)
     }
+}
+
+/// A doubt about either run takes away a pass. Only a base that looks better than it was can take
+/// away a regression.
+fn distrusted(Check { limit, pair, .. }: &Check, is_regression: bool) -> Option<Decision> {
+    let of_base = pair.base.distrust(limit).filter(|it| it.flatters || !is_regression);
+    let of_other = pair.other.distrust(limit).filter(|_| !is_regression);
+    let (run, found) = of_other.map(|it| ("this run", it)).or(of_base.map(|it| ("the base", it)))?;
+    Some(Decision::undecided(format!("in {run}, {}", found.reason)))
 }
 
 fn decide_capacity(limit: &Limit, change: Change, length_factor: Option<f64>) -> Decision {

@@ -2,19 +2,22 @@
 //!
 //! Each figure is the one in the run's own report. How sure it is comes from how it varied over
 //! the run (`slices`, `estimate`). The `gate` applies each `limit` to the endpoints, request types
-//! and regions (`load`), and `decision` says what the evidence earns.
+//! and regions (`part`, `load`), and `decision` says what the evidence earns. `doubt` asks the SLO's own
+//! assessment whether a figure can be trusted.
 
 mod capacity;
 mod comparison;
 mod config;
 mod decision;
 mod describe;
+mod doubt;
 mod estimate;
 mod figure;
 mod gate;
 mod limit;
 mod load;
 mod output;
+mod part;
 mod run;
 mod slices;
 #[cfg(test)]
@@ -27,7 +30,7 @@ pub use self::comparison::Comparison;
 pub use self::decision::Verdict;
 use self::figure::Figure;
 pub use self::limit::{Limit, LimitError};
-use self::load::Part;
+use self::part::Part;
 use self::run::Run;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,8 +66,10 @@ pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comp
             figures.push(figure);
         }
     }
+    let all_limits = Limit::with_implied(limits);
     let read = |dir: &Path| {
-        Run::read(dir, &figures).map_err(|cause| Error::Read { dir: dir.into(), cause })
+        Run::read(dir, &figures, &all_limits)
+            .map_err(|cause| Error::Read { dir: dir.into(), cause })
     };
     let dirs: Vec<_> = [base].into_iter().chain(others.iter().map(PathBuf::as_path)).collect();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);

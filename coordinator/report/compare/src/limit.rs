@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::figure::Figure;
-use crate::load::{LoadName, Part};
+use crate::part::{LoadName, Part};
 
 /// Written as `ttft.p95=10%`, or as `chat.ttft.p95=10%` for one request type, region or endpoint.
 #[derive(Clone, Debug, PartialEq)]

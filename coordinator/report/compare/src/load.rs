@@ -1,60 +1,17 @@
 //! The sets of requests that are compared, and their figures.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::rc::Rc;
 
-use common::{Cell, EndpointId, Metric, RegionId, RequestTypeId, StepId, StepLog};
+use common::{Cell, EndpointId, Metric, StepId, StepLog};
 use journal::Contents;
-use report::Scope;
-use serde::Serialize;
 
+use crate::doubt::Distrust;
 use crate::estimate::{Batches, Estimate};
 use crate::figure::Figure;
+use crate::limit::Limit;
+use crate::part::{LoadName, Part, PartId};
 use crate::slices::{Slicer, Window};
-
-/// Which of an endpoint's requests are meant.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Part<Type = String, Region = String> {
-    Whole,
-    Request(Type),
-    Region(Region),
-}
-
-pub type PartId = Part<RequestTypeId, RegionId>;
-
-impl PartId {
-    pub fn scope(&self, step: StepId, endpoint: EndpointId) -> Scope<'static> {
-        let whole = Scope { step: Some(step), endpoint: Some(endpoint), ..Scope::default() };
-        match *self {
-            Self::Whole => whole,
-            Self::Request(id) => Scope { request_type: Some(id), ..whole },
-            Self::Region(id) => Scope { region: Some(id), ..whole },
-        }
-    }
-}
-
-/// One part of one endpoint's load, in one step.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LoadName {
-    pub endpoint: String,
-    /// A study's name for the step, such as `rate=10`.
-    pub step: Option<String>,
-    pub part: Part,
-}
-
-impl fmt::Display for LoadName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.part {
-            Part::Whole => {}
-            Part::Request(name) => write!(f, "request {name} on ")?,
-            Part::Region(name) => write!(f, "region {name} of ")?,
-        }
-        f.write_str(&self.endpoint)?;
-        self.step.iter().try_for_each(|step| write!(f, " at {step}"))
-    }
-}
 
 #[derive(Clone)]
 pub struct MeasuredLoad {
@@ -62,9 +19,22 @@ pub struct MeasuredLoad {
     /// It is the only request type or region, so its figures are those of the whole.
     pub repeats_the_whole: bool,
     pub estimates: Vec<(Figure, Estimate)>,
+    pub distrusted: Vec<(Limit, Distrust)>,
+}
+
+/// What a run's report says of one part.
+pub struct Reported {
+    pub name: LoadName,
+    /// In the order of the figures that were asked for.
+    pub values: Vec<Option<f64>>,
+    pub distrusted: Vec<(Limit, Distrust)>,
 }
 
 impl MeasuredLoad {
+    pub fn distrust(&self, limit: &Limit) -> Option<&Distrust> {
+        self.distrusted.iter().find(|(known, _)| known == limit).map(|(_, distrust)| distrust)
+    }
+
     pub fn estimate(&self, figure: Figure) -> Option<Estimate> {
         self.estimates.iter().find(|(known, _)| *known == figure).map(|(_, estimate)| *estimate)
     }
@@ -93,7 +63,7 @@ impl LoadSlicer {
             (&contents.state.spec.plan, &contents.state.log, BTreeMap::new());
         for logged in steps {
             let window = Rc::new(Window::new(logged, log.now));
-            for endpoint in EndpointId::of(&plan.endpoints) {
+            for endpoint in logged.step.endpoints() {
                 let mut slicer = Self::new(window.clone(), plan.requests.len(), log.regions.len());
                 for interval in contents.timeline.iter().filter(|it| it.lane.endpoint == endpoint) {
                     for part in [Part::Whole, Part::Region(interval.lane.region)] {
@@ -128,17 +98,17 @@ impl LoadSlicer {
         }
     }
 
-    /// Gives each part's figures. `measure` gives a part's name, and its values of `figures`.
+    /// Gives each part's figures.
     pub fn finish(
         mut self,
         figures: &[Figure],
-        measure: impl Fn(&PartId, &Batches) -> (LoadName, Vec<Option<f64>>),
+        measure: impl Fn(&PartId, &Batches) -> Reported,
     ) -> Vec<MeasuredLoad> {
         let (mut loads, mut all_tokens) = (Vec::<MeasuredLoad>::new(), 0);
         // The whole comes first.
         for (part, slicer) in std::mem::take(&mut self.parts) {
             let batches = Batches::new(slicer.finish());
-            let (name, values) = measure(&part, &batches);
+            let Reported { name, values, distrusted } = measure(&part, &batches);
             let (is_type, tokens) = (matches!(part, Part::Request(_)), batches.output_tokens());
             all_tokens = all_tokens.max(tokens);
             let repeats_the_whole = self.repeats_the_whole(&part);
@@ -157,7 +127,7 @@ impl LoadSlicer {
                 Some((figure, Estimate { value: value?, error: error(figure) }))
             });
             let estimates = estimates.collect();
-            loads.push(MeasuredLoad { name, repeats_the_whole, estimates });
+            loads.push(MeasuredLoad { name, repeats_the_whole, estimates, distrusted });
         }
         loads
     }

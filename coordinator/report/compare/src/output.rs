@@ -9,7 +9,7 @@ use crate::decision::Verdict;
 use crate::describe::{describe_change, describe_interval};
 use crate::figure::Figure;
 use crate::gate::GateResult;
-use crate::load::Part;
+use crate::part::Part;
 use crate::run::RunInfo;
 
 /// A part's change is shown from this size on.
@@ -72,12 +72,8 @@ fn cells(&Row { figure, base, value, change, .. }: &Row) -> [String; 6] {
     ]
 }
 
-fn remarks(info: &RunInfo) -> impl Iterator<Item = Block> {
-    let unfinished = info.unfinished.iter().map(|why| format!("{} {why}.", info.dir));
-    let capacity = info.capacity.as_object().and_then(|capacity| capacity.iter().next());
-    let capacity =
-        capacity.map(|(axis, level)| format!("{} found a capacity of {axis}={level}.", info.dir));
-    unfinished.chain(capacity).map(Block::Sentence)
+fn remark(info: &RunInfo) -> Option<Block> {
+    info.unfinished.as_ref().map(|why| Block::Sentence(format!("{} {why}.", info.dir)))
 }
 
 /// A table of these rows, each after its own label.
@@ -132,7 +128,7 @@ impl RunComparison {
 
     fn blocks(&self, base: &RunInfo) -> Vec<Block> {
         let mut blocks = vec![Block::Heading(format!("{} against {}", self.info.dir, base.dir))];
-        blocks.extend(remarks(base).chain(remarks(&self.info)));
+        blocks.extend([base, &self.info].into_iter().filter_map(remark));
         let differences = self.contract_differences.iter().map(|it| {
             format!("{}: {} → {}", it.key, describe_setting(&it.base), describe_setting(&it.value))
         });

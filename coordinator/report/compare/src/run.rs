@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use common::StopReason;
+use common::assessment::{Assessment, Outcome};
+use common::{EndpointId, StopReason};
 use journal::Contents;
-use report::{Report, Verdict};
+use report::{Group, Report, Verdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::capacity::Capacity;
 use crate::config;
+use crate::doubt::distrust;
 use crate::estimate::{Change, Estimate};
 use crate::figure::Figure;
-use crate::load::{LoadName, LoadSlicer, MeasuredLoad, Part};
+use crate::limit::Limit;
+use crate::load::{LoadSlicer, MeasuredLoad, Reported};
+use crate::part::{LoadName, Part};
 
 #[derive(Clone, Serialize)]
 pub struct RunInfo {
@@ -115,40 +119,45 @@ fn why_unfinished(report: &Report) -> Option<String> {
 
 fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
     let summary = report.summary();
-    let of_search = summary.capacity.iter().map(|found| {
-        let is_examined = |load: &&MeasuredLoad| load.name.step == summary.examined_step;
-        Capacity {
-            endpoint: report.plan().endpoints[0].name.clone(),
-            axis: found.axis,
-            level: found.level,
-            range: found.range,
-            reply_length: loads
-                .iter()
-                .find(is_examined)
-                .and_then(|it| it.estimate(Figure::ReplyLength)),
-        }
-    });
-    of_search.collect()
+    let Some(study) = &summary.study else { return Vec::new() };
+    let of_endpoint = |(id, (endpoint, group)): (EndpointId, &(String, Group))| {
+        let (level, range) = match group.capacity {
+            Some(found) => (found.level, found.range),
+            None => {
+                let missed = study.first_unmet_above(id, 0.0);
+                let missed = missed.filter(|it| it.assessment.outcome() == Outcome::Missed)?;
+                (0.0, (0.0, Some(missed.level)))
+            }
+        };
+        let step = study.examined(id).and_then(|trial| study.step(trial.step)).map(|it| &it.name);
+        let is_examined =
+            |it: &&MeasuredLoad| it.name.step.as_ref() == step && it.name.endpoint == *endpoint;
+        let reply_length =
+            loads.iter().find(is_examined).and_then(|it| it.estimate(Figure::ReplyLength));
+        Some(Capacity { endpoint: endpoint.clone(), axis: study.axis, level, range, reply_length })
+    };
+    EndpointId::zip(&summary.by_endpoint.0).filter_map(of_endpoint).collect()
 }
 
 impl Run {
-    pub fn read(dir: &Path, figures: &[Figure]) -> Result<Self, report::Error> {
+    pub fn read(dir: &Path, figures: &[Figure], limits: &[Limit]) -> Result<Self, report::Error> {
         let start = |contents: &Contents| {
             let log = &contents.state.log;
             let steps =
                 log.steps.iter().filter(|it| it.step.is_load() && !log.is_superseded(&it.step));
-            (LoadSlicer::all(contents, steps), log.regions.clone())
+            LoadSlicer::all(contents, steps)
         };
-        let (report, (slicers, regions)) =
-            report::read_with(dir, start, |(slicers, _), record| {
-                let cell = common::Cell::from(record.cell.unwrap_or_default());
-                if let Some(slicer) = slicers.get_mut(&(cell.step, cell.lane.endpoint)) {
-                    slicer.add_record(cell, record);
-                }
-            })?;
-        let (summary, plan, group_of) = (report.summary(), report.plan(), report.groups());
+        let (report, slicers) = report::read_with(dir, start, |slicers, record| {
+            let cell = common::Cell::from(record.cell.unwrap_or_default());
+            if let Some(slicer) = slicers.get_mut(&(cell.step, cell.lane.endpoint)) {
+                slicer.add_record(cell, record);
+            }
+        })?;
+        let (summary, view, group_of) = (report.summary(), report.view(), report.groups());
+        let (plan, regions) = (view.plan, &view.log.regions);
         let loads = slicers.into_iter().flat_map(|((id, endpoint), slicer)| {
-            let step = summary.study.iter().flat_map(|it| &it.steps).find(|step| step.id == id);
+            let step = summary.study.as_ref().and_then(|study| study.step(id));
+            let load_doubts = Assessment::of_load(view, &view.log.steps[id], endpoint).load_doubts;
             slicer.finish(figures, |part, _| {
                 let name = LoadName {
                     endpoint: plan.endpoints[endpoint].name.clone(),
@@ -160,7 +169,11 @@ impl Run {
                     },
                 };
                 let group = group_of(part.scope(id, endpoint));
-                (name, figures.iter().map(|figure| figure.reported(&group)).collect())
+                let distrusted = limits.iter().filter_map(|limit| {
+                    Some((limit.clone(), distrust(limit, plan, &group.tally, &load_doubts)?))
+                });
+                let values = figures.iter().map(|figure| figure.reported(&group)).collect();
+                Reported { name, values, distrusted: distrusted.collect() }
             })
         });
         let loads = Vec::from_iter(loads);

@@ -15,7 +15,8 @@ use rand_distr::{Exp1, Gamma};
 
 use crate::Comparison;
 use crate::figure::Figure;
-use crate::load::{LoadName, LoadSlicer, MeasuredLoad, Part};
+use crate::load::{LoadSlicer, MeasuredLoad, Reported};
+use crate::part::{LoadName, Part};
 use crate::run::{Run, RunInfo};
 use crate::slices::Window;
 
@@ -151,7 +152,8 @@ impl Queue {
                 Part::Region(id) => Part::Region(format!("r{}", id.0)),
             };
             let values = FIGURES.map(|figure| batches.value(figure));
-            (LoadName { endpoint: "sim".into(), step: None, part }, values.into())
+            let name = LoadName { endpoint: "sim".into(), step: None, part };
+            Reported { name, values: values.into(), distrusted: Vec::new() }
         });
         run_of("", loads)
     }
