@@ -4,30 +4,49 @@ use common::Axis;
 
 use crate::estimate::{Change, Estimate};
 
+/// The share of a range's half-width that makes a one-sided 95% bound, as measured on modelled
+/// servers. It is under 1 because both ends of a range lean outward, in every search alike.
+const SHARE_FOR_A_BOUND: f64 = 0.7;
+
 #[derive(Clone, Debug)]
 pub struct Capacity {
     pub endpoint: String,
     pub axis: Axis,
     /// The load that held. It is 0 if the endpoint missed the SLO at every load.
     pub level: f64,
-    /// Where the true capacity lies. It has no top if no load was too much.
-    pub range: (f64, Option<f64>),
+    /// The lightest load above it that did not hold.
+    pub next_level: Option<f64>,
+    /// The lightest load that missed beyond chance. The true capacity is under it.
+    pub upper_bound: Option<f64>,
     pub reply_length: Option<Estimate>,
 }
 
 impl Capacity {
+    /// The middle of its bracket, and how far off that may be, as logarithms.
+    fn middle_and_margin(&self, share: f64) -> Option<(f64, f64)> {
+        let half_width_to = |top: f64| (top / self.level).ln() / 2.0;
+        let [bracket, range] = [self.next_level?, self.upper_bound?].map(half_width_to);
+        (self.level > 0.0).then(|| (self.level.ln() + bracket, bracket.max(range * share)))
+    }
+
     /// The change to `other`. An end of its interval is infinite where a range has no top.
     pub fn change_to(&self, other: &Self) -> Option<Change> {
-        let [base, new] = [self, other].map(|it| [it.range.0, it.range.1.unwrap_or(f64::INFINITY)]);
-        let is_closed = |[low, high]: [f64; 2]| low > 0.0 && high.is_finite();
-        let ratios = if is_closed(base) && is_closed(new) {
-            // The two searches err independently, so both are rarely at opposite ends.
-            let middle = |[low, high]: [f64; 2]| (low * high).sqrt();
-            let half_width = |[low, high]: [f64; 2]| (high / low).ln() / 2.0;
-            let margin = half_width(base).hypot(half_width(new));
-            [-margin, margin].map(|by| middle(new) / middle(base) * by.exp())
-        } else {
-            [new[0] / base[1], new[1] / base[0]]
+        self.change_with(other, 1.0)
+    }
+
+    /// The narrower interval whose lower end a pass must have within its limit.
+    pub fn bounds_of_change_to(&self, other: &Self) -> Option<[f64; 2]> {
+        self.change_with(other, SHARE_FOR_A_BOUND)?.interval
+    }
+
+    fn change_with(&self, other: &Self, share: f64) -> Option<Change> {
+        let top = |it: &Self| it.upper_bound.unwrap_or(f64::INFINITY);
+        let ratios = match self.middle_and_margin(share).zip(other.middle_and_margin(share)) {
+            Some(((base, base_margin), (new, new_margin))) => {
+                let margin = base_margin.hypot(new_margin);
+                [-margin, margin].map(|by| (new - base + by).exp())
+            }
+            None => [other.level / top(self), top(other) / self.level],
         };
         let estimate = other.level / self.level - 1.0;
         let interval = [estimate.min(ratios[0] - 1.0), estimate.max(ratios[1] - 1.0)];

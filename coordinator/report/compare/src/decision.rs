@@ -105,8 +105,11 @@ pub fn decide(limit: &Limit, standard: Standard, evidence: &Evidence) -> Decisio
         Some(ends) => format!(", but it may be {}", describe_interval(figure, *ends)),
         None => ", but there are too few samples, or it is too near zero".into(),
     };
-    let (verdict, advice) =
-        if passes { (Verdict::Pass, "") } else { (Verdict::Undecided, ": run both for longer") };
+    let advice = match figure {
+        Figure::Capacity => ": search with a finer precision and longer steps, or widen the limit",
+        _ => ": run both for longer",
+    };
+    let (verdict, advice) = if passes { (Verdict::Pass, "") } else { (Verdict::Undecided, advice) };
     Decision { verdict, reason: format!("{found} is {side} {allowed}{doubt}{advice}") }
 }
 

@@ -101,8 +101,7 @@ impl Gate {
         if limit.figure == Figure::Capacity || !self.applies(limit, pair.name()) {
             None
         } else if pair.is_whole() || limit.names(pair.name()) {
-            let can_be_ruled_out = !limit.is_implied && limit.allowed > 0.0;
-            Some(if can_be_ruled_out { Standard::RuledOut } else { Standard::NotSuspected })
+            Some(standard_of_a_whole(limit))
         } else {
             // A type's share of the throughput is set by its weight.
             let is_set =
@@ -219,7 +218,15 @@ impl Gate {
             let decision = match other.and_then(|other| base.change_to(other)) {
                 Some(change) => {
                     let length_factor = lengths.as_ref().map(|(factor, _)| *factor);
-                    decide_capacity(limit, change, length_factor)
+                    let bounds = other.and_then(|other| base.bounds_of_change_to(other));
+                    let evidence = Evidence {
+                        change,
+                        bounds,
+                        mean: None,
+                        is_likely_past: false,
+                        length_factor,
+                    };
+                    decide(limit, standard_of_a_whole(limit), &evidence)
                 }
                 None => {
                     Decision::undecided(format!("only one run found a {} that holds", base.axis))
@@ -256,16 +263,9 @@ fn distrusted(Check { limit, pair, .. }: &Check, is_regression: bool) -> Option<
     Some(Decision::undecided(format!("in {run}, {}", found.reason)))
 }
 
-fn decide_capacity(limit: &Limit, change: Change, length_factor: Option<f64>) -> Decision {
-    let evidence = Evidence {
-        change,
-        bounds: change.interval,
-        mean: None,
-        is_likely_past: false,
-        length_factor,
-    };
-    let standard = if limit.allowed > 0.0 { Standard::RuledOut } else { Standard::NotSuspected };
-    decide(limit, standard, &evidence)
+fn standard_of_a_whole(limit: &Limit) -> Standard {
+    let can_be_ruled_out = !limit.is_implied && limit.allowed > 0.0;
+    if can_be_ruled_out { Standard::RuledOut } else { Standard::NotSuspected }
 }
 
 /// If the replies differ in length: by what factor, and the result that says so.

@@ -121,12 +121,12 @@ fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
     let summary = report.summary();
     let Some(study) = &summary.study else { return Vec::new() };
     let of_endpoint = |(id, (endpoint, group)): (EndpointId, &(String, Group))| {
-        let (level, range) = match group.capacity {
-            Some(found) => (found.level, found.range),
+        let (level, next_level, upper_bound) = match group.capacity {
+            Some(found) => (found.level, found.next_level, found.range.1),
             None => {
                 let missed = study.first_unmet_above(id, 0.0);
                 let missed = missed.filter(|it| it.assessment.outcome() == Outcome::Missed)?;
-                (0.0, (0.0, Some(missed.level)))
+                (0.0, Some(missed.level), Some(missed.level))
             }
         };
         let step = study.examined(id).and_then(|trial| study.step(trial.step)).map(|it| &it.name);
@@ -134,7 +134,14 @@ fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
             |it: &&MeasuredLoad| it.name.step.as_ref() == step && it.name.endpoint == *endpoint;
         let reply_length =
             loads.iter().find(is_examined).and_then(|it| it.estimate(Figure::ReplyLength));
-        Some(Capacity { endpoint: endpoint.clone(), axis: study.axis, level, range, reply_length })
+        Some(Capacity {
+            endpoint: endpoint.clone(),
+            axis: study.axis,
+            level,
+            next_level,
+            upper_bound,
+            reply_length,
+        })
     };
     EndpointId::zip(&summary.by_endpoint.0).filter_map(of_endpoint).collect()
 }

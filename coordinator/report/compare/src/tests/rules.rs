@@ -136,8 +136,9 @@ fn a_broken_endpoint_does_not_pass_on_its_survivors() {
 
 fn search(level: f64, top: Option<f64>, tokens: u64) -> Run {
     let reply_length = Queue { tokens, ..QUIET }.run(1).loads[0].estimate(Figure::ReplyLength);
-    let (endpoint, range) = ("sim".into(), (level, top));
-    let capacities = vec![Capacity { endpoint, axis: Axis::Rate, level, range, reply_length }];
+    let (endpoint, next_level, upper_bound) = ("sim".into(), top, top);
+    let capacities =
+        vec![Capacity { endpoint, axis: Axis::Rate, level, next_level, upper_bound, reply_length }];
     Run { capacities, ..run_of("", Vec::new()) }
 }
 
@@ -151,6 +152,17 @@ fn a_capacity_is_judged_by_the_two_ranges() {
     assert_eq!(verdict(80.0, None), Undecided);
     assert_eq!(verdict(80.0, Some(84.0)), Regression);
     assert_eq!(verdict(0.0, Some(1.0)), Regression);
+}
+
+#[test]
+fn searches_that_agree_pass_a_limit_narrower_than_their_ranges() {
+    let noisy = || {
+        let mut run = search(100.0, Some(110.0), 100);
+        run.capacities[0].upper_bound = Some(135.0);
+        run
+    };
+    assert_eq!(compare(&noisy(), noisy(), "capacity=15%").verdict, Pass);
+    assert_eq!(compare(&noisy(), noisy(), "capacity=10%").verdict, Undecided);
 }
 
 #[test]
