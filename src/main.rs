@@ -7,10 +7,10 @@ mod exit;
 mod fingerprint;
 mod flags;
 mod key_command;
-mod ladder;
 mod launch;
 mod models;
 mod runtime;
+mod sweep_flags;
 mod terminal;
 
 use std::process::ExitCode;

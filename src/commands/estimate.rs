@@ -12,7 +12,7 @@ use profile::Loaded;
 use workload::Workload;
 
 use crate::flags::{self, Expected, ProfileFlags};
-use crate::ladder::LadderFlags;
+use crate::sweep_flags::SweepFlags;
 use crate::terminal::{print, say};
 
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub struct Estimate {
     #[arg(long, value_name = "N", value_parser = flags::expected, alias = "workers")]
     expect: Option<Expected>,
     #[command(flatten)]
-    ladder: LadderFlags,
+    sweep: SweepFlags,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -104,7 +104,7 @@ pub fn describe_length(plan: &Plan, study: Option<&Study>) -> Option<String> {
 
 impl Estimate {
     pub fn execute(mut self) -> Result<()> {
-        let (Loaded { plan, .. }, study) = self.ladder.load(&mut self.profile)?;
+        let (Loaded { plan, .. }, study) = self.sweep.load(&mut self.profile)?;
         let workers = self.expect.map(|expected| expected.0).unwrap_or_default();
         let estimate = estimate(&plan, study.as_ref(), &*open_workload(&plan)?, &workers);
         print(if self.json {

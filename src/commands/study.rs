@@ -6,12 +6,12 @@ use common::Study;
 
 use super::run::Run;
 use crate::exit::Exit;
-use crate::ladder::{LadderFlags, MAX_STEPS, STUDY, axis_of};
+use crate::sweep_flags::{MAX_STEPS, STUDY, SweepFlags, axis_of};
 
 #[derive(Args)]
 pub struct Sweep {
     #[command(flatten)]
-    ladder: LadderFlags,
+    sweep: SweepFlags,
     #[command(flatten)]
     run: Run,
 }
@@ -38,9 +38,9 @@ fn precision(text: &str) -> Result<f64> {
 
 impl Sweep {
     pub fn execute(mut self) -> Result<Exit> {
-        self.ladder.require(&mut self.run.profile.quick)?;
+        self.sweep.require(&mut self.run.profile.quick)?;
         crate::models::choose(&mut self.run.profile)?;
-        let (loaded, study) = self.ladder.load(&mut self.run.profile)?;
+        let (loaded, study) = self.sweep.load(&mut self.run.profile)?;
         self.run.execute_loaded(loaded, study)
     }
 }

@@ -29,7 +29,7 @@ impl Disk {
         }
     }
 
-    /// Requests that were dealt and have no outcome.
+    /// Requests that were assigned and have no outcome.
     pub fn open_requests(&self, wanted: impl Fn(common::Cell) -> bool) -> u64 {
         let open = self.state.members.iter().flat_map(|member| member.open_requests());
         open.filter(|(cell, _)| wanted(*cell)).map(|(_, count)| count).sum()

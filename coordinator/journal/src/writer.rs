@@ -98,8 +98,8 @@ impl Journal {
             (unfolded.since_second, unfolded.bytes) = (latest_second, 0);
         }
         if let Some(until_second) = latest_second.checked_sub(FOLD_WORKER_AFTER_SECONDS) {
-            let most_workers = 1 + commit.frames.len() / FRAMES_PER_FOLDED_WORKER;
-            fold_workers(&db, &commit.log, until_second, most_workers)?;
+            let max_workers = 1 + commit.frames.len() / FRAMES_PER_FOLDED_WORKER;
+            fold_workers(&db, &commit.log, until_second, max_workers)?;
         }
         db.commit()?;
         self.unfolded = Some(unfolded);
@@ -168,12 +168,12 @@ fn fold_workers(
     db: &Connection,
     log: &RunLog,
     until_second: u64,
-    most_workers: usize,
+    max_workers: usize,
 ) -> Result<(), Error> {
     let sql = "SELECT worker, summed FROM pending, run
         WHERE id = (SELECT min(id) FROM pending) AND id <= summed AND second <= ?";
     let mut select_oldest = db.prepare_cached(sql)?;
-    for _ in 0..most_workers {
+    for _ in 0..max_workers {
         let oldest = select_oldest.query_row([until_second], |row| row.try_into()).optional()?;
         let Some((worker, summed)): Option<(String, i64)> = oldest else { break };
         let mut slices = Slices::new();

@@ -74,8 +74,8 @@ pub struct WorkerGroup<'a> {
 }
 
 impl<'a> WorkerGroup<'a> {
-    /// One for each region, but no more than `most`: the last then holds all the rest.
-    pub fn by_region(status: &'a Status, most: usize) -> Vec<Self> {
+    /// One for each region, but no more than `limit`: the last then holds all the rest.
+    pub fn by_region(status: &'a Status, limit: usize) -> Vec<Self> {
         let mut regions = BTreeMap::<_, Vec<_>>::new();
         for worker in &status.workers {
             regions.entry(&worker.region).or_default().push(worker);
@@ -84,8 +84,8 @@ impl<'a> WorkerGroup<'a> {
             .into_iter()
             .map(|(name, workers)| Self { name: name.clone(), workers })
             .collect();
-        if groups.len() > most {
-            let rest = groups.split_off(most - 1);
+        if groups.len() > limit {
+            let rest = groups.split_off(limit - 1);
             let name = format!("{} regions", rest.len());
             groups
                 .push(Self { name, workers: rest.into_iter().flat_map(|it| it.workers).collect() });

@@ -13,7 +13,7 @@ pub const STUDY: &str = "Study";
 
 #[derive(Args)]
 #[group(multiple = false)]
-pub struct LadderFlags {
+pub struct SweepFlags {
     /// Requests a second at each step: 10,20,40; or 10..80, which doubles; or 10..50+10
     #[arg(long, value_name = "LEVELS", help_heading = STUDY)]
     rates: Option<String>,
@@ -70,15 +70,15 @@ pub fn axis_of(plan: &Plan) -> Result<Axis> {
     Ok(axis)
 }
 
-impl LadderFlags {
+impl SweepFlags {
     /// The sweep that the flags ask for, if they ask for one.
     fn study(&self) -> Result<Option<Study>> {
-        let ladders = [
+        let flags = [
             ("--rates", Axis::Rate, &self.rates),
             ("--concurrencies", Axis::Concurrency, &self.concurrencies),
             ("--lengths", Axis::InputTokens, &self.lengths),
         ];
-        let study = ladders.into_iter().find_map(|(flag, axis, text)| {
+        let study = flags.into_iter().find_map(|(flag, axis, text)| {
             let levels = levels(axis, text.as_ref()?).map_err(|error| anyhow!("{flag}: {error}"));
             Some(levels.map(|levels| Study::Sweep { axis, levels }))
         });
@@ -87,14 +87,14 @@ impl LadderFlags {
 
     /// Insists on a sweep. Its levels may also be written in `--rate` or `--input-tokens`.
     pub fn require(&mut self, quick: &mut Quick) -> Result<()> {
-        let is_ladder = |text: &mut String| {
+        let has_levels = |text: &mut String| {
             !text.starts_with('{') && (text.contains(',') || text.contains(".."))
         };
         if self.study()?.is_none() {
-            self.rates = quick.rate.take_if(is_ladder);
+            self.rates = quick.rate.take_if(has_levels);
         }
         if self.study()?.is_none() {
-            self.lengths = quick.input_tokens.take_if(is_ladder);
+            self.lengths = quick.input_tokens.take_if(has_levels);
         }
         ensure!(
             self.study()?.is_some(),
@@ -148,7 +148,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ladders_are_lists_or_ranges() {
+    fn levels_are_lists_or_ranges() {
         let rates = |text| levels(Axis::Rate, text).unwrap();
         assert_eq!(rates("10, 20,0.5"), [10.0, 20.0, 0.5]);
         assert_eq!(rates("1..12,50"), [1.0, 2.0, 4.0, 8.0, 12.0, 50.0]);
@@ -156,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn ladders_that_make_no_sense_are_refused() {
+    fn levels_that_make_no_sense_are_refused() {
         for text in ["", "0", "1.5", "nan", "8..2", "1..4,4", "1..1000000+1", "1..4+0", "-1"] {
             assert!(levels(Axis::Concurrency, text).is_err(), "{text}");
         }
