@@ -68,10 +68,14 @@ impl Assessment {
 
         let (is_replicated, regions) = (run.plan.load.replicate, &run.log.regions);
         let mut checks = if is_replicated { Vec::new() } else { load.checks(None) };
-        for region in RegionId::of(regions).filter(|_| is_replicated || regions.len() > 1) {
+        for region in RegionId::of(regions) {
+            let stands_alone = is_replicated || load.has_own_slo(region);
+            if !stands_alone && regions.len() == 1 {
+                continue;
+            }
             // One region of a split load can fail the run, but need not have enough to pass it.
             let own = load.checks(Some(region)).into_iter();
-            checks.extend(own.filter(|check| is_replicated || check.standing == Standing::Missed));
+            checks.extend(own.filter(|check| stands_alone || check.standing == Standing::Missed));
         }
         // An earlier stage may be a spike that is meant to overload the endpoint for a while.
         let growth = stages.last().and_then(LevelStage::growth);
@@ -99,10 +103,13 @@ impl Assessment {
     pub fn of_requests(
         run: RunView,
         endpoint: EndpointId,
+        region: Option<RegionId>,
         id: RequestTypeId,
         tally: Tally,
     ) -> Self {
-        let mut checks = Sample::new(&tally, &Series::default()).checks(&run.plan.requests[id]);
+        let slo = run.plan.slo(endpoint, region.map(|it| run.log.regions[it].as_str()), id);
+        let mut checks =
+            Sample::new(&tally, &Series::default()).checks(&run.plan.requests[id], slo);
         checks.iter_mut().for_each(|check| check.request_type = Some(id));
         Self { endpoint, checks, tally, ..Self::default() }
     }
@@ -132,7 +139,7 @@ impl Assessment {
         let mut checks = Vec::new();
         for id in RequestTypeId::of(&run.plan.requests) {
             let tally = run.totals(logged.step.id, |cell| cell.request_type == id).tally;
-            let own = Self::of_requests(run, endpoint, id, tally);
+            let own = Self::of_requests(run, endpoint, Some(region), id, tally);
             let missed = own.checks.iter().filter(|check| own.is_beyond_any_load(run, check));
             checks.extend(missed.map(|check| Check { region: Some(region), ..check.clone() }));
         }
@@ -220,24 +227,43 @@ impl<'a> Load<'a> {
         types.iter().flatten().filter(is_wanted).copied().collect()
     }
 
+    fn has_own_slo(&self, region: RegionId) -> bool {
+        self.run.plan.has_own_slo(self.endpoint, &self.run.log.regions[region])
+    }
+
+    /// A type's objectives, in one region or in the pool of those that have no SLO of their own.
+    fn request_checks(&self, region: Option<RegionId>, id: RequestTypeId) -> Vec<Check> {
+        let RunView { plan, log, .. } = self.run;
+        if region.is_none() && RegionId::of(&log.regions).all(|it| self.has_own_slo(it)) {
+            return Vec::new();
+        }
+        let parts = self.parts(region, Some(id));
+        let pooled =
+            parts.iter().filter(|part| region.is_some() || !self.has_own_slo(part.lane.region));
+        let Totals { tally, series, .. } = pooled.map(|part| part.totals).sum();
+        let mut sample = Sample::new(&tally, &series);
+        sample.lockstep = self.misses_in_lockstep(&series);
+        sample.checks(
+            &plan.requests[id],
+            plan.slo(self.endpoint, region.map(|it| log.regions[it].as_str()), id),
+        )
+    }
+
     fn checks(&self, region: Option<RegionId>) -> Vec<Check> {
         let plan = self.run.plan;
-        let types =
-            RequestTypeId::zip(&plan.requests).map(|(id, request)| (Some(id), Some(request)));
-        let of_scope = |(request_type, request): (_, Option<&RequestType>)| {
-            let parts = self.parts(region, request_type);
-            let Totals { tally, series, .. } = parts.iter().map(|part| part.totals).sum();
-            let mut sample = Sample::new(&tally, &series);
-            sample.lockstep = self.misses_in_lockstep(&series);
-            let mut checks = request.map_or(Vec::new(), |request| sample.checks(request));
+        let of_scope = |request_type: Option<RequestTypeId>| {
+            let mut checks = request_type.map_or(Vec::new(), |id| self.request_checks(region, id));
+            let slo = request_type.map_or(&plan.totals_slo, |id| &plan.requests[id].slo.totals);
             // One region of a split load has only a part of the throughput, and of an hourly price.
-            if region.is_none() || plan.load.replicate {
-                let slo = request.map_or(&plan.totals_slo, |request| &request.slo.totals);
+            if *slo != TotalsSlo::default() && (region.is_none() || plan.load.replicate) {
+                let parts = self.parts(region, request_type);
+                let Totals { tally, series, .. } = parts.iter().map(|part| part.totals).sum();
+                let sample = Sample::new(&tally, &series);
                 checks.extend(self.totals_checks(slo, &sample, &parts, request_type));
             }
             checks.into_iter().map(move |check| Check { region, request_type, ..check })
         };
-        types.chain([(None, None)]).flat_map(of_scope).collect()
+        RequestTypeId::of(&plan.requests).map(Some).chain([None]).flat_map(of_scope).collect()
     }
 
     /// Throughput and cost, at the steady rate where there is one.
@@ -248,9 +274,6 @@ impl<'a> Load<'a> {
         parts: &[Part],
         request_type: Option<RequestTypeId>,
     ) -> Vec<Check> {
-        if *slo == TotalsSlo::default() {
-            return Vec::new();
-        }
         let (run, logged, tally, peers) =
             (self.run, self.logged, sample.tally, self.parts(None, None));
         let active = logged

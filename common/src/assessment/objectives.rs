@@ -2,7 +2,7 @@
 
 use super::check::{Check, Doubt, Objective, Quantity, Standing};
 use super::evidence::{Averaged, Counted, Unknown};
-use crate::plan::{LatencyLimit, RequestType};
+use crate::plan::{LatencyLimit, RequestType, Slo};
 use crate::stats::{BATCHES, error_of_ratio};
 use crate::{Batch, Count, ErrorKind, Histogram, Metric, Micros, Series, Share, Sum, Tally, ratio};
 
@@ -28,14 +28,13 @@ impl<'a> Sample<'a> {
     }
 
     /// The checks of one type of request. Gaps between tokens do not apply to an unstreamed one.
-    pub fn checks(&self, request: &RequestType) -> Vec<Check> {
-        let slo = &request.slo;
+    pub fn checks(&self, request: &RequestType, slo: &Slo) -> Vec<Check> {
         let applies = |limit: &&LatencyLimit| request.stream || !limit.metric.is_speed();
         let mut checks: Vec<_> = (slo.latencies.iter().filter(applies))
             .map(|limit| self.latency(limit, request.stream))
             .chain(slo.max_error_rate.map(|limit| self.error_rate(limit, slo.states_error_rate)))
             .chain(slo.min_goodput.map(|floor| self.goodput(floor)))
-            .chain(request.implies_checks().then(|| self.passed_checks()))
+            .chain(request.implies_checks(slo).then(|| self.passed_checks()))
             .chain(
                 slo.min_per_user_tokens_per_s.filter(|_| request.stream).map(|it| self.speed(it)),
             )

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use super::Slo;
 use super::{Api, JsonObject};
 use crate::id::indexed_by;
 use crate::{Credential, EndpointId, Micros, Price, RequestTypeId};
@@ -89,6 +90,8 @@ pub struct Target {
     pub credentials: Vec<Credential>,
     /// A region's own, in place of the endpoint's.
     pub connection: Option<Connection>,
+    /// For each request type, if a region has objectives of its own.
+    pub slos: Vec<Slo>,
     /// A region's own, on top of the endpoint's.
     pub headers: BTreeMap<String, String>,
     pub price: Option<Price>,

@@ -52,18 +52,40 @@ impl Plan {
     pub fn has_slo(&self) -> bool {
         self.totals_slo != TotalsSlo::default()
             || self.requests.iter().any(|request| request.slo != Slo::default())
+            || self.targets().any(|target| !target.slos.is_empty())
+    }
+
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.endpoints.iter().flat_map(Endpoint::targets)
+    }
+
+    /// Whether a region is held to other objectives than the rest, and so is judged alone.
+    pub fn has_own_slo(&self, endpoint: EndpointId, region: &str) -> bool {
+        !self.endpoints[endpoint].target(region).slos.is_empty()
+    }
+
+    /// What one type of request must meet in a region, or with `None`, in those that have no SLO of their own.
+    pub fn slo(
+        &self,
+        endpoint: EndpointId,
+        region: Option<&str>,
+        request_type: RequestTypeId,
+    ) -> &Slo {
+        let own = region.and_then(|region| {
+            self.endpoints[endpoint].target(region).slos.get(request_type.index())
+        });
+        own.unwrap_or(&self.requests[request_type].slo)
     }
 
     /// Whether the run has a verdict.
     pub fn has_objectives(&self) -> bool {
-        self.has_slo() || self.requests.iter().any(RequestType::implies_checks)
+        self.has_slo() || self.requests.iter().any(|request| request.implies_checks(&request.slo))
     }
 
     /// The requests with which every percentile and stated error rate has the samples it needs.
     pub fn requests_needed(&self) -> u64 {
         let weights: f64 = self.requests.iter().map(|request| request.weight).sum();
-        let of_type = |request: &RequestType| {
-            let slo = &request.slo;
+        let of_type = |(request, slo): (&RequestType, &Slo)| {
             let successes = slo
                 .max_error_rate
                 .filter(|_| slo.states_error_rate)
@@ -72,7 +94,9 @@ impl Plan {
             (shares.map(Share::samples_needed).max().unwrap_or(1) as f64 * weights / request.weight)
                 .ceil() as u64
         };
-        self.requests.iter().map(of_type).max().unwrap_or(1)
+        let general = self.requests.iter().map(|request| (request, &request.slo));
+        let regional = self.targets().flat_map(|target| self.requests.iter().zip(&target.slos));
+        general.chain(regional).map(of_type).max().unwrap_or(1)
     }
 
     /// What an open loop's rate counts.

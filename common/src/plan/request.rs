@@ -44,9 +44,9 @@ indexed_by!(RequestTypeId => RequestType);
 impl RequestType {
     /// Whether its `checks` are an objective of their own. An expected answer depends on the
     /// model's skill, so it implies none.
-    pub fn implies_checks(&self) -> bool {
+    pub fn implies_checks(&self, slo: &Slo) -> bool {
         let of_format = Checks { expected: false, ..self.checks.clone() };
-        self.slo.min_goodput.is_none() && of_format != Checks::default()
+        slo.min_goodput.is_none() && of_format != Checks::default()
     }
 }
 

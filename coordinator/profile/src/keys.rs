@@ -81,6 +81,7 @@ tables! {
     Region {
         target: Flatten<Target<'a>>;
         headers: MapOf<'a, Secret<'a>, 100>, "Extra HTTP headers, on top of the endpoint's.";
+        slo: Objectives<'a>, "Replaces these objectives of [slo] for this region's requests.";
     }
 
     Endpoint {

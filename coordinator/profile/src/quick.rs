@@ -222,7 +222,10 @@ fn defaults(profile: &Profile) -> Vec<String> {
 
 fn states_an_objective(profile: &Profile) -> bool {
     let mut general = profile.slo.entries().filter(|entry| entry.path != profile.slo.baseline.path);
-    general.next().is_some() || profile.request.tables().iter().any(|request| request.slo.is_set())
+    let mut regions = profile.endpoint.tables().into_iter().flat_map(|it| it.region.tables());
+    general.next().is_some()
+        || regions.any(|region| region.slo.is_set())
+        || profile.request.tables().iter().any(|request| request.slo.is_set())
 }
 
 /// Just enough of a plan to reach the endpoint, if the flags give its URL and no model.

@@ -11,6 +11,7 @@ mod harness;
 mod loads;
 mod money;
 mod probes;
+mod regions;
 mod retries;
 mod server;
 mod stop_rules;

@@ -1,6 +1,6 @@
 //! Results that have not been put in a frame yet.
 
-use common::plan::RequestType;
+use common::plan::Slo;
 use common::{
     Bin, BinKey, Cell, Count, Ending, Flow, Lane, Metric, Micros, Money, PieceKey, Reply, Results,
     Span, Sum, Tally, Totals,
@@ -20,7 +20,7 @@ const MAX_TURN: usize = 63;
 /// One ended request.
 pub struct Ended<'a> {
     pub flight: &'a InFlight,
-    pub request: &'a RequestType,
+    pub slo: &'a Slo,
     pub observation: &'a Observation,
     pub figures: Figures,
     /// Billed or estimated. `None` where tokens have no price.
@@ -42,7 +42,7 @@ impl Ended<'_> {
 
     pub fn is_good(&self, lag: Micros) -> bool {
         let passes = self.is_timed_success() && !self.observation.check_failed;
-        passes && self.figures.meets(&self.request.slo, self.reply(), lag)
+        passes && self.figures.meets(self.slo, self.reply(), lag)
     }
 
     fn span(&self) -> Span {
@@ -252,7 +252,7 @@ fn record_hang_up(tally: &mut Tally, ended: &Ended) {
         None => tally.latencies[Metric::CancelledWait].record(figures.e2e),
     }
     tally.latencies[Metric::CancelledE2e].record(figures.e2e);
-    tally.add(Count::CancelledLate, figures.was_late(&ended.request.slo).into());
+    tally.add(Count::CancelledLate, figures.was_late(ended.slo).into());
 }
 
 fn count_success(tally: &mut Tally, ended: &Ended) {

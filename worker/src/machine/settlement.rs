@@ -107,7 +107,11 @@ impl Machine {
         let user_time = self.after_reply(now, &mut flight.claimed, &observation.reply);
         let ended = Ended {
             flight: &flight,
-            request: &self.plan.requests[flight.claimed.job.request_type_id()],
+            slo: self.plan.slo(
+                flight.claimed.endpoint,
+                Some(&self.region),
+                flight.claimed.job.request_type_id(),
+            ),
             observation,
             figures: Figures::of(observation, flight.quote.bound.output),
             cost: charge.cost.map(Cost::spend),

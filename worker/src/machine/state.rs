@@ -21,6 +21,7 @@ use super::step::CurrentStep;
 
 pub struct Machine {
     pub(super) plan: Arc<Plan>,
+    pub(super) region: String,
     pub(super) cores: usize,
     pub(super) clock: RunClock,
     pub(super) acked_lease: u64,
@@ -55,6 +56,7 @@ impl Machine {
             backoffs: Backoffs::default(),
             quotas: Quotas::default(),
             plan,
+            region: region.into(),
             cores,
             clock: RunClock::default(),
             acked_lease: 0,

@@ -32,10 +32,14 @@ pub fn apply(root: &keys::Profile, plan: &mut Plan) -> Result<()> {
         plan.requests[index].slo = merged(slo(own)?, &general);
     }
 
+    apply_regional(root, plan)?;
+
     let has_slo = plan.has_slo();
     if has_slo {
-        for request in &mut plan.requests {
-            request.slo.max_error_rate.get_or_insert(DEFAULT_ERROR_RATE);
+        let regions = plan.endpoints.iter_mut().flat_map(|it| it.regional_targets.values_mut());
+        let general = plan.requests.iter_mut().map(|request| &mut request.slo);
+        for slo in general.chain(regions.flat_map(|target| &mut target.slos)) {
+            slo.max_error_rate.get_or_insert(DEFAULT_ERROR_RATE);
         }
     } else {
         root.stop.slo_missed_for.refuse("needs an objective in [slo]")?;
@@ -48,6 +52,38 @@ pub fn apply(root: &keys::Profile, plan: &mut Plan) -> Result<()> {
         .ensure(has_slo || !is_auto, "\"auto\" needs an objective in [slo]: give a time")?;
     let conflicts = plan.baseline && plan.cold_start;
     node.baseline.ensure(!conflicts, "cannot go with `cold_start`: keep one")
+}
+
+/// Gives each region that has objectives of its own a whole SLO for each request type.
+fn apply_regional(root: &keys::Profile, plan: &mut Plan) -> Result<()> {
+    let (types, any_streams) = (request::tables(root), plan.requests.iter().any(|it| it.stream));
+    for (place, endpoint) in root.endpoint.tables().iter().enumerate() {
+        for region in endpoint.region.tables().iter().filter(|region| region.slo.is_set()) {
+            let node = &region.slo;
+            refuse_all(
+                &[
+                    &node.output_tokens_per_s,
+                    &node.cost_per_request,
+                    &node.cost_per_million_output_tokens,
+                ],
+                "is judged for a whole endpoint: put it in [slo]",
+            )?;
+            check_that_it_applies(node, any_streams, None, plan)?;
+            for objective in node.entries() {
+                let is_a_type_s_too = types.iter().any(|it| it.slo.child(objective.key()).is_set());
+                objective.ensure(
+                    !is_a_type_s_too,
+                    "is also in a request type's own `slo`, so which applies is unclear: keep one",
+                )?;
+            }
+            let own = slo(node)?;
+            let slos =
+                plan.requests.iter().map(|request| merged(own.clone(), &request.slo)).collect();
+            let targets = &mut plan.endpoints[place].regional_targets;
+            targets.entry(region.key_as_name()?).or_default().slos = slos;
+        }
+    }
+    Ok(())
 }
 
 fn check_that_it_applies(

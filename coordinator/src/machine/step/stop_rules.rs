@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use common::assessment::{Assessment, Standing};
 use common::plan::Plan;
 use common::{
-    Cell, Count, EndpointId, ErrorKind, Lane, Micros, Money, Purpose, RequestTypeId, Results,
-    RunLog, RunView, Step, Stop, StopReason, Tally,
+    Cell, Count, EndpointId, ErrorKind, Lane, Micros, Money, Purpose, RegionId, RequestTypeId,
+    Results, RunLog, RunView, Stop, StopReason, Tally,
 };
 
 /// Fewer requests than this say little about an error rate, so they carry over to the next period.
@@ -37,7 +37,8 @@ impl<K: Ord + Default> Period<K> {
 #[derive(Default)]
 pub struct StopRules {
     errors: Period<EndpointId>,
-    slo: Period<(EndpointId, RequestTypeId)>,
+    /// A region is apart only if it has an SLO of its own.
+    slo: Period<(EndpointId, Option<RegionId>, RequestTypeId)>,
     rejected_since: BTreeMap<(Lane, RequestTypeId), Micros>,
     price_changes_at: Option<Micros>,
 }
@@ -54,20 +55,21 @@ impl StopRules {
         log: &RunLog,
         results: &Results,
     ) -> Option<Stop> {
-        results.pieces.iter().find_map(|(key, totals)| {
-            self.observe_cell(now, plan, &log.steps[key.cell.step].step, key.cell, &totals.tally)
-        })
+        results
+            .pieces
+            .iter()
+            .find_map(|(key, totals)| self.observe_cell(now, plan, log, key.cell, &totals.tally))
     }
 
     fn observe_cell(
         &mut self,
         now: Micros,
         plan: &Plan,
-        step: &Step,
+        log: &RunLog,
         cell: Cell,
         tally: &Tally,
     ) -> Option<Stop> {
-        let rules = &plan.stop_rules;
+        let (rules, step) = (&plan.stop_rules, &log.steps[cell.step].step);
         let endpoint = &plan.endpoints[cell.lane.endpoint].name;
         let stop = |reason, detail| Some(Stop { reason, detail });
         let message_of =
@@ -109,7 +111,9 @@ impl StopRules {
             self.errors.add(now, cell.lane.endpoint, tally);
         }
         if step.is_measured(cell.stage) && rules.slo_missed_for.is_some() {
-            self.slo.add(now, (cell.lane.endpoint, cell.request_type), tally);
+            let Lane { endpoint, region } = cell.lane;
+            let apart = Some(region).filter(|&it| plan.has_own_slo(endpoint, &log.regions[it]));
+            self.slo.add(now, (endpoint, apart, cell.request_type), tally);
         }
         None
     }
@@ -142,9 +146,10 @@ impl StopRules {
         }
         let period = rules.slo_missed_for?;
         self.slo.take_if_over(now, period).into_iter().find_map(
-            |((endpoint, request_type), tally)| {
+            |((endpoint, region, request_type), tally)| {
                 let request = &plan.requests[request_type];
-                let assessment = Assessment::of_requests(run, endpoint, request_type, tally);
+                let assessment =
+                    Assessment::of_requests(run, endpoint, region, request_type, tally);
                 let missed =
                     assessment.worst().filter(|check| check.standing == Standing::Missed)?;
                 let detail = format!(

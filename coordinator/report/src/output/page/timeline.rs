@@ -76,11 +76,13 @@ fn latency(run: &Run, title: &str, metric: Metric, endpoints: &[EndpointPeriods]
             chart.add(&about(label, &format!("p{}", share.as_percent())), Style::Line, values);
         }
     }
-    // The lines pool the types of request, so only a limit that they all share belongs here.
+    // The lines pool the regions and the types of request, so only a limit that they all share belongs here.
     let types = &run.plan().requests;
     let limits = types.iter().take(1).flat_map(|request| &request.slo.latencies);
     for limit in limits.filter(|limit| limit.metric == metric) {
-        if types.iter().all(|request| request.slo.latencies.contains(limit)) {
+        let targets = run.plan().endpoints.iter().flat_map(|endpoint| endpoint.targets());
+        let mut slos = types.iter().map(|it| &it.slo).chain(targets.flat_map(|it| &it.slos));
+        if slos.all(|slo| slo.latencies.contains(limit)) {
             chart.limit(
                 limit.limit.as_millis_f64(),
                 &format!("SLO p{}", limit.percentile.as_percent()),
