@@ -42,12 +42,12 @@ struct CommandState {
 
 /// The profile file as it is now, without the run's flags.
 #[derive(Default)]
-struct ProfileNow {
+struct CurrentProfile {
     origins: Origins,
     inline_secrets: Secrets,
 }
 
-impl ProfileNow {
+impl CurrentProfile {
     /// A profile that is gone, or that does not load without flags, says nothing.
     fn read(path: Option<&Path>) -> Self {
         let Some(Ok(Loaded { plan, inline_secrets, .. })) =
@@ -95,7 +95,8 @@ impl Credentials {
         let can_rotate = plan.credentials().any(|it| matches!(it.source, SecretSource::File(_)));
         Ok(Self {
             values: profile::read_secrets(plan, &inline_secrets)?,
-            first_origins: ProfileNow::read(profile_path.as_deref().filter(|_| can_rotate)).origins,
+            first_origins: CurrentProfile::read(profile_path.as_deref().filter(|_| can_rotate))
+                .origins,
             inline_secrets,
             commands: states,
             profile_path,
@@ -106,7 +107,7 @@ impl Credentials {
     /// For a command that states neither. It takes only what is known to be for the run's origins.
     pub fn recover(spec: &RunSpec, needs_new_key: bool) -> Result<Self> {
         const ADVICE: &str = "repeat the command that started the run, with --out DIR --resume";
-        let profile = ProfileNow::read(spec.profile_path.as_deref());
+        let profile = CurrentProfile::read(spec.profile_path.as_deref());
         let origins = profile::origins(&spec.plan);
         let is_lost = |source: &&SecretSource| {
             matches!(source, SecretSource::Profile(_))
@@ -183,7 +184,7 @@ impl Credentials {
         if changed.is_empty() {
             return;
         }
-        let profile = ProfileNow::read(self.profile_path.as_deref());
+        let profile = CurrentProfile::read(self.profile_path.as_deref());
         for (source, origins) in profile::origins(plan) {
             let Some((id, secret)) = changed.remove_entry(&source.id()) else { continue };
             let was_edited = profile.origins.get(&source) != self.first_origins.get(&source);

@@ -17,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 use self::commands::Cli;
 use self::exit::Exit;
@@ -24,14 +25,22 @@ use self::exit::Exit;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A bare level, as in `RUST_LOG=debug`, is for our own crates. A library has to be named.
+fn log_filter() -> EnvFilter {
+    let wanted =
+        ["TOKENSTORM_LOG", "RUST_LOG"].into_iter().find_map(|name| std::env::var(name).ok());
+    let wanted = wanted.unwrap_or("info".into());
+    match wanted.parse::<LevelFilter>() {
+        Ok(level) if level > LevelFilter::WARN => format!("warn,tokenstorm={level}").into(),
+        _ => wanted.into(),
+    }
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let filter = EnvFilter::try_from_env("TOKENSTORM_LOG")
-        .or_else(|_| EnvFilter::try_from_default_env())
-        .unwrap_or_else(|_| "warn,tokenstorm=info".into());
     // A closed terminal must not end a run, so a log line that cannot be written is dropped.
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-    logger.with_env_filter(filter).with_target(false).with_ansi(false).init();
+    logger.with_env_filter(log_filter()).with_target(false).with_ansi(false).init();
     worker::raise_open_files_limit();
 
     let exit = cli.command.execute().unwrap_or_else(|error| {

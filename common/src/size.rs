@@ -10,7 +10,7 @@ use crate::plan::JsonObject;
 /// Of ordinary English text, in usual vocabularies.
 pub const BYTES_PER_TOKEN: u64 = 4;
 /// Hardly any text has longer tokens.
-const MAX_BYTES_PER_TOKEN: u64 = 6;
+const BYTES_PER_LONG_TOKEN: u64 = 6;
 /// Room for a message's role markers, and for the tag that makes a prompt unique.
 const TOKENS_PER_MESSAGE: u64 = 16;
 /// For an image whose size we cannot see. The dearest known costs 48,169 tokens, on gpt-4o-mini.
@@ -107,7 +107,7 @@ impl Size {
 
     /// Whatever a server counts above this, it is taken to have added.
     pub fn min_tokens(self) -> u64 {
-        self.synthetic_tokens + self.reply_tokens + self.text_bytes / MAX_BYTES_PER_TOKEN
+        self.synthetic_tokens + self.reply_tokens + self.text_bytes / BYTES_PER_LONG_TOKEN
     }
 }
 

@@ -8,7 +8,7 @@ pub const BYTES_PER_WORD: f64 = 6.5;
 /// A generous chat template.
 pub const ASSUMED_ADDED_TOKENS: u32 = 128;
 /// What a server has been seen to add to a prompt is reserved this many times over.
-const ADDED_TOKENS_MARGIN: u64 = 2;
+pub const ADDED_TOKENS_MARGIN: u64 = 2;
 /// Generated text, ours or the model's, may come to this much more than its stated length.
 const LENGTH_MARGIN: f64 = 1.25;
 /// A server that counts more has no whole words in its vocabulary.
@@ -21,7 +21,7 @@ const MIN_IMAGE_TOKENS: u64 = 2560;
 
 /// What replies have shown of how a server counts one type of request. Nothing, by default.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counting {
+pub struct Observed {
     /// For synthetic text, on the model of the plan's first request type.
     pub tokens_per_word: Option<f64>,
     /// The most that it has added to a prompt: its template, images, retrieved text.
@@ -91,12 +91,12 @@ impl Tariff {
     }
 
     /// `history` is the session's earlier turns and their replies.
-    pub fn quote(&self, history: Size, turn: &TurnSize, counting: Counting) -> Quote {
+    pub fn quote(&self, history: Size, turn: &TurnSize, observed: Observed) -> Quote {
         let prompt = self.fixed + history + turn.input;
         let output =
             self.output_limit(turn).saturating_mul(self.replies).saturating_mul(turn.replies);
-        let max_prompt_tokens = self.max_tokens(prompt, counting) * self.copies;
-        let added = counting.added_tokens.unwrap_or_else(|| self.assumed_added_tokens());
+        let max_prompt_tokens = self.max_tokens(prompt, observed) * self.copies;
+        let added = observed.added_tokens.unwrap_or_else(|| self.assumed_added_tokens());
         let bound = TokenBound { input: max_prompt_tokens + reserve_for(added), output };
         let in_images = self.image_tokens(|pixels| pixels.div_ceil(LIKELY_PIXELS_PER_TOKEN));
         let input = prompt.likely_tokens() * self.copies + in_images;
@@ -113,10 +113,10 @@ impl Tariff {
     pub fn quote_session(
         &self,
         turns: impl Iterator<Item = TurnSize>,
-        counting: Counting,
+        observed: Observed,
     ) -> impl Iterator<Item = Quote> {
         turns.scan(Size::default(), move |history, turn| {
-            let quote = self.quote(*history, &turn, counting);
+            let quote = self.quote(*history, &turn, observed);
             *history = *history + turn.input + Size::of_reply(self.output_limit(&turn));
             Some(quote)
         })
@@ -151,8 +151,8 @@ impl Tariff {
     }
 
     /// No tokenizer makes more than one token of a byte. The probe can show that it makes fewer.
-    fn max_tokens(&self, prompt: Size, counting: Counting) -> u64 {
-        let per_word = counting.tokens_per_word.filter(|_| self.has_probed_model);
+    fn max_tokens(&self, prompt: Size, observed: Observed) -> u64 {
+        let per_word = observed.tokens_per_word.filter(|_| self.has_probed_model);
         let per_synthetic_token = match per_word {
             None => BYTES_PER_WORD,
             // Then prompts are as long as that tokenizer says, and the server's may be another.
@@ -178,27 +178,27 @@ mod tests {
     use super::*;
     use crate::plan::{Api, CustomApi, Endpoint, RequestType};
 
-    const PROBED: Counting = Counting { tokens_per_word: Some(1.1), added_tokens: Some(10) };
+    const PROBED: Observed = Observed { tokens_per_word: Some(1.1), added_tokens: Some(10) };
 
     fn plan() -> Plan {
         let (endpoints, requests) = (vec![Endpoint::default()], vec![RequestType::default(); 2]);
         Plan { endpoints, requests, ..Plan::default() }
     }
 
-    fn bound(plan: &Plan, input: Size, counting: Counting) -> (u64, u64) {
+    fn bound(plan: &Plan, input: Size, observed: Observed) -> (u64, u64) {
         let tariff = Tariff::new(plan, EndpointId(0), "", RequestTypeId(1));
         let turn = TurnSize { input, replies: 1, output_tokens: 10 };
-        let TokenBound { input, output } = tariff.quote(Size::default(), &turn, counting).bound;
+        let TokenBound { input, output } = tariff.quote(Size::default(), &turn, observed).bound;
         (input, output)
     }
 
     #[test]
     fn only_a_probe_of_the_same_model_lowers_the_bound_from_a_token_a_byte() {
         let (mut plan, text) = (plan(), Size::of_message("the refund policy"));
-        assert_eq!(bound(&plan, text, Counting::default()), (17 + 16 + 256, 10));
+        assert_eq!(bound(&plan, text, Observed::default()), (17 + 16 + 256, 10));
         assert_eq!(bound(&plan, text, PROBED), (10 + 16 + 20, 10));
         assert_eq!(bound(&plan, Size::of_synthetic(100), PROBED).0, 125 + 16 + 20);
-        let by_bytes = Counting { tokens_per_word: Some(5.9), ..PROBED };
+        let by_bytes = Observed { tokens_per_word: Some(5.9), ..PROBED };
         assert_eq!(bound(&plan, text, by_bytes).0, 17 + 16 + 20);
         plan.requests[1].model = Some("another".into());
         assert_eq!(bound(&plan, Size::of_synthetic(100), PROBED).0, 650 + 16 + 20);
@@ -208,8 +208,8 @@ mod tests {
     fn a_small_image_is_assumed_to_be_dear_until_one_has_been_billed() {
         let mut plan = plan();
         plan.requests[1].images = Some(Images { count: 2, width: 32, height: 32 });
-        assert_eq!(bound(&plan, Size::default(), Counting::default()).0, 256 + 2 * 2560);
-        let billed = Counting { added_tokens: Some(180), ..PROBED };
+        assert_eq!(bound(&plan, Size::default(), Observed::default()).0, 256 + 2 * 2560);
+        let billed = Observed { added_tokens: Some(180), ..PROBED };
         assert_eq!(bound(&plan, Size::default(), billed).0, 360);
     }
 

@@ -118,7 +118,8 @@ impl Coordinator {
         Ok(())
     }
 
-    /// On a thread of its own, as a large plan's estimate takes seconds. False until the load begins.
+    /// Starts the estimate on its own thread, as a large plan's takes seconds. Gives false, and
+    /// starts nothing, until the load has begun.
     fn start_estimate(&self) -> bool {
         let Some(estimate) = self.machine.estimate_after_baseline() else { return false };
         let inbox = self.remote.inbox.clone();

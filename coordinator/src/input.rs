@@ -13,7 +13,7 @@ pub enum Command {
         detail: String,
         at_once: bool,
     },
-    /// A stop that a supervisor's restart undoes.
+    /// Stops the run so that `--resume-if-exists` carries it on when a supervisor restarts us.
     Suspend {
         detail: String,
     },

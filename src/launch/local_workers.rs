@@ -86,7 +86,10 @@ impl LocalWorkers {
                     ])
                     .env(
                         "TOKENSTORM_LOG",
-                        std::env::var_os("TOKENSTORM_LOG").unwrap_or("warn".into()),
+                        ["TOKENSTORM_LOG", "RUST_LOG"]
+                            .into_iter()
+                            .find_map(std::env::var_os)
+                            .unwrap_or("warn".into()),
                     )
                     .env_remove("TOKENSTORM_PROXY")
                     .stdin(Stdio::piped())

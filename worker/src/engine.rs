@@ -17,7 +17,7 @@ use crate::session;
 use crate::shared::Shared;
 
 thread_local! {
-    /// For the runtime's hooks, which can hold nothing of one thread's own.
+    /// This thread's core. Runtime hooks must be `Send`, so they cannot capture it.
     static CORE: OnceCell<Weak<Core>> = const { OnceCell::new() };
 }
 

@@ -14,8 +14,8 @@ const BEAT: Micros = Micros::from_millis(100);
 const BEATS_PER_REPORT: u32 = 5;
 /// A core that misses its beat by this much was not running, so the times that it measured are wrong.
 const STANDSTILL: Micros = Micros::SECOND;
-/// A megabyte of the kernel's memory.
-const MAX_FILES_MADE_ROOM_FOR: u64 = 1 << 17;
+/// The most descriptors for which the file table is grown in advance: 1 MiB of kernel memory.
+const MAX_PREALLOCATED_FILES: u64 = 1 << 17;
 
 /// A timer that shows how late one core runs.
 pub struct Heartbeat {
@@ -84,7 +84,7 @@ impl Heartbeat {
 pub fn raise_open_files_limit() -> u64 {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
     let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
-    make_room_for_files(limit.min(MAX_FILES_MADE_ROOM_FOR));
+    make_room_for_files(limit.min(MAX_PREALLOCATED_FILES));
     limit
 }
 
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_table_of_files_is_grown_before_any_load_and_nothing_stays_open() {
-        let wanted = raise_open_files_limit().min(MAX_FILES_MADE_ROOM_FOR);
+        let wanted = raise_open_files_limit().min(MAX_PREALLOCATED_FILES);
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
         assert!(size.trim().parse::<u64>().unwrap() >= wanted, "{size}");

@@ -268,6 +268,10 @@ async fn exchange(
         core.streams.update(|streams| streams + 1);
         let reply = core.client.send(prepared, options).await;
         core.streams.update(|streams| streams - 1);
+        if let Some(failure) = reply.failure() {
+            let (job, turn) = (flight.claimed.job.index, flight.claimed.turn);
+            tracing::debug!(job, turn, kind = %failure.kind, reply.stale_connection, "{}", failure.message);
+        }
         if !reply.stale_connection || fresh_connection {
             return reply;
         }

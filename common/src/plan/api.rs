@@ -46,6 +46,8 @@ pub struct Capabilities {
     pub has_limit_choice: bool,
     /// Self-hosted servers take `ignore_eos` and `min_tokens`.
     pub can_force_length: bool,
+    /// A request can say how long its reply may be. An application of one's own may have no such limit.
+    pub has_output_limit: bool,
     /// It refuses a lower output limit, so a lower one is raised to this.
     pub min_output_tokens: u32,
     /// OpenTelemetry's `gen_ai.operation.name`.
@@ -63,6 +65,7 @@ impl Api {
             takes_chat_messages: false,
             has_limit_choice: false,
             can_force_length: false,
+            has_output_limit: true,
             min_output_tokens: 1,
             operation: "chat",
             provider: "openai",
@@ -91,7 +94,7 @@ impl Api {
                 Capabilities { operation: "generate_content", provider: "gcp.gemini", ..usual }
             }
             Self::Ollama => Capabilities { provider: "ollama", ..chat },
-            Self::Custom => Capabilities { provider: "custom", ..usual },
+            Self::Custom => Capabilities { provider: "custom", has_output_limit: false, ..usual },
         }
     }
 }

@@ -95,7 +95,8 @@ pub struct Target {
     /// A region's own, on top of the endpoint's.
     pub headers: BTreeMap<String, String>,
     pub price: Option<Price>,
-    /// For the request types that cost something else here than their own `price`, or this one.
+    /// Prices of request types at this target. Each overrides both the type's `price` and the one
+    /// above.
     pub type_prices: BTreeMap<RequestTypeId, Price>,
 }
 

@@ -9,7 +9,7 @@ use crate::{RateName, Service};
 
 type Fields = Map<String, Value>;
 
-/// How the types of tools with no fee begin. The client runs most of them. Any other is paid.
+/// Prefixes of the tool types that have no fee; most run on the client. Any other type is paid.
 const FREE_TOOL_TYPES: [&str; 12] = [
     "apply_patch",
     "bash",

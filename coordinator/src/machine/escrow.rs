@@ -19,7 +19,7 @@ pub struct Escrow {
 /// The cap cannot pay for the load any longer.
 pub struct Shortfall {
     pub detail: String,
-    /// Nor for the time that the requests in flight still need.
+    /// The cap cannot pay the hourly price while requests in flight finish, so they are cancelled.
     pub cannot_drain: bool,
 }
 
@@ -33,8 +33,8 @@ fn balance(member: &Member) -> Money {
     member.log.account.unreported() - Money(member.budget.reserved)
 }
 
-/// What a worker must be granted to have this balance. Surprises in its bills may have taken it
-/// past what it held.
+/// The extra grant that brings a worker's unreserved money up to `balance`. It also covers any
+/// overspend from bills that exceeded their reservations.
 fn short_of(member: &Member, balance: Money) -> Money {
     let account = &member.log.account;
     account.returned + account.spent + Money(member.budget.reserved) + balance - account.granted
@@ -96,7 +96,8 @@ impl Escrow {
         let for_queued = (unreserved - all_blocked).scaled(1, 2).min(all_queued);
 
         let mut top_up = |member: &mut Member, level: Money| {
-            // What it has overspent is committed already.
+            // An overspend already counts against the cap, so granting it takes nothing from
+            // `ungranted`.
             let account = &mut member.log.account;
             account.granted = account.granted.max(account.returned + account.spent);
             let grant = short_of(member, level).min(ungranted);

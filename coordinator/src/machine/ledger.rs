@@ -68,7 +68,8 @@ impl Ledger {
         }
     }
 
-    /// Keeps the most for each lane and type. Gives what it replaces, if anything.
+    /// Keeps the highest count of server-added tokens for each lane and request type. Gives the
+    /// count that it replaced, if any.
     pub fn raise_added_tokens(&mut self, added: AddedTokens) -> Option<u32> {
         let (all, key) =
             (&mut self.log.added_tokens, |one: &AddedTokens| (one.lane, one.request_type));

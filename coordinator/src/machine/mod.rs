@@ -219,8 +219,14 @@ impl Machine {
         let before = self.ledger.raise_added_tokens(added);
         let Ledger { log, .. } = &self.ledger;
         let is_load = log.steps.last().is_some_and(|logged| logged.step.is_load());
-        // Only a jump past what was reserved is news.
-        if is_load && log.cap.is_some() && before.is_some_and(|before| added.tokens / 2 > before) {
+        // Twice the earlier count was reserved, so tell the user only when the new count exceeds
+        // that.
+        if is_load
+            && log.cap.is_some()
+            && before.is_some_and(|before| {
+                u64::from(added.tokens) > u64::from(before) * common::ADDED_TOKENS_MARGIN
+            })
+        {
             let (plan, tokens) = (&self.spec.plan, added.tokens);
             let (endpoint, name) = (
                 &plan.endpoints[added.lane.endpoint].name,
@@ -248,7 +254,7 @@ impl Machine {
         self.refuse(now, link, format!("it cannot take part: {cause}"));
     }
 
-    /// `text` goes on from the worker's name.
+    /// Shows "worker NAME `text`" to whoever is watching the run.
     pub fn notice(&mut self, now: Micros, link: LinkId, text: &str) {
         if let Some(member) = self.cluster.member_on(link) {
             self.ledger.note(now, format!("worker {} {text}", member.log.name));
@@ -343,7 +349,7 @@ impl Machine {
     /// Starts the run, or ends its pause, once its workers are there.
     fn gather(&mut self, now: Micros) {
         let (Phase::Gathering { since } | Phase::Paused { since, .. }) = self.phase else { return };
-        let is_paused = self.phase.step().is_some();
+        let is_paused = matches!(self.phase, Phase::Paused { .. });
         if cluster::is_ready(&self.spec, &self.cluster.members, now - since, is_paused) {
             match self.phase.take_step() {
                 Some(mut step) => {

@@ -52,7 +52,8 @@ impl Phase {
         }
     }
 
-    /// Leaves `Ended`, for the caller to replace if the run goes on.
+    /// Takes the step out and sets the phase to `Ended`. If the run goes on, the caller must set
+    /// the next phase.
     pub fn take_step(&mut self) -> Option<ActiveStep> {
         match std::mem::replace(self, Self::Ended) {
             Self::Running(step) | Self::Paused { step, .. } | Self::Stopping { step, .. } => {

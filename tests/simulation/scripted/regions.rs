@@ -18,7 +18,9 @@ fn a_far_region_is_held_to_its_own_limit_and_kept_out_of_the_pool() {
 
 #[test]
 fn its_own_limit_can_fail_the_run_and_so_can_the_pool_s() {
-    for (general, of_us, reason) in [("", "300ms", "us: ttft.p95 is 400"), ("ttft.p95 = '50ms'", "500ms", "is 60.0 ms")] {
+    for (general, of_us, reason) in
+        [("", "300ms", "us: ttft.p95 is 400"), ("ttft.p95 = '50ms'", "500ms", "is 60.0 ms")]
+    {
         let outcome = two_regions(&format!("[slo]\nbaseline = false\n{general}"), of_us);
         outcome.has(json!({"verdict": "fail"}));
         assert!(

@@ -1,6 +1,5 @@
 //! Claiming a job, and the checks that every send must pass.
 
-use common::plan::Api;
 use common::{Count, EndpointId, Micros, Money};
 
 use super::job::{Claimed, InFlight};
@@ -91,8 +90,8 @@ impl Machine {
         if now >= self.lease_end {
             return Admission::Wait(claimed);
         }
-        let route = claimed.route();
-        if self.budget.is_capped() && self.pricing.must_await_a_reply(route) {
+        let key = claimed.tariff_key();
+        if self.budget.is_capped() && self.pricing.must_await_a_reply(key) {
             if claimed.is_closed_loop() {
                 claimed.due = self.offset(&claimed.current, now);
             }
@@ -105,9 +104,9 @@ impl Machine {
             return Admission::Dropped;
         }
 
-        let counting = self.pricing.counting(route, claimed.calibration().tokens_per_word);
+        let observed = self.pricing.observed(key, claimed.calibration().tokens_per_word);
         let turn = claimed.current_turn().turn_size();
-        let quote = self.pricing.tariff(route).quote(claimed.history, &turn, counting);
+        let quote = self.pricing.tariff(key).quote(claimed.history, &turn, observed);
         if !self.reserve(&mut claimed, quote.worst_case) {
             return Admission::Wait(claimed);
         }
@@ -123,13 +122,13 @@ impl Machine {
         Admission::Send(InFlight {
             sampled: claimed.may_have_span && self.records.spans.draw_ordinary(now),
             claimed,
-            max_text_events: match self.plan.endpoints[endpoint].api {
+            max_text_events: match self.plan.endpoints[endpoint].api.capabilities().has_output_limit
+            {
                 _ if self.budget.is_capped() && quote.worst_case > Money::ZERO => {
                     quote.bound.output
                 }
-                // An application may have no output limit at all.
-                Api::Custom => MAX_TEXT_EVENTS_WITHOUT_A_LIMIT,
-                _ => quote.bound.output.saturating_mul(2).saturating_add(16),
+                false => MAX_TEXT_EVENTS_WITHOUT_A_LIMIT,
+                true => quote.bound.output.saturating_mul(2).saturating_add(16),
             },
             started: now,
             sent: self.clock.to_run(now),
@@ -137,7 +136,7 @@ impl Machine {
             quote,
             retries: 0,
             is_cut_short: false,
-            top_up_mark: self.pricing.start(route),
+            top_ups_before: self.pricing.start(key),
         })
     }
 

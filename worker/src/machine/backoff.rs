@@ -14,7 +14,7 @@ pub type User = (EndpointId, u32);
 #[derive(Default)]
 struct Streak {
     failures: u32,
-    /// Where the wait is counted, and the part of it that has not been yet, as offsets.
+    /// The cell that the wait counts in, and the part not yet counted, as offsets into the step.
     uncounted: Option<(Cell, Span)>,
 }
 

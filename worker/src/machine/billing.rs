@@ -7,7 +7,7 @@ use common::{
 use super::figures::{Observation, credible_usage, succeeded};
 
 /// An event with more text than this holds several tokens.
-const MAX_BYTES_PER_TOKEN: u64 = 2 * BYTES_PER_TOKEN;
+const MAX_BYTES_PER_SINGLE_TOKEN_EVENT: u64 = 2 * BYTES_PER_TOKEN;
 
 #[derive(Debug, PartialEq)]
 pub struct Charge {
@@ -59,7 +59,7 @@ fn estimated_usage(quote: &Quote, observation: &Observation) -> Usage {
     let events = reply.text_times.len() as u64;
     let by_text = match reply.ending {
         Ending::Truncated => quote.bound.output,
-        _ if reply.text_bytes <= events * MAX_BYTES_PER_TOKEN => events,
+        _ if reply.text_bytes <= events * MAX_BYTES_PER_SINGLE_TOKEN_EVENT => events,
         _ => reply.text_bytes / BYTES_PER_TOKEN,
     };
     let by_text = by_text.min(quote.bound.output);
@@ -82,7 +82,7 @@ fn estimated_usage(quote: &Quote, observation: &Observation) -> Usage {
 mod tests {
     use common::plan::{Endpoint, Plan, RequestType};
     use common::{
-        Counting, EndpointId, Failure, Micros, Price, Rates, RequestTypeId, Size, TokenPrice,
+        EndpointId, Failure, Micros, Observed, Price, Rates, RequestTypeId, Size, TokenPrice,
         TurnSize,
     };
 
@@ -99,8 +99,8 @@ mod tests {
         let plan = Plan { endpoints, requests, ..Plan::default() };
         let tariff = Tariff::new(&plan, EndpointId(0), "", RequestTypeId(0));
         let turn = TurnSize { input: Size::of_synthetic(100), replies: 1, output_tokens: 1000 };
-        let counting = Counting { tokens_per_word: Some(1.0), added_tokens: Some(10) };
-        let quote = tariff.quote(Size::default(), &turn, counting);
+        let observed = Observed { tokens_per_word: Some(1.0), added_tokens: Some(10) };
+        let quote = tariff.quote(Size::default(), &turn, observed);
         assert_eq!(quote.worst_case, Money(WORST_CASE));
         Charge::of(
             &tariff,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use common::{Calibration, Cell, EndpointId, Micros, Money, Purpose, Quote, Size, Step};
 use proto::{Job, Turn};
 
-use super::pricing::Route;
+use super::pricing::TariffKey;
 use super::step::CurrentStep;
 
 /// A job whose next turn has not been sent.
@@ -53,7 +53,7 @@ impl Claimed {
         self.current.is_closed_loop()
     }
 
-    pub(super) fn route(&self) -> Route {
+    pub(super) fn tariff_key(&self) -> TariffKey {
         (self.endpoint, self.job.request_type_id())
     }
 
@@ -80,7 +80,7 @@ pub struct InFlight {
     pub sampled: bool,
     /// The attempts after its first.
     pub retries: u32,
-    /// The run could not wait for its reply, or for a retry that it had to come.
+    /// The run stopped before its reply came, or before a retry that was due.
     pub(super) is_cut_short: bool,
     /// On the worker's own clock.
     pub(super) started: Micros,
@@ -90,5 +90,5 @@ pub struct InFlight {
     /// Its worst case is reserved.
     pub(super) quote: Quote,
     /// See `Pricing::start`.
-    pub(super) top_up_mark: Money,
+    pub(super) top_ups_before: Money,
 }

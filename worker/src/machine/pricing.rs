@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use common::plan::Plan;
-use common::{Counting, EndpointId, Money, Quote, RequestTypeId, Tariff};
+use common::{EndpointId, Money, Observed, Quote, RequestTypeId, Tariff};
 
-pub type Route = (EndpointId, RequestTypeId);
+pub type TariffKey = (EndpointId, RequestTypeId);
 
 struct Entry {
     tariff: Tariff,
@@ -19,8 +19,8 @@ struct Entry {
 pub struct Pricing {
     /// By endpoint, then by request type.
     entries: Vec<Vec<Entry>>,
-    /// Where this worker knows more than it has reported.
-    unreported: BTreeSet<Route>,
+    /// The types whose count of server-added tokens has risen since the last frame.
+    unreported: BTreeSet<TariffKey>,
 }
 
 impl Pricing {
@@ -38,60 +38,62 @@ impl Pricing {
         Self { entries, unreported: BTreeSet::new() }
     }
 
-    fn entry(&self, (endpoint, request_type): Route) -> &Entry {
+    fn entry(&self, (endpoint, request_type): TariffKey) -> &Entry {
         &self.entries[endpoint.index()][request_type.index()]
     }
 
-    fn entry_mut(&mut self, (endpoint, request_type): Route) -> &mut Entry {
+    fn entry_mut(&mut self, (endpoint, request_type): TariffKey) -> &mut Entry {
         &mut self.entries[endpoint.index()][request_type.index()]
     }
 
-    pub fn tariff(&self, route: Route) -> &Tariff {
-        &self.entry(route).tariff
+    pub fn tariff(&self, key: TariffKey) -> &Tariff {
+        &self.entry(key).tariff
     }
 
-    pub fn counting(&self, route: Route, tokens_per_word: Option<f64>) -> Counting {
-        Counting { tokens_per_word, added_tokens: self.entry(route).added_tokens }
+    pub fn observed(&self, key: TariffKey, tokens_per_word: Option<f64>) -> Observed {
+        Observed { tokens_per_word, added_tokens: self.entry(key).added_tokens }
     }
 
-    /// Whether no reply has confirmed this route's bound, and its endpoint has a request in flight
+    /// Whether no reply has confirmed this type's bound, and its endpoint has a request in flight
     /// whose bound is unconfirmed too.
-    pub fn must_await_a_reply(&self, route: Route) -> bool {
+    pub fn must_await_a_reply(&self, key: TariffKey) -> bool {
         let is_unconfirmed =
             |entry: &Entry| entry.added_tokens.is_none() && entry.tariff.price().is_some();
-        let mut of_endpoint = self.entries[route.0.index()].iter();
-        is_unconfirmed(self.entry(route))
+        let mut of_endpoint = self.entries[key.0.index()].iter();
+        is_unconfirmed(self.entry(key))
             && of_endpoint.any(|entry| is_unconfirmed(entry) && entry.in_flight > 0)
     }
 
-    /// Gives a mark to pass to [`Self::end`].
-    pub fn start(&mut self, route: Route) -> Money {
-        let entry = self.entry_mut(route);
+    /// Counts a request as in flight. Gives the top-ups so far, to pass to [`Self::end`].
+    pub fn start(&mut self, key: TariffKey) -> Money {
+        let entry = self.entry_mut(key);
         entry.in_flight += 1;
         entry.top_ups
     }
 
     /// Gives what was added to the request's reservation while it was in flight.
-    pub fn end(&mut self, route: Route, mark: Money) -> Money {
-        let entry = self.entry_mut(route);
+    pub fn end(&mut self, key: TariffKey, top_ups_before: Money) -> Money {
+        let entry = self.entry_mut(key);
         entry.in_flight -= 1;
-        entry.top_ups - mark
+        entry.top_ups - top_ups_before
     }
 
     /// Learns from a success, with its input tokens if the server gave them. Gives what the
     /// requests in flight need besides their reservations.
     pub fn observe(
         &mut self,
-        route: Route,
+        key: TariffKey,
         quote: &Quote,
         input_tokens: Option<u64>,
         is_own_probe: bool,
     ) -> Money {
-        let Entry { tariff, added_tokens: known, .. } = self.entry(route);
+        let Entry { tariff, added_tokens: known, .. } = self.entry(key);
         let tokens = match input_tokens {
             _ if tariff.price().is_none() => return Money::ZERO,
             None => known.unwrap_or(tariff.assumed_added_tokens()),
-            // Under load only sure signs count, or the longest prompt's error would burden them all.
+            // Under load, raise the count only if the input exceeds the prompt's upper bound.
+            // Otherwise the estimation error of one long prompt would raise every request's
+            // reservation.
             Some(input) => match *known {
                 Some(known)
                     if !is_own_probe && input <= quote.max_prompt_tokens + u64::from(known) =>
@@ -102,14 +104,14 @@ impl Pricing {
             },
         };
         if Some(tokens) > *known {
-            self.unreported.insert(route);
+            self.unreported.insert(key);
         }
-        self.raise(route, tokens)
+        self.raise(key, tokens)
     }
 
     /// Gives what the requests in flight need besides their reservations.
-    pub fn raise(&mut self, route: Route, tokens: u32) -> Money {
-        let entry = self.entry_mut(route);
+    pub fn raise(&mut self, key: TariffKey, tokens: u32) -> Money {
+        let entry = self.entry_mut(key);
         let before = entry.added_tokens.unwrap_or(entry.tariff.assumed_added_tokens());
         entry.added_tokens = entry.added_tokens.max(Some(tokens));
         if tokens <= before {
@@ -125,9 +127,9 @@ impl Pricing {
     }
 
     pub fn report(&mut self) -> Vec<proto::Added> {
-        let added = std::mem::take(&mut self.unreported).into_iter().filter_map(|route| {
-            let (endpoint, request_type) = (route.0.0, route.1.0);
-            Some(proto::Added { endpoint, request_type, tokens: self.entry(route).added_tokens? })
+        let added = std::mem::take(&mut self.unreported).into_iter().filter_map(|key| {
+            let (endpoint, request_type) = (key.0.0, key.1.0);
+            Some(proto::Added { endpoint, request_type, tokens: self.entry(key).added_tokens? })
         });
         added.collect()
     }

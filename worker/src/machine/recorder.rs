@@ -180,7 +180,8 @@ impl Recorder {
         let spans = &spans[spans.partition_point(|steady| steady.span.until <= active.from)..];
         let spans =
             spans.iter().take_while(|steady| succeeded(reply) && steady.span.from < active.until);
-        // What is left over from a heavier stage is a drain, not part of a lighter one's load.
+        // A request from a heavier stage that runs on into a lighter one is left out of that
+        // stage's steady rate.
         let stages = &claimed.step().shape.stages;
         let own_level = match claimed.slot.filter(|_| claimed.is_closed_loop()) {
             Some(user) => f64::from(user + 1),

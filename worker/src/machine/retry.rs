@@ -73,7 +73,7 @@ impl Machine {
         let Some(wait) = sdk_wait(reply, flight.retries, jitter).filter(|_| may_retry) else {
             return Resend::Never;
         };
-        let tariff = self.pricing.tariff(claimed.route());
+        let tariff = self.pricing.tariff(claimed.tariff_key());
         let cost = Charge::of(tariff, &flight.quote, flight.quote.worst_case, observation).cost;
         let answer = match claimed.current.clock().stopped_at {
             Some(_) => Resend::Never,

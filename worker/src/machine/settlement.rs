@@ -11,7 +11,7 @@ use super::state::Machine;
 
 /// An arrival this late is skipped: sending it would bunch the load.
 const MAX_LATENESS: Micros = Micros::from_millis(500);
-/// One that waits for money may be later: by then it is paid for, or the cap has ended the run.
+/// The same limit for an arrival that waits for money. By then it is funded or the run has ended.
 pub(super) const MAX_WAIT_FOR_MONEY: Micros = Micros::from_millis(2500);
 
 fn cancelled(now: Micros, flight: &InFlight) -> Reply {
@@ -59,14 +59,14 @@ impl Machine {
     /// Settles the request's reservation, and learns from its usage.
     fn pay(&mut self, flight: &InFlight, observation: &Observation) -> Charge {
         let (claimed, reply) = (&flight.claimed, &observation.reply);
-        let (route, probe) = (claimed.route(), claimed.step().probe());
-        let reserved = flight.quote.worst_case + self.pricing.end(route, flight.top_up_mark);
-        let charge = Charge::of(self.pricing.tariff(route), &flight.quote, reserved, observation);
+        let (key, probe) = (claimed.tariff_key(), claimed.step().probe());
+        let reserved = flight.quote.worst_case + self.pricing.end(key, flight.top_ups_before);
+        let charge = Charge::of(self.pricing.tariff(key), &flight.quote, reserved, observation);
         self.budget.settle(reserved, charge.cost.unwrap_or_default().possible());
         if succeeded(reply) {
             let input_tokens = final_usage(reply).map(|usage| usage.input);
             let is_own_probe = probe == Some(Probe::Own);
-            let top_up = self.pricing.observe(route, &flight.quote, input_tokens, is_own_probe);
+            let top_up = self.pricing.observe(key, &flight.quote, input_tokens, is_own_probe);
             self.budget.top_up(top_up);
             self.outbox.has_news |= self.pricing.has_news();
         }
@@ -79,7 +79,7 @@ impl Machine {
 
     /// Sends nothing more after a reply that its price does not cover.
     fn check_price(&mut self, flight: &InFlight, reply: &Reply) -> Option<PriceError> {
-        let price = self.pricing.tariff(flight.claimed.route()).price()?;
+        let price = self.pricing.tariff(flight.claimed.tariff_key()).price()?;
         let error = price.check_reply(reply.usage.as_ref()?, self.budget.is_capped()).err()?;
         (self.overrun, self.outbox.has_news) = (true, true);
         Some(error)
@@ -99,7 +99,7 @@ impl Machine {
             &observation.reply,
             &mut self.recorder,
         );
-        // Its user would have gone on trying, so it is no failure yet.
+        // A request that the run's end cut short counts as cancelled: a retry might have succeeded.
         let cut_short = flight
             .is_cut_short
             .then(|| Observation { reply: cancelled(now, &flight), ..Observation::default() });

@@ -97,7 +97,7 @@ impl Machine {
         current.clock().offset(self.clock.to_run(now))
     }
 
-    /// Adds the job's worst case to what the worker asks for. The limit is `admit`'s, not this.
+    /// Adds the job's worst case to the money that the worker asks for. `admit` enforces the cap.
     pub(super) fn queued(
         &mut self,
         current: &CurrentStep,
@@ -106,11 +106,11 @@ impl Machine {
     ) -> Queued {
         let mut worst_case = Money::ZERO;
         if self.budget.is_capped() {
-            let route = (endpoint, job.request_type_id());
-            let counting =
-                self.pricing.counting(route, current.calibration(endpoint).tokens_per_word);
+            let key = (endpoint, job.request_type_id());
+            let observed =
+                self.pricing.observed(key, current.calibration(endpoint).tokens_per_word);
             let turns = job.turns.iter().map(Turn::turn_size);
-            let quotes = self.pricing.tariff(route).quote_session(turns, counting);
+            let quotes = self.pricing.tariff(key).quote_session(turns, observed);
             worst_case = quotes.map(|quote| quote.worst_case).sum();
             self.budget.queue(worst_case);
         }

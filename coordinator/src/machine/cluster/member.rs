@@ -66,7 +66,8 @@ pub struct Member {
     pub last_seen: Micros,
     /// The latest reading of its own clock.
     pub last_sent_us: u64,
-    /// The message that its lease runs from: when it left by its clock, and when it came by ours.
+    /// The message from which the worker's lease is timed: its send time on the worker's clock, and
+    /// its arrival in run time.
     renewal: (u64, Micros),
     /// The oldest lease that it has not acknowledged, and when that was sent.
     oldest_unacked_lease: Option<(u64, Micros)>,
@@ -145,8 +146,8 @@ impl Member {
         (self.is_synced, self.knows_step) = (false, false);
     }
 
-    /// Any frame, even a repeated one, shows that it is alive. Gives whether its lease is renewed,
-    /// which it is not while our leases fail to reach it.
+    /// Notes that the worker is alive, which even a repeated frame shows. Gives whether its lease
+    /// is renewed. It is not renewed while the worker fails to acknowledge our leases.
     pub fn renew(&mut self, now: Micros, frame: &Frame) -> bool {
         (self.last_seen, self.needs_lease) = (now, true);
         self.last_sent_us = self.last_sent_us.max(frame.sent_us);

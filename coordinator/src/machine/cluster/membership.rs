@@ -296,7 +296,8 @@ impl Cluster {
                 self.change_presence(now, id, Presence::Left, "left", ledger);
             } else if member.is_unresponsive(now) {
                 if !drained {
-                    // Its share takes a moment to move.
+                    // The outage lasts one more second, while other workers take over this one's
+                    // load.
                     let from = ledger.unreported_since(member.last_seen);
                     ledger.note_outage(Span { from, until: now + Micros::SECOND });
                 }
@@ -305,7 +306,7 @@ impl Cluster {
         }
     }
 
-    /// A run that had ended told its workers so.
+    /// On resuming a run that had ended: marks its workers as left, since they were dismissed then.
     pub fn dismiss_after_the_end(&mut self) {
         let present = self.members.iter_mut().filter(|member| member.is_present());
         present.for_each(|member| member.log.presence = Presence::Left);

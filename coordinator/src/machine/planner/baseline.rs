@@ -3,7 +3,7 @@
 use common::assessment::Assessment;
 use common::plan::Input;
 use common::{
-    Counting, EndpointId, Lane, Metric, Micros, Money, Purpose, REFERENCE_TIME, RunSpec, RunView,
+    EndpointId, Lane, Metric, Micros, Money, Observed, Purpose, REFERENCE_TIME, RunSpec, RunView,
     Size, Step, Stop, StopReason, Tally, Tariff,
 };
 use workload::Workload;
@@ -50,7 +50,7 @@ fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> S
     let fitting = workload.jobs(&step, 0).map_while(Result::ok).take_while(|job| {
         let (id, turn) = (job.request_type_id(), job.turns[0].turn_size());
         let added = run.log.added_tokens.iter().find(|it| (it.lane, it.request_type) == (lane, id));
-        let counting = Counting {
+        let counting = Observed {
             tokens_per_word: calibration.and_then(|found| found.tokens_per_word),
             added_tokens: added.map(|added| added.tokens),
         };
@@ -68,7 +68,7 @@ fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> S
     step
 }
 
-/// Load cannot make anything faster, so there is none if one user already misses an SLO. A study
+/// Stops the run if a single user already misses an SLO, since more load cannot do better. A study
 /// goes on while any endpoint may still have a result.
 pub fn gate(spec: &RunSpec, run: RunView, step: &Step) -> Option<Stop> {
     let miss = |endpoint| Assessment::baseline_miss(run, endpoint);

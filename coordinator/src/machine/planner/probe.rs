@@ -1,7 +1,7 @@
 //! Which probe comes next, and whether the load may start.
 //!
 //! Under a cap no load starts until every probe has succeeded, as the cap rests on what they show.
-//! Without one, a passing fault is the load's to measure.
+//! Without a cap, a probe's temporary failure does not block the load, which will measure it.
 
 use std::collections::BTreeSet;
 use std::ops::Add;
@@ -18,9 +18,9 @@ use super::next::{Next, describe_lane, one_at_a_time};
 const QUICK_ATTEMPTS: usize = 3;
 /// Under a cap, the wait doubles from the first of these to the second.
 const WAITS: [Micros; 2] = [Micros::from_millis(250), Micros::from_secs(8)];
-const MAX_TRYING: Micros = Micros::from_secs(60);
-/// No connection more often means a wrong address than a late start.
-const MAX_TRYING_TO_CONNECT: Micros = Micros::from_secs(5);
+const MAX_RETRY_TIME: Micros = Micros::from_secs(60);
+/// Shorter than `MAX_RETRY_TIME`: a failed connect is more often a wrong address than a slow start.
+const MAX_CONNECT_RETRY_TIME: Micros = Micros::from_secs(5);
 
 /// What one lane's answers to a probe lead to.
 enum Outcome {
@@ -150,11 +150,12 @@ fn after_failure(
     }
     let is_refused = has(&[BadRequest, NotFound, Malformed]);
     match probe {
-        // It may be unable to stream, which its load does not ask of it.
+        // The endpoint may not support streaming. Its load is unstreamed, so it can still run.
         Probe::Streamed if is_refused || (may_have_cost && !has_quick_attempts) => {
             return Outcome::GoOn;
         }
-        // Only the prompts' lengths and the use of the cap suffer without it.
+        // This probe is optional. Without it, prompt lengths are less exact and reservations
+        // larger.
         Probe::Long if is_refused || log.cap.is_none() => return Outcome::GoOn,
         // The next attempt takes another row.
         Probe::Own if has(&[BadRequest]) && has_quick_attempts => {
@@ -179,7 +180,7 @@ fn after_failure(
     // The time counts from the first failure.
     let retries = attempts(log, lane, probe).skip(1).map(time_of);
     let tried = retries.chain((0..attempts_made).map(wait_after)).fold(Micros::ZERO, Add::add);
-    let limit = if has(&[Connect]) { MAX_TRYING_TO_CONNECT } else { MAX_TRYING };
+    let limit = if has(&[Connect]) { MAX_CONNECT_RETRY_TIME } else { MAX_RETRY_TIME };
     if tried <= limit {
         return Outcome::TryAgain(wait_after(attempts_made - 1));
     }

@@ -29,12 +29,11 @@ pub struct ActiveStep {
 }
 
 impl ActiveStep {
-    /// The log's last step, from as far as it has got.
+    /// Builds the log's last step, carrying on from its recorded progress.
     pub fn of_last(plan: &Plan, log: &RunLog, workload: &Workload) -> Option<Self> {
         let logged = log.steps.last()?;
         let step = &logged.step;
-        let span =
-            tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose);
+        let span = tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose, input_tokens = step.input_tokens);
         tracing::debug!(parent: &span, start = %logged.clock.start, lanes = step.lanes.len(), "the step begins");
         let dispatchers = Dispatcher::all_of(logged, plan, &log.regions, workload);
         Some(Self {
@@ -73,7 +72,8 @@ impl ActiveStep {
                 self.uncount(cell.lane, requests);
             }
         }
-        // A step ends only when nothing is open, unless a worker was lost with work of its own.
+        // Jobs are taken back only for the current step. A lost worker may return those of an old
+        // one.
         if undelivered.requests.iter().all(|(cell, _)| cell.step == step.id) {
             for jobs in &undelivered.jobs {
                 let dispatcher = self.dispatcher(Lane { endpoint: jobs.endpoint, region });
@@ -99,7 +99,7 @@ impl ActiveStep {
         for demand in &frame.demands {
             let endpoint = EndpointId(demand.endpoint);
             let Some(dispatcher) = self.dispatcher(Lane { endpoint, region }) else { continue };
-            if !is_offering || dispatcher.can_make_up() {
+            if !is_offering || dispatcher.can_replace_unsent() {
                 dispatcher.uncount(demand.uncounted);
             }
             if !is_offering {
@@ -112,7 +112,8 @@ impl ActiveStep {
         }
     }
 
-    /// A wrong port can accept a request and never answer, but so can a server that is loading its model.
+    /// Tells the user when a probe is slow. It is no error: the port may be wrong, but the server
+    /// may only be loading its model.
     pub fn note_a_slow_probe(
         &self,
         now: Micros,

@@ -28,7 +28,7 @@ pub struct Dispatcher {
     regions: RoundRobin<RegionId>,
     pub progress: DispatchProgress,
     pub slots: Option<Slots>,
-    /// The shape's `requests`.
+    /// The step's limit on measured requests; `u64::MAX` if it has none.
     max_requests: u64,
     is_closed_loop: bool,
     /// Since when no worker has been able to take any of it.
@@ -108,8 +108,9 @@ impl Dispatcher {
         self.requests_left() == 0 || self.jobs.peek().is_none()
     }
 
-    /// Once an open loop has reached its count, its next arrivals would be overdue.
-    pub fn can_make_up(&self) -> bool {
+    /// Whether new requests can replace ones that were never sent. An open loop can do so only
+    /// until it reaches its request count: after that, the replacements would be overdue.
+    pub fn can_replace_unsent(&self) -> bool {
         self.is_closed_loop || (self.max_requests < u64::MAX && self.requests_left() > 0)
     }
 
@@ -213,7 +214,8 @@ impl Dispatcher {
                 member.takes_work() && has_slots && (region.is_none() || member.region == region)
             };
             let able: Vec<_> = round.members.iter().filter(is_able).collect();
-            // One that has missed a frame may be gone, and what it is given would become unknown.
+            // Prefer workers that reported recently. Jobs given to a dead one would count as
+            // unknown.
             let is_punctual = |member: &Member| round.now - member.last_seen < HORIZON;
             let any_punctual = able.iter().any(|member| is_punctual(member));
             let chosen = able.into_iter().filter(|member| !any_punctual || is_punctual(member));

@@ -19,7 +19,7 @@ pub struct Slots {
     endpoint: EndpointId,
     slots: Vec<Slot>,
     held: BTreeMap<MemberId, u32>,
-    /// For each member, the slots on their way back from it, each with the lease that told it.
+    /// For each worker, the slots being taken back: (slot, sequence of the lease that recalled it).
     recalled: BTreeMap<MemberId, Vec<(u32, u64)>>,
     unbalanced: bool,
     /// Members that have not been told their slots as they now stand.
@@ -90,7 +90,7 @@ impl Slots {
         }
     }
 
-    /// Slot *k* belongs to the region whose turn *k* is, and there to workers by their cores.
+    /// Assigns slots to regions by weighted round robin, and within a region to workers by cores.
     /// Without `regions`, no slot is given out.
     pub fn update(
         &mut self,

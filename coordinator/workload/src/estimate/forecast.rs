@@ -53,7 +53,7 @@ pub struct Population {
     input_tokens: Option<u32>,
     /// How many of its dataset's rows are used; 1 without a dataset.
     rows: u64,
-    most_turns: usize,
+    max_turns: usize,
 }
 
 pub struct Forecaster<'a> {
@@ -206,20 +206,20 @@ impl Forecaster<'_> {
         Ok(bill)
     }
 
-    /// The first `jobs` jobs of one type, each up to `most_turns`.
+    /// The first `jobs` jobs of one type, each up to `max_turns`.
     fn charge_type(
         &self,
         bill: &mut Bill,
         request_type: RequestTypeId,
         jobs: f64,
-        most_turns: usize,
+        max_turns: usize,
     ) -> Result<(), Error> {
         let wanted = jobs.ceil() as u64;
         let rows = self.sources.datasets[request_type.index()].as_ref().map_or(1, |dataset| {
             if wanted <= SAMPLES { wanted } else { wanted.min(dataset.row_count()) }
         });
         let population =
-            Population { request_type, input_tokens: self.input_tokens, rows, most_turns };
+            Population { request_type, input_tokens: self.input_tokens, rows, max_turns };
         match self.mean_jobs.borrow_mut().entry(population) {
             Entry::Occupied(known) => bill.add(known.get(), jobs),
             Entry::Vacant(unknown) => bill.add(unknown.insert(self.mean_job(population)?), jobs),
@@ -228,7 +228,7 @@ impl Forecaster<'_> {
     }
 
     fn mean_job(&self, population: Population) -> Result<Bill, Error> {
-        let Population { request_type, input_tokens, rows: span, most_turns } = population;
+        let Population { request_type, input_tokens, rows: span, max_turns } = population;
         let (samplings, samples): (&[Sampling], _) = match self.case {
             Case::Expected if span <= SAMPLES => {
                 (&[Sampling::Random, Sampling::Mirrored], SAMPLES.next_multiple_of(span))
@@ -245,7 +245,7 @@ impl Forecaster<'_> {
             let ordinal = (index * span + if span > SAMPLES { key.0 % span } else { 0 }) / samples;
             let order = Order { index, request_type, ordinal, input_tokens, trace_row: None };
             let mut turns = self.sources.turns(order, key, &mut Sampler::new(key, sampling))?;
-            turns.truncate(most_turns);
+            turns.truncate(max_turns);
             let times = 1.0 / (samples * samplings.len() as u64) as f64;
             self.meter.charge(&mut bill, request_type, &turns, times);
         }

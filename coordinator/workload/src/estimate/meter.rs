@@ -1,7 +1,7 @@
 //! Prices jobs on every lane at once.
 
 use common::plan::Plan;
-use common::{Counting, EndpointId, Micros, RequestTypeId, Tariff, TokenBound, Usage};
+use common::{EndpointId, Micros, Observed, RequestTypeId, Tariff, TokenBound, Usage};
 use proto::Turn;
 
 use super::speed::Speed;
@@ -88,7 +88,7 @@ impl Meter {
                 size.output_tokens = size.output_tokens.min(usual);
                 size
             });
-            let quotes = tariff.quote_session(sizes.clone(), Counting::default());
+            let quotes = tariff.quote_session(sizes.clone(), Observed::default());
             for ((turn, size), quote) in turns.iter().zip(sizes).zip(quotes) {
                 let TokenBound { input, output } = quote.likely;
                 let usage = Usage { input, output, ..Usage::default() };

@@ -86,7 +86,7 @@ impl Figures {
     }
 }
 
-struct Lane<'a> {
+struct LaneShare<'a> {
     endpoint: EndpointId,
     region: &'a str,
     /// The part of each load that it sends.
@@ -170,13 +170,13 @@ pub(crate) fn after_baseline(
     Some(Range { slow: slow?, fast: fast? })
 }
 
-fn meter_of(plan: &Plan, lanes: &[Lane], speeds: Speeds) -> Meter {
+fn meter_of(plan: &Plan, lanes: &[LaneShare], speeds: Speeds) -> Meter {
     Meter::new(plan, lanes.iter().map(|lane| (lane.endpoint, lane.region)), speeds)
 }
 
 fn at_speed<'a>(
     sources: &Arc<Sources>,
-    lanes: &[Lane],
+    lanes: &[LaneShare],
     loads: impl Iterator<Item = (&'a Shape, Option<u32>)>,
     speeds: Speeds,
 ) -> Option<AtSpeed> {
@@ -192,7 +192,7 @@ fn at_speed<'a>(
     })
 }
 
-fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<Lane<'a>> {
+fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<LaneShare<'a>> {
     let regions: Vec<&str> = match regions {
         [] => vec![""],
         named => named.iter().map(String::as_str).collect(),
@@ -201,7 +201,7 @@ fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<Lane<'a>> {
     let total_weight = regions.iter().copied().map(weight).sum::<f64>().max(1.0);
     let lane = |(endpoint, region)| {
         let share = if plan.load.replicate { 1.0 } else { weight(region) / total_weight };
-        Lane { endpoint, region, share }
+        LaneShare { endpoint, region, share }
     };
     let endpoints = EndpointId::of(&plan.endpoints);
     endpoints.flat_map(|at| regions.iter().map(move |&region| (at, region))).map(lane).collect()
@@ -210,7 +210,7 @@ fn lanes<'a>(plan: &Plan, regions: &'a [String]) -> Vec<Lane<'a>> {
 fn totals<'a>(
     sources: &Arc<Sources>,
     meter: &Meter,
-    lanes: &[Lane],
+    lanes: &[LaneShare],
     case: Case,
     loads: impl Iterator<Item = (&'a Shape, Option<u32>)>,
 ) -> Result<Totals, Error> {
@@ -245,7 +245,7 @@ struct Part {
 }
 
 impl Part {
-    fn new(plan: &Plan, lanes: &[Lane], wanted: impl Fn(&Lane) -> bool) -> Self {
+    fn new(plan: &Plan, lanes: &[LaneShare], wanted: impl Fn(&LaneShare) -> bool) -> Self {
         let mut part = Self {
             lanes: Vec::new(),
             is_unpriced: false,

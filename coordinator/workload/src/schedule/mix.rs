@@ -1,4 +1,4 @@
-//! Deals numbered places out by weight: in exact proportion, yet in no fixed order.
+//! Assigns numbered places by weight: in exact proportion, yet in no fixed order.
 
 use common::RequestTypeId;
 use common::random::Key;

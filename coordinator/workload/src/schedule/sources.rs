@@ -42,12 +42,12 @@ impl Sources {
 
     pub fn turns(&self, order: Order, key: Key, sampler: &mut Sampler) -> Result<Vec<Turn>, Error> {
         let request = &self.plan.requests[order.request_type];
-        let most_turns = match order.trace_row {
+        let max_turns = match order.trace_row {
             Some(_) => Some(1),
             None => request.turns.map(|turns| sampler.count(turns) as usize),
         };
         let row = order.trace_row.unwrap_or_default();
-        let inputs = 0..most_turns.unwrap_or(1);
+        let inputs = 0..max_turns.unwrap_or(1);
         let mut turns = match (&self.datasets[order.request_type.index()], &request.input) {
             (Some(dataset), _) => dataset.row(order.ordinal)?,
             (None, Input::Synthetic(length)) => {
@@ -64,7 +64,7 @@ impl Sources {
             }
             (None, Input::Dataset(_)) => unreachable!("every dataset is opened with the workload"),
         };
-        turns.truncate(most_turns.unwrap_or(usize::MAX));
+        turns.truncate(max_turns.unwrap_or(usize::MAX));
         for (turn, number) in turns.iter_mut().zip(0..) {
             let own_limit = (turn.output_tokens > 0).then_some(turn.output_tokens);
             turn.output_tokens = row

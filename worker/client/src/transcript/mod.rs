@@ -152,7 +152,7 @@ impl Transcript {
         let Some(ending) = reason.and_then(ending_for) else { return };
         self.close_choice(choice);
         let is_doubtful = |ending: &Ending| gravity(ending) >= gravity(&Ending::Unconfirmed);
-        // The reason that is kept names the trouble, whichever choice had it.
+        // Keep the first choice's finish reason, unless another choice failed or ended unconfirmed.
         let is_news = gravity(&ending) > gravity(&self.reply.ending);
         let is_first_choice = choice == 0 && !is_doubtful(&self.reply.ending);
         if is_first_choice || is_doubtful(&ending) && is_news {

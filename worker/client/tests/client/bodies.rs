@@ -1,7 +1,7 @@
 //! What goes out: URLs, headers, and bodies.
 
 use common::plan::{Images, JsonObject, LimitField};
-use common::{Counting, Image, Money, Size, Tariff, TurnSize};
+use common::{Image, Money, Observed, Size, Tariff, TurnSize};
 use serde_json::Value;
 use tokenstorm_client::request_url;
 
@@ -28,7 +28,7 @@ async fn sent(
         Prompt::Messages(_) => 1,
     };
     let turn = TurnSize { replies, output_tokens: spec.output_tokens, ..TurnSize::default() };
-    let reserved = tariff.quote(Size::default(), &turn, Counting::default()).bound.output;
+    let reserved = tariff.quote(Size::default(), &turn, Observed::default()).bound.output;
     assert!(prepared.output_limit() <= reserved, "the body asks for more than the cap reserves");
     client.send(&prepared, options()).await;
     (serde_json::from_str(&server.last().body).unwrap(), prepared.output_limit(), server.last())
