@@ -6,10 +6,13 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, anyhow, bail};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use common::SecretString;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+const LAST_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 /// Such tools keep a token until it has a few minutes left, so asking this often is soon enough.
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
@@ -24,37 +27,49 @@ pub struct Token {
 /// Runs it with no shell and no input. It blocks, and no error shows what the command printed as a key.
 pub fn run(words: &[String]) -> Result<Token> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let output = runtime.block_on(async { tokio::time::timeout(TIMEOUT, output_of(words)).await });
-    let output =
-        output.unwrap_or_else(|_| Err(anyhow!("did not end within {} seconds", TIMEOUT.as_secs())));
-    output
-        .and_then(|text| token_in(&text))
-        .map_err(|problem| anyhow!("the key command `{}` {problem}", words[0]))
+    let token = runtime.block_on(output_of(words)).and_then(|text| token_in(&text));
+    token.map_err(|problem| anyhow!("the key command `{}` {problem}", words[0]))
 }
 
 async fn output_of(words: &[String]) -> Result<String> {
     let mut command = tokio::process::Command::new(&words[0]);
     command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child =
-        command.kill_on_drop(true).spawn().map_err(|error| anyhow!("cannot be run: {error}"))?;
-    let (output, errors) =
-        tokio::try_join!(text_of(child.stdout.take()), text_of(child.stderr.take()))?;
-    let status = child.wait().await?;
+        command.process_group(0).spawn().map_err(|error| anyhow!("cannot be run: {error}"))?;
+    let (group, pipes) = (child.id(), (child.stdout.take(), child.stderr.take()));
+    let (mut output, mut errors) = (Vec::new(), Vec::new());
+    let ended = async {
+        let reading =
+            async { tokio::try_join!(read(pipes.0, &mut output), read(pipes.1, &mut errors)) };
+        tokio::pin!(reading);
+        tokio::select! {
+            read = &mut reading => read.map(drop)?,
+            // A helper that it leaves running may keep the pipes open.
+            _ = child.wait() => tokio::time::timeout(LAST_OUTPUT_WAIT, reading).await.map_or(Ok(()), |read| read.map(drop))?,
+        }
+        Ok(child.wait().await?)
+    };
+    let too_slow = |_| Err(anyhow!("did not end within {} seconds", TIMEOUT.as_secs()));
+    let status: std::process::ExitStatus =
+        tokio::time::timeout(TIMEOUT, ended).await.unwrap_or_else(too_slow).inspect_err(|_| {
+            group.into_iter().for_each(|id| _ = killpg(Pid::from_raw(id as i32), Signal::SIGKILL));
+        })?;
+    let [output, errors] =
+        [output, errors].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     if !status.success() {
         bail!("failed ({status}){}", complaint(&errors, &output));
     }
     Ok(output)
 }
 
-async fn text_of(pipe: Option<impl AsyncRead + Unpin>) -> Result<String> {
-    let mut bytes = Vec::new();
+async fn read(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> Result<()> {
     if let Some(pipe) = pipe {
-        pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
+        pipe.take(MAX_OUTPUT_BYTES).read_to_end(bytes).await?;
     }
     if bytes.len() as u64 == MAX_OUTPUT_BYTES {
         bail!("printed over {} KiB", MAX_OUTPUT_BYTES >> 10);
     }
-    Ok(String::from_utf8_lossy(&bytes).into())
+    Ok(())
 }
 
 /// The start of what it said was wrong, up to anything that may be a secret.
@@ -63,7 +78,10 @@ fn complaint(errors: &str, output: &str) -> String {
         .chars()
         .take(300)
         .collect();
-    let echoes = output.split_whitespace().filter_map(|printed| words.find(printed));
+    let echoes = output
+        .split(['"', ' ', '\n', '\r', '\t'])
+        .filter(|printed| printed.len() > 3)
+        .filter_map(|printed| words.find(printed));
     match &words[..echoes.chain(profile::find_key(&words)).min().unwrap_or(words.len())] {
         "" => String::new(),
         safe => format!(": {}", safe.trim_end()),
@@ -87,8 +105,14 @@ fn token_in(output: &str) -> Result<Token> {
         Duration::try_from_secs_f64(value.as_f64().or_else(|| value.as_str()?.parse().ok())?).ok()
     };
     let time_until = |value: &Value| {
-        let time = seconds(value).and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
-        let time = time.or_else(|| humantime::parse_rfc3339_weak(value.as_str()?).ok())?;
+        // No expiry in seconds is as far off as this many.
+        let in_seconds =
+            |since: Duration| if since.as_secs() > 100_000_000_000 { since / 1000 } else { since };
+        let since_epoch = seconds(value).map(in_seconds).or_else(|| {
+            let time: jiff::Timestamp = value.as_str()?.parse().ok()?;
+            Some(Duration::from_secs(time.as_second().try_into().ok()?))
+        })?;
+        let time = SystemTime::UNIX_EPOCH.checked_add(since_epoch)?;
         Some(time.duration_since(SystemTime::now()).unwrap_or_default())
     };
     let lifetime = (field(&["/expires_in"]).and_then(seconds))
@@ -125,6 +149,8 @@ mod tests {
                 "c",
                 1,
             ),
+            (r#"{"token": "d", "expires_at": "2020-01-01T01:00:00+01:00"}"#, "d", 1),
+            (r#"{"token": "e", "expires_at": 1577836800000}"#, "e", 1),
             (&jwt, &jwt, 1),
         ] {
             let token = token_in(output).unwrap();
@@ -143,6 +169,10 @@ mod tests {
         assert_eq!(
             error("echo one; echo two"),
             "the key command `sh` must print the key alone, on one line"
+        );
+        assert!(
+            !error(r#"echo '{"token":"hunter2"}'; echo got hunter2 >&2; exit 1"#)
+                .contains("hunter2")
         );
         assert_eq!(error("yes"), "the key command `sh` printed over 64 KiB");
     }

@@ -156,6 +156,9 @@ pub struct Calibration {
     pub overhead_tokens: u32,
     /// The server's tokens for each word of a synthetic prompt, if the probe could measure that.
     pub tokens_per_word: Option<f64>,
+    /// The most text events that a token may take, where the server splits tokens.
+    #[serde(default)]
+    pub events_per_token: Option<u32>,
     /// The field that the probe moved to, if the usual one failed.
     pub limit_field: Option<LimitField>,
 }
@@ -164,7 +167,13 @@ impl Calibration {
     /// Before any probe.
     pub fn assumed(lane: Lane) -> Self {
         let overhead_tokens = ASSUMED_ADDED_TOKENS;
-        Self { lane, overhead_tokens, tokens_per_word: None, limit_field: None }
+        Self {
+            lane,
+            overhead_tokens,
+            tokens_per_word: None,
+            events_per_token: None,
+            limit_field: None,
+        }
     }
 }
 

@@ -16,6 +16,9 @@ const TOKENS_PER_MESSAGE: u64 = 16;
 /// For an image whose size we cannot see. The dearest known costs 48,169 tokens, on gpt-4o-mini.
 const TOKENS_PER_UNKNOWN_IMAGE: u64 = 50_000;
 
+/// For a document, recording or video that a body only names: the whole context of most models.
+const TOKENS_PER_NAMED_FILE: u64 = 200_000;
+
 /// Part of a prompt. Parts add up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
@@ -74,6 +77,9 @@ impl Size {
         }
         let of_field = |(name, value): (&String, &Value)| match value {
             Value::Array(images) if name == "images" => Self::of_unknown_images(images.len()),
+            Value::String(_) | Value::Object(_) if names_a_file(kind, name, value) => {
+                Self { spare_tokens: TOKENS_PER_NAMED_FILE, ..Self::of_json(value) }
+            }
             value => Self::of_item(name) + Self::of_json(value),
         };
         fields.iter().map(of_field).sum()
@@ -108,6 +114,17 @@ impl Size {
     /// Whatever a server counts above this, it is taken to have added.
     pub fn min_tokens(self) -> u64 {
         self.synthetic_tokens + self.reply_tokens + self.text_bytes / BYTES_PER_LONG_TOKEN
+    }
+}
+
+/// Whether this field, in a part of this kind, points to content that is not in the body.
+fn names_a_file(kind: Option<&str>, name: &str, value: &Value) -> bool {
+    let is_link = |url: &Value| url.as_str().is_some_and(|url| !url.starts_with("data:"));
+    match name {
+        "file_id" | "file_url" | "fileUri" | "file_uri" | "cachedContent" => value.is_string(),
+        "video_url" | "audio_url" | "document_url" => is_link(value.get("url").unwrap_or(value)),
+        "source" => kind == Some("document") && is_link(&value["url"]),
+        _ => false,
     }
 }
 
@@ -153,6 +170,17 @@ mod tests {
     fn only_lower_case_words_take_fewer_tokens_than_bytes() {
         let texts = ["the refund policy", "A B", "12345678", "  \n", "日本語", "QUJDRA=="];
         assert_eq!(texts.map(pieces), [10, 2, 8, 3, 9, 8]);
+    }
+
+    #[test]
+    fn a_file_that_is_only_named_may_fill_the_context() {
+        for part in [
+            json!({"type": "file", "file": {"file_id": "file-1"}}),
+            json!({"type": "document", "source": {"type": "url", "url": "https://a.test/b.pdf"}}),
+            json!({"fileData": {"mimeType": "video/mp4", "fileUri": "gs://a/b"}}),
+        ] {
+            assert_eq!(Size::of_json(&part).spare_tokens / TOKENS_PER_NAMED_FILE, 1, "{part}");
+        }
     }
 
     #[test]

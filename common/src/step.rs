@@ -42,6 +42,9 @@ pub enum Purpose {
         request_types: Vec<RequestTypeId>,
         #[serde(default)]
         streamed: bool,
+        /// It asks for its type's real output limit, as a short one was refused.
+        #[serde(default)]
+        has_real_limit: bool,
     },
     /// [`BASELINE_REQUESTS`] first turns of each type, one at a time.
     Baseline,

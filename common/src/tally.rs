@@ -93,10 +93,8 @@ pub enum Count {
     UnconfirmedEnd,
     /// Attempts after a request's first, with `retries`.
     Retries,
-    /// Requests that were retried at least once.
-    Retried,
-    /// Retried requests that failed in the end too.
-    FailedAfterRetries,
+    /// Requests whose first attempt failed, whatever came of them.
+    FirstAttemptFailed,
     /// Attempts that met a rate limit, retried or not; and those known to be by each kind of limit.
     RateLimitedAttempts,
     LimitedByRequests,

@@ -140,3 +140,14 @@ fn retries_are_real_attempts_that_the_endpoint_counts() {
     assert_eq!(server.seen().len(), 6);
     assert_within(report.number("overall.ttft_ms.min"), 40.0..);
 }
+
+#[test]
+fn a_probe_that_gets_408_is_tried_again() {
+    let server = Mock::start(|_, number| match number {
+        0 => http("408 Request Timeout", "application/json", "{}"),
+        _ => chat_stream("Hello"),
+    });
+    let report = run(&profile(&server.url, TWO_REQUESTS), "");
+    report.has(json!({"overall.requests.succeeded": 2}));
+    assert_eq!(report.records_of("probe")[0]["error"], "timeout");
+}

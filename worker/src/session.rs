@@ -272,7 +272,10 @@ async fn exchange(
             let (job, turn) = (flight.claimed.job.index, flight.claimed.turn);
             tracing::debug!(job, turn, kind = %failure.kind, reply.stale_connection, "{}", failure.message);
         }
-        if !reply.stale_connection || fresh_connection {
+        // An SDK takes a closed connection for a failed attempt like any other.
+        let has_retries =
+            core.shared.plan.load.retries > 0 && flight.claimed.step().probe().is_none();
+        if !reply.stale_connection || fresh_connection || has_retries {
             return reply;
         }
         let closed = core.shared.clock.now();

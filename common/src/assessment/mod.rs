@@ -118,8 +118,8 @@ impl Assessment {
     /// doubt here, as the limits were not set with the asked length in mind.
     pub fn against(slo: Slo, mut tally: Tally) -> Self {
         tally.counts[Count::AskedOutputTokens] = 0;
-        let request = RequestType { slo, stream: true, ..RequestType::default() };
-        let checks = Sample::new(&tally, &Series::default()).checks(&request);
+        let request = RequestType { stream: true, ..RequestType::default() };
+        let checks = Sample::new(&tally, &Series::default()).checks(&request, &slo);
         Self { checks, tally, ..Self::default() }
     }
 

@@ -176,6 +176,8 @@ pub struct Connection {
     pub ignores_proxy_variables: bool,
     /// The server's certificate is not checked.
     pub insecure: bool,
+    /// The certificate and its key are among the target's credentials.
+    pub has_client_certificate: bool,
     /// Certificates to trust beside the system's, as CAs or as they are. The text travels, as workers read no files.
     pub ca_pem: Option<String>,
     pub http2: bool,

@@ -4,19 +4,19 @@ use serde_json::Value;
 
 use crate::keys::{Account, Profile};
 use crate::node::Node;
-use crate::path::KeyPath;
 
-/// Whether a command that is `written` in the profile is still there after the overrides, none of
-/// which gave it.
-pub fn any_from_file(
-    written: &Profile,
-    overridden: &Profile,
-    changes: &[(KeyPath, String)],
-) -> bool {
-    let of_file: Vec<&Value> = commands(written).iter().map(|command| command.value).collect();
-    commands(overridden).iter().any(|command| {
-        of_file.contains(&command.value) && changes.iter().all(|(path, _)| *path != command.path)
-    })
+/// Whether the profile has a command that is not among the values that overrides have `given`.
+pub fn any_from_file(profile: &Profile, given: &[Value]) -> bool {
+    commands(profile).iter().any(|command| !given.iter().any(|value| holds(value, command.value)))
+}
+
+fn holds(outer: &Value, wanted: &Value) -> bool {
+    match outer {
+        _ if outer == wanted => true,
+        Value::Array(items) => items.iter().any(|item| holds(item, wanted)),
+        Value::Object(fields) => fields.values().any(|field| holds(field, wanted)),
+        _ => false,
+    }
 }
 
 fn commands<'a>(profile: &Profile<'a>) -> Vec<Node<'a>> {

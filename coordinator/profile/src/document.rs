@@ -15,13 +15,16 @@ pub struct Document<'a> {
     pub root: Value,
     /// Each key that a flag or `--set` changed, and how an error names that flag.
     pub overridden: Vec<(KeyPath, String)>,
+    /// The values that overrides have set.
+    pub given: Vec<Value>,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &str, name: &'a str) -> Result<Self, Error> {
         // A prompt of several lines must not depend on how the file was saved.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let mut document = Self { text, name, root: Value::Null, overridden: Vec::new() };
+        let mut document =
+            Self { text, name, root: Value::Null, overridden: Vec::new(), given: Vec::new() };
         let table =
             DeTable::parse(&document.text).map_err(|error| document.syntax_error(&error))?;
         let root = to_json(&DeValue::Table(table.into_inner()), &KeyPath::default());

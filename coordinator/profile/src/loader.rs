@@ -51,7 +51,7 @@ pub fn parse(
         .and_then(|()| origins::check_overrides(&written, &overridden, &document.overridden))
         .and_then(|()| resolve::check_price_overrides(&written, &overridden, &document.overridden))
         .map_err(|error| document.explain(&error))?;
-    let has_own_command = commands::any_from_file(&written, &overridden, &document.overridden);
+    let has_own_command = commands::any_from_file(&overridden, &document.given);
     Ok(Loaded { has_own_command, ..resolve(document, base_dir, drawn_seed)? })
 }
 

@@ -14,7 +14,8 @@ use crate::sensitive::{self, redact_name};
 use crate::table::Declared;
 
 /// The value that removes a key.
-const UNSET: &str = "unset";
+pub const UNSET: &str = "unset";
+pub const HEADERS: &str = "headers";
 const MAX_KEY_DEPTH: usize = 32;
 
 /// Applies `key=value`. Errors name `flag`, or else the `--set`.
@@ -48,6 +49,7 @@ pub fn set(
     for (path, kind) in places {
         // A table's keys are not yet checked, so any of its values could be a secret.
         let source = source(text.contains('{'));
+        remove_other_cases(&mut document.root, &path);
         if text == UNSET {
             remove(&mut document.root, &path);
         } else {
@@ -58,6 +60,7 @@ pub fn set(
                 }
             }
             clear_plain_parents(&mut document.root, &path);
+            document.given.push(typed(text, kind));
             *value_at(&mut document.root, &path) = typed(text, kind);
         }
         document.overridden.push((path, source));
@@ -86,10 +89,6 @@ fn conflicting_keys(path: &KeyPath) -> Vec<KeyPath> {
             &[&price.rates.input, &price.rates.output],
             &[&price.per_hour, &price.file, &price.model, &price.allow],
         ),
-        (
-            &[&price.per_hour],
-            &[&price.rates.input, &price.rates.output, &price.file, &price.model, &price.allow],
-        ),
     ];
     let table = path.parent();
     let is_this_key = |key: &&Node| {
@@ -99,12 +98,26 @@ fn conflicting_keys(path: &KeyPath) -> Vec<KeyPath> {
     matching.flat_map(|(_, removed)| *removed).map(|key| table.key(key.key())).collect()
 }
 
-fn remove(root: &mut Value, path: &KeyPath) {
-    let exists = path.0.iter().try_fold(&*root, |value, segment| match segment {
+fn get<'a>(root: &'a Value, path: &KeyPath) -> Option<&'a Value> {
+    path.0.iter().try_fold(root, |value, segment| match segment {
         Segment::Key(key) => value.get(key),
         Segment::Index(index) => value.get(index),
-    });
-    let (Some(_), Some(last)) = (exists, path.0.last()) else { return };
+    })
+}
+
+/// A header's name is the same in any case.
+fn remove_other_cases(root: &mut Value, path: &KeyPath) {
+    let (table, name) = (path.parent(), path.last_key());
+    if table.last_key() == HEADERS
+        && get(root, &table).is_some()
+        && let Value::Object(headers) = value_at(root, &table)
+    {
+        headers.retain(|other, _| other == name || !other.eq_ignore_ascii_case(name));
+    }
+}
+
+fn remove(root: &mut Value, path: &KeyPath) {
+    let (Some(_), Some(last)) = (get(root, path), path.0.last()) else { return };
     match (value_at(root, &path.parent()), last) {
         (Value::Object(table), Segment::Key(key)) => drop(table.shift_remove(key)),
         (Value::Array(items), Segment::Index(index)) => drop(items.remove(*index)),

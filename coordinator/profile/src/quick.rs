@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::keys::{AUTO, Profile};
 use crate::loader::{Loaded, resolve};
 use crate::node::Node;
-use crate::overrides::set;
+use crate::overrides::{HEADERS, UNSET, set};
 use crate::path::KeyPath;
 
 const REQUESTS_PER_USER: f64 = 10.0;
@@ -126,7 +126,12 @@ impl Quick {
             ("--prompt", path(&request.prompt), quoted(&self.prompt)),
             ("--no-stream", path(&request.stream), self.no_stream.then(|| "false".into())),
             ("--insecure", path(&endpoint.target.insecure), self.insecure.then(|| "true".into())),
-            ("--price-per-hour", path(&account.price.per_hour), decimal(self.price_per_hour)),
+            (
+                "--price-per-hour",
+                path(&account.price),
+                self.price_per_hour
+                    .map(|usd| format!("{{{}={usd:?}}}", account.price.per_hour.key())),
+            ),
             ("--retries", path(&load.retries), self.retries.map(|count| count.to_string())),
             ("--dataset", path(&request.dataset), quoted(&dataset)),
             ("--max-spend", path(&budget.max_spend), self.max_spend.clone()),
@@ -135,7 +140,7 @@ impl Quick {
     }
 
     fn assignments(&self) -> Result<Vec<(&'static str, String)>, Error> {
-        let Profile { endpoint, slo, .. } = Profile::empty();
+        let Profile { endpoint, request, slo, .. } = Profile::empty();
         let settings = self.settings().into_iter();
         let mut all: Vec<_> = settings
             .filter_map(|(flag, key, value)| Some((flag, format!("{key}={}", value?))))
@@ -146,8 +151,13 @@ impl Quick {
             let (name, value) = parts
                 .ok_or(Error::new("--header takes 'Name: value', with a colon after the name"))?;
             let (headers, value) =
-                (endpoint.wildcard().path.key("headers"), toml::Value::from(value.trim()));
+                (endpoint.wildcard().path.key(HEADERS), toml::Value::from(value.trim()));
             all.push(("--header", format!("{headers}.\"{name}\"={value}")));
+            // A request type's own would win.
+            all.push((
+                "--header",
+                format!("{}.\"{name}\"={UNSET}", request.wildcard().path.key(HEADERS)),
+            ));
         }
         for objective in &self.slo {
             if !objective.contains('=') || objective.contains(['<', '>']) {
@@ -156,6 +166,10 @@ impl Quick {
                 ));
             }
             all.push(("--slo", format!("{}.{objective}", slo.path)));
+            let name = objective.split(['.', '=']).next().unwrap_or_default().trim();
+            if name != slo.baseline.key() {
+                all.push(("--slo", format!("{}.{name}={UNSET}", request.wildcard().slo.path)));
+            }
         }
         Ok(all)
     }
@@ -176,7 +190,12 @@ impl Quick {
             .split_once(": `")
             .filter(|(source, _)| !source.contains(' '))
             .map_or(message.clone(), |(_, rest)| format!("`{rest}"));
-        let message = message.replace("`price`", "--price-input and --price-output");
+        let prices = if self.price_per_hour.is_some() {
+            "--price-per-hour"
+        } else {
+            "--price-input and --price-output"
+        };
+        let message = message.replace("`price`", prices);
         Error::new(self.settings().iter().fold(message, |message, (flag, key, _)| {
             message.replace(&format!("`{}`", key.last_key()), flag)
         }))

@@ -46,6 +46,20 @@ pub fn is_secret_field(name: &str) -> bool {
     is_secret_name(&ORDINARY.replace_all(name, "_"))
 }
 
+/// The place of a command's first word that is a secret itself, not a secret's name or file.
+pub fn find_secret_argument(words: &[String]) -> Option<usize> {
+    static WRITTEN: LazyLock<Regex> = LazyLock::new(|| {
+        let names =
+            r"(password|passwd|client[_-]?secret|secret[_-]?(access[_-]?)?key|api[_-]?key|token)";
+        pattern(&format!(r#"(?i)({names}"?[=:] ?"?|^--?[a-z-]*{names} )[^\s@$/~.-]"#))
+    });
+    (0..words.len()).find(|&place| {
+        let (word, with_its_flag) =
+            (&words[place], words[place.saturating_sub(1)..=place].join(" "));
+        WRITTEN.is_match(&with_its_flag) || (!word.starts_with(['/', '.']) && holds_key("", word))
+    })
+}
+
 /// Whether the text of a body's field has a key in it. Prose, names, ids and inline files have none.
 pub fn holds_key(name: &str, text: &str) -> bool {
     static CERTAIN: LazyLock<Regex> = LazyLock::new(|| {

@@ -376,10 +376,17 @@ impl Machine {
     }
 
     fn start_next_step(&mut self, now: Micros) {
+        let asked = self.cluster.retry_after(now);
         match planner::next(&self.spec, &self.workload, &mut self.ledger.log, &self.ledger.cells) {
             Next::Stop(Stop { reason, detail }) => self.stop(now, reason, detail),
-            Next::Step(step) => self.start_step(now + self.cluster.lead_time(&step), step),
+            Next::Step(step) => {
+                if asked > Micros::SECOND {
+                    self.ledger.note(now, format!("waiting for {asked}, as Retry-After says"));
+                }
+                self.start_step(now + self.cluster.lead_time(&step).max(asked), step);
+            }
             Next::Retry { step, wait, cause } => {
+                let wait = wait.max(asked);
                 self.ledger.note(now, format!("{cause}; trying again in {wait}"));
                 self.start_step(now + wait, step);
             }

@@ -58,3 +58,42 @@ fn a_cold_start_sends_one_request_until_its_reply_confirms_the_bound() {
     outcome.has(json!({"stop_reason": "spend_cap", "spend_usd": outcome.bill_usd}));
     assert_eq!(capped(5.0, rest).cold_start().run().peak_in_flight(), 99);
 }
+
+#[test]
+fn retry_after_holds_the_next_probe_back() {
+    let asked = std::cell::Cell::new(0);
+    let answer = move |request: &Request| match asked.replace(asked.get() + 1) {
+        0 => Answer::Limit(secs(6)),
+        _ => {
+            assert!(request.run_time >= secs(6));
+            Answer::after_ms(60)
+        }
+    };
+    capped(1.0, "[load]\nconcurrency = 1\nrequests = 5")
+        .answering(answer)
+        .run()
+        .has(json!({"overall.requests.succeeded": 5}));
+}
+
+#[test]
+fn a_server_that_refuses_a_short_limit_is_probed_with_the_real_one() {
+    let rest = "[load]\nconcurrency = 1\nrequests = 5\n[request]\noutput_tokens = 2000";
+    let answer = |request: &Request| match request.output_tokens {
+        ..=1024 => Answer::Complain("max_tokens must be greater than thinking.budget_tokens"),
+        _ => Answer::Stream { ttft: ms(60), itl: Micros(10), tokens_per_event: 100 },
+    };
+    for setup in [Setup::new(rest), capped(1.0, rest)] {
+        setup.answering(answer).run().has(json!({"overall.requests.succeeded": 5}));
+    }
+}
+
+#[test]
+fn one_long_row_leaves_the_cap_usable() {
+    for place in 0..6 {
+        let row = |number| "Why? ".repeat(if number == place { 20_000 } else { 8 }) + "\n";
+        let rest = "[load]\nconcurrency = 16\n[request]\ndataset = 'rows.txt'\noutput_tokens = 50";
+        let outcome =
+            capped(0.3, rest).file("rows.txt", &(0..3000).map(row).collect::<String>()).run();
+        assert_within(outcome.bill_usd, 0.27..=0.3);
+    }
+}

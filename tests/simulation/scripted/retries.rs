@@ -51,6 +51,6 @@ fn a_request_with_a_retry_to_come_when_the_run_stops_is_no_failure() {
         if request.is_from(ms(950)) { Answer::Limit(secs(60)) } else { Answer::after_ms(60) }
     };
     let outcome = Setup::new(LOAD).answering(limited).start().at(ms(1950)).stop().finish();
-    outcome.has(json!({"overall.requests.failed": 0, "overall.requests.cancelled": 10}));
+    outcome.has(json!({"overall.requests.failed": 0, "overall.requests.cancelled": 10, "overall.attempts.first_attempt_errors": 10}));
     assert_within(outcome.number("elapsed_s"), ..5.0);
 }

@@ -34,6 +34,8 @@ pub enum Answer {
     Stream { ttft: Micros, itl: Micros, tokens_per_event: u64 },
     /// An error status, a millisecond later.
     Refuse(u16, ErrorKind),
+    /// A 400 with these words.
+    Complain(&'static str),
     /// A 429 with this `Retry-After`.
     Limit(Micros),
     /// As `after_ms(60)`, with this many tokens added to the prompt.
@@ -66,6 +68,13 @@ impl Answer {
                     ..Reply::default()
                 }
             }
+            Self::Complain(words) => Reply {
+                ending: Ending::Failed(Failure {
+                    kind: ErrorKind::BadRequest,
+                    message: words.into(),
+                }),
+                ..Self::Refuse(400, ErrorKind::BadRequest).reply(request)
+            },
             Self::Limit(wait) => Reply {
                 retry_after: Some(wait),
                 ..Self::Refuse(429, ErrorKind::RateLimited).reply(request)

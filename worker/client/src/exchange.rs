@@ -185,7 +185,7 @@ impl<'a> Exchange<'a> {
                     head.unknown_encoding.as_ref().filter(|_| head.status.is_success())
                 {
                     let message = format!(
-                        "the reply is compressed with {name}; only gzip and deflate are read"
+                        "the reply is compressed with {name}; only plain `gzip` and `deflate` are read"
                     );
                     self.stop(Stop::Early(Ending::Failed(Failure {
                         kind: ErrorKind::Malformed,

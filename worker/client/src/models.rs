@@ -68,7 +68,8 @@ pub async fn list(
         Some(id) => Some(id.to_owned()),
         None => Some(model["name"].as_str()?.trim_start_matches("models/").to_owned()),
     };
-    Ok(models.iter().filter_map(name).collect())
+    // A gateway lists a model once for each of its deployments.
+    Ok(std::collections::BTreeSet::from_iter(models.iter().filter_map(name)).into_iter().collect())
 }
 
 /// The first few, for a message.

@@ -1,12 +1,14 @@
 //! Claiming a job, and the checks that every send must pass.
 
-use common::{Count, EndpointId, Micros, Money};
+use common::{Count, EndpointId, Micros, Money, Quote};
 
 use super::job::{Claimed, InFlight};
 use super::state::Machine;
 use super::step::CurrentStep;
 
 const MAX_TEXT_EVENTS_WITHOUT_A_LIMIT: u64 = 1 << 20;
+/// Some gateways split a token over several events. The probe finds that out from the usage.
+const MAX_EVENTS_PER_TOKEN: u32 = 3;
 
 pub enum Admission {
     /// Send it now.
@@ -92,6 +94,7 @@ impl Machine {
         }
         let key = claimed.tariff_key();
         if self.budget.is_capped() && self.pricing.must_await_a_reply(key) {
+            claimed.awaits_a_reply = true;
             if claimed.is_closed_loop() {
                 claimed.due = self.offset(&claimed.current, now);
             }
@@ -119,17 +122,11 @@ impl Machine {
             claimed.slot = self.queues[endpoint.index()].occupy_free_slot();
         }
         self.in_flight += 1;
+        let max_text_events = self.max_text_events(&claimed, &quote);
         Admission::Send(InFlight {
             sampled: claimed.may_have_span && self.records.spans.draw_ordinary(now),
             claimed,
-            max_text_events: match self.plan.endpoints[endpoint].api.capabilities().has_output_limit
-            {
-                _ if self.budget.is_capped() && quote.worst_case > Money::ZERO => {
-                    quote.bound.output
-                }
-                false => MAX_TEXT_EVENTS_WITHOUT_A_LIMIT,
-                true => quote.bound.output.saturating_mul(2).saturating_add(16),
-            },
+            max_text_events,
             started: now,
             sent: self.clock.to_run(now),
             send_lag: now - due,
@@ -138,6 +135,22 @@ impl Machine {
             is_cut_short: false,
             top_ups_before: self.pricing.start(key),
         })
+    }
+
+    /// Where a stream is cut for going past its limit. Under a cap that is as soon as we can tell.
+    fn max_text_events(&self, claimed: &Claimed, quote: &Quote) -> u64 {
+        let events_per_token = match claimed.step().probe() {
+            Some(_) => MAX_EVENTS_PER_TOKEN,
+            None => claimed.calibration().events_per_token.unwrap_or(1),
+        };
+        let events = quote.bound.output.saturating_mul(events_per_token.into());
+        if self.budget.is_capped() && quote.worst_case > Money::ZERO {
+            events
+        } else if self.plan.endpoints[claimed.endpoint].api.capabilities().has_output_limit {
+            events.max(quote.bound.output.saturating_mul(2)).saturating_add(16)
+        } else {
+            MAX_TEXT_EVENTS_WITHOUT_A_LIMIT
+        }
     }
 
     /// Sets the worst case aside, or notes that the job is waiting for that much.

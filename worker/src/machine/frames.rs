@@ -68,6 +68,7 @@ impl Machine {
             health_json: self.health.take().and_then(|health| serde_json::to_string(&health).ok()),
             leaving: self.leaving,
             quota_json: self.quotas.report(),
+            retry_at_us: self.retry_at.0,
             added: self.pricing.report(),
             ..Frame::default()
         };

@@ -28,6 +28,8 @@ pub struct Claimed {
     pub(super) backoff: Micros,
     /// What the worker has asked the coordinator for, to pay for the turns not yet sent.
     pub(super) queued: Money,
+    /// It has had to wait for the first reply of a cold start.
+    pub(super) awaits_a_reply: bool,
     /// The money that it is waiting for.
     pub(super) blocked: Money,
 }

@@ -92,6 +92,12 @@ impl Machine {
             self.release_slot(&mut flight.claimed, Micros::ZERO);
         }
         let charge = self.pay(&flight, observation);
+        let first_attempt_failed = flight.retries > 0 || observation.reply.failure().is_some();
+        if let Some(wait) =
+            observation.reply.retry_after.filter(|_| observation.reply.failure().is_some())
+        {
+            self.retry_at = self.retry_at.max(self.clock.to_run(now) + wait);
+        }
         let price_error = self.check_price(&flight, &observation.reply);
         self.quotas.note(
             self.clock.to_run(now),
@@ -125,11 +131,7 @@ impl Machine {
         tally.add(Count::OverrunPicodollars, charge.overrun.0);
         tally.add(Count::Aborted, flight.is_cut_short.into());
         tally.add(Count::Retries, flight.retries.into());
-        tally.add(Count::Retried, (flight.retries > 0).into());
-        tally.add(
-            Count::FailedAfterRetries,
-            (flight.retries > 0 && observation.reply.failure().is_some()).into(),
-        );
+        tally.add(Count::FirstAttemptFailed, first_attempt_failed.into());
         tally.add(Count::UserMicros, user_time.0);
         if let Some(error) = price_error {
             tally.price_error.get_or_insert_with(|| error.to_string());
@@ -194,7 +196,9 @@ impl Machine {
     pub(super) fn retire(&mut self, now: Micros, mut claimed: Claimed) {
         self.refresh(&mut claimed);
         if self.is_missed(now, &claimed) {
-            self.skip(&mut claimed, Count::SkippedInOutage);
+            let why =
+                if claimed.awaits_a_reply { Count::SkippedAtLimit } else { Count::SkippedInOutage };
+            self.skip(&mut claimed, why);
         }
         let unsent = (claimed.job.turns.len() - claimed.turn) as u64;
         if unsent > 0 {

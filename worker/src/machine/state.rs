@@ -33,6 +33,8 @@ pub struct Machine {
     pub(super) pending: BTreeMap<Cell, u64>,
     pub(super) in_flight: u32,
     pub(super) backoffs: Backoffs,
+    /// In run time: the end of the latest wait that a server has asked for.
+    pub(super) retry_at: Micros,
     pub(super) pricing: Pricing,
     pub(super) budget: Budget,
     pub(super) quotas: Quotas,
@@ -54,6 +56,7 @@ impl Machine {
             budget: Budget::new(plan.max_spend.is_some()),
             pricing: Pricing::new(&plan, region),
             backoffs: Backoffs::default(),
+            retry_at: Micros::ZERO,
             quotas: Quotas::default(),
             plan,
             region: region.into(),
@@ -136,6 +139,7 @@ impl Machine {
             history: Size::default(),
             backoff: Micros::ZERO,
             queued,
+            awaits_a_reply: false,
             blocked: Money::ZERO,
         }
     }

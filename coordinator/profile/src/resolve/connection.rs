@@ -1,5 +1,9 @@
 //! How an endpoint is reached: its proxy and its TLS. A region may have its own of each.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
 use common::plan::Connection;
 use common::{Credential, SecretPlace, SecretSource};
 
@@ -25,6 +29,7 @@ pub fn connection(
     let identity = either(own.client_cert_file.is_set() || own.client_key_file.is_set());
     credentials.extend(client_identity(identity, context)?);
     Ok(Connection {
+        has_client_certificate: identity.client_cert_file.is_set(),
         proxy: proxy(proxy_node, auth, credentials, context)?,
         ignores_proxy_variables: proxy_node.str() == keys::NO_PROXY,
         insecure: own.insecure.flag().or(inherited.insecure.flag()).unwrap_or(false),
@@ -62,16 +67,30 @@ fn client_identity(node: &keys::Target, context: &mut Context) -> Result<Vec<Cre
     let files = [(SecretPlace::ClientCertificate, certificate), (SecretPlace::ClientKey, key)];
     let credential = |(place, file): (_, &Node)| {
         file.ensure(!file.str().contains("-----BEGIN"), "takes a file's path, not its text")?;
-        Ok(Credential { place, source: SecretSource::File(context.existing_file(file)?) })
+        Ok(Credential { place, source: SecretSource::File(pem_file(file, context)?) })
     };
     files.into_iter().map(credential).collect()
+}
+
+fn pem_file(file: &Node, context: &mut Context) -> Result<PathBuf> {
+    let path = context.existing_file(file)?;
+    let mut start = Vec::new();
+    let read = File::open(&path).and_then(|open| open.take(1 << 20).read_to_end(&mut start));
+    read.map_err(|error| file.error(format!("cannot read {}: {error}", path.display())))?;
+    // Dropping zero bytes lets a UTF-16 file through.
+    start.retain(|&byte| byte != 0);
+    file.ensure(
+        String::from_utf8_lossy(&start).contains("-----BEGIN "),
+        "must be a PEM file; `openssl x509 -inform der` and `openssl pkcs12 -noenc` convert others",
+    )?;
+    Ok(path)
 }
 
 /// Only the certificates of a PEM file, which may also hold a private key.
 fn certificates(file: &Node, context: &mut Context) -> Result<String> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
-    let text = read_text(&context.existing_file(file)?, 1).map_err(|error| file.error(error))?;
+    let text = read_text(&pem_file(file, context)?, 1).map_err(|error| file.error(error))?;
     let bodies = text.split(BEGIN).skip(1).filter_map(|rest| rest.split_once(END));
     let pem: String = bodies.map(|(body, _)| format!("{BEGIN}{body}{END}\n")).collect();
     file.ensure(!pem.is_empty(), format_args!("must be a PEM file, with a line {BEGIN}"))?;

@@ -10,8 +10,9 @@ use super::context::Context;
 use crate::keys;
 use crate::node::{Node, Result, one_of};
 use crate::secrets;
-use crate::sensitive::{PLACEHOLDER, find_key, holds_key, is_secret_field, is_secret_name};
+use crate::sensitive::{PLACEHOLDER, find_key, find_secret_argument, is_secret_name};
 
+const MAX_ID_PREFIX_BYTES: usize = 12;
 const HTTP_SCHEMES: [&str; 2] = ["http", "https"];
 /// Headers that the HTTP client sets from the body.
 const FRAMING_HEADERS: [&str; 2] = ["content-length", "transfer-encoding"];
@@ -67,10 +68,11 @@ fn has_userinfo(url: &Url) -> bool {
 
 fn is_secret(name: &str, value: &str) -> bool {
     // An id is often sent under a name such as `Idempotency-Key`.
-    let is_only_an_id =
-        value.starts_with("{{") && value.ends_with("}}") && RequestIds::are_in(value);
-    let is_routing_key = RequestIds::are_in(value) && !is_secret_field(name);
-    (is_secret_name(name) && !is_only_an_id && !is_routing_key)
+    let rest =
+        value.replace(common::SESSION_PLACEHOLDER, "").replace(common::REQUEST_PLACEHOLDER, "");
+    let is_an_id = RequestIds::are_in(value) && rest.len() <= MAX_ID_PREFIX_BYTES;
+    (is_secret_name(name) && !is_an_id)
+        || value.starts_with("Basic ")
         || find_key(value).is_some()
         || value == PLACEHOLDER
 }
@@ -146,12 +148,11 @@ impl Context {
             words.first().is_some_and(|program| !program.is_empty()) && !is_one_line,
             "is run without a shell, so it takes a list: a program and its arguments, as in [\"gcloud\", \"auth\", \"print-access-token\"]",
         )?;
-        // Every other user of the machine can see a command's arguments.
-        if let Some(word) =
-            items.iter().find(|word| !word.str().contains('/') && holds_key("", word.str()))
-        {
-            return Err(word
-                .error("a command's argument looks like a secret: pass it in a variable or file"));
+        if let Some(place) = find_secret_argument(&words) {
+            return Err(items[place].error(
+                "this argument looks like a secret, and a command is stored with the run and shows in the \
+                 process list: pass it in a variable or file",
+            ));
         }
         if words[0].contains('/') {
             words[0] = self.existing_file(&items[0])?.display().to_string();
@@ -181,6 +182,11 @@ impl Context {
             if holds_secret(field) {
                 fields.credentials.push(self.credential(field, place(name))?);
             } else {
+                let is_query = matches!(place(String::new()), SecretPlace::Query(_));
+                field.ensure(
+                    !(is_query && RequestIds::are_in(&value)),
+                    "has a placeholder, which works only in a header or a body",
+                )?;
                 field.ensure(!value.contains(char::is_control), "must be on one line")?;
                 fields.plain.insert(name, value);
             }

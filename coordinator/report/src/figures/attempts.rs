@@ -15,9 +15,7 @@ pub struct Attempts {
 impl Attempts {
     pub fn of(tally: &Tally) -> Self {
         let (counts, requests) = (&tally.counts, tally.sent());
-        let never_retried = counts[Count::Failed].saturating_sub(counts[Count::FailedAfterRetries]);
-        let (sent, errors) =
-            (requests + counts[Count::Retries], counts[Count::Retried] + never_retried);
+        let (sent, errors) = (requests + counts[Count::Retries], counts[Count::FirstAttemptFailed]);
         Self {
             sent,
             first_attempt_errors: errors,

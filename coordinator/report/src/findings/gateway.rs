@@ -28,7 +28,7 @@ impl Findings {
         }
         let is_one_of_several = summary.by_endpoint.0.len() > 1;
         for (name, group) in &summary.by_endpoint.0 {
-            let Some(attempts) = group.attempts.filter(|it| it.amplification > Some(1.0)) else {
+            let Some(attempts) = group.attempts.filter(|it| it.first_attempt_errors > 0) else {
                 continue;
             };
             let times = attempts.amplification.unwrap_or_default();

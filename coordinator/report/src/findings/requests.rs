@@ -72,9 +72,15 @@ impl Findings {
             }
             let at_limit = tally.counts[Count::SkippedAtLimit];
             if at_limit > 0 {
+                let of_cold_start = match run.plan().cold_start && run.log().cap.is_some() {
+                    true => {
+                        " Under a cap, a cold start sends one request at a time until a reply shows what it costs."
+                    }
+                    false => "",
+                };
                 let text = format!(
                     "The offered rate was missed: {} met the limit on requests in flight and \
-                     were skipped{over_steps}. They count against goodput.",
+                     were skipped{over_steps}. They count against goodput.{of_cold_start}",
                     part_of(at_limit, requests.scheduled, "arrival")
                 );
                 self.add(severity(at_limit, requests.scheduled), "skipped", about(&label, &text));

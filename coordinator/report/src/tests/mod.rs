@@ -109,7 +109,11 @@ impl Fixture {
         fixture.plan().load.shape = shape.clone();
         *fixture.log() = RunLog { regions: vec!["eu".into()], ended: true, ..RunLog::default() };
         fixture.add_step(
-            Purpose::Probe { request_types: vec![RequestTypeId(0)], streamed: false },
+            Purpose::Probe {
+                request_types: vec![RequestTypeId(0)],
+                streamed: false,
+                has_real_limit: false,
+            },
             users(1.0),
             Micros::ZERO,
         );

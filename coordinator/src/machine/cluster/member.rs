@@ -80,6 +80,7 @@ pub struct Member {
     pub budget: Budget,
     pub demands: BTreeMap<EndpointId, Demand>,
     pub in_flight: u32,
+    pub retry_at: Micros,
     pub cpu: f64,
 
     // For its next lease.
@@ -166,7 +167,7 @@ impl Member {
 
     /// Takes its state from a new frame that has been checked.
     pub fn accept(&mut self, frame: &Frame) {
-        self.in_flight = frame.in_flight;
+        (self.in_flight, self.retry_at) = (frame.in_flight, Micros(frame.retry_at_us));
         self.budget = frame.budget.unwrap_or_default();
         let log = &mut self.log;
         log.acked_frame = frame.sequence;

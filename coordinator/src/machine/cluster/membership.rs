@@ -15,6 +15,7 @@ use super::link::{LinkId, Links, Outgoing};
 use super::member::{Member, Members, Undelivered};
 use crate::machine::ledger::Ledger;
 
+const MAX_WAIT_BETWEEN_STEPS: Micros = Micros::from_secs(60);
 const MAX_CORES: u32 = 1024;
 const MAX_NAME_BYTES: usize = 128;
 
@@ -58,6 +59,12 @@ impl Cluster {
     /// By then every lease has run out.
     pub fn leases_end(&self) -> Option<Micros> {
         self.logs().map(|log| log.lease_end).max()
+    }
+
+    /// What is left of any wait that a server has asked for. No step begins before that, up to a limit.
+    pub fn retry_after(&self, now: Micros) -> Micros {
+        let latest = self.members.iter().map(|member| member.retry_at).max().unwrap_or_default();
+        (latest - now).min(MAX_WAIT_BETWEEN_STEPS)
     }
 
     /// How long workers need to get their first jobs and money, so that all start together.

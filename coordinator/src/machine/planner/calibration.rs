@@ -49,6 +49,12 @@ pub fn learn(log: &mut RunLog, cells: &Cells, step: &Step, lane: Lane) {
             calibration.overhead_tokens = overhead.try_into().unwrap_or(u32::MAX);
         }
     }
+    let counts = tally_of(cells, step.id, |cell| cell.lane == lane).counts;
+    let per_token = common::ratio(counts[Count::TextEvents], counts[Count::StreamedTokens]);
+    if let Some(per_token) = per_token.filter(|&per_token| per_token > 1.0) {
+        let known = &mut calibration_of(log, lane).events_per_token;
+        *known = Some((per_token * 1.5).ceil() as u32).max(*known);
+    }
     if let Some(per_word) = tokens_per_word(log, cells, lane) {
         calibration_of(log, lane).tokens_per_word = Some(per_word);
     }

@@ -16,6 +16,9 @@ use super::calibration::{self, attempts, calibration_of};
 use super::next::{Next, describe_lane, one_at_a_time};
 
 const QUICK_ATTEMPTS: usize = 3;
+const MAX_ROWS_TRIED: usize = 5;
+/// A timeout that took longer is our own, and another would take as long.
+const QUICK_TIMEOUT: Micros = Micros::from_secs(5);
 /// Under a cap, the wait doubles from the first of these to the second.
 const WAITS: [Micros; 2] = [Micros::from_millis(250), Micros::from_secs(8)];
 const MAX_RETRY_TIME: Micros = Micros::from_secs(60);
@@ -26,18 +29,31 @@ const MAX_CONNECT_RETRY_TIME: Micros = Micros::from_secs(5);
 enum Outcome {
     GoOn,
     TryAgain(Micros),
+    TryRealLimit,
     Refuse(String),
 }
 
 fn step_of(
     log: &RunLog,
     probe: Probe,
+    has_real_limit: bool,
     request_types: Vec<RequestTypeId>,
     lanes: Vec<Lane>,
 ) -> Step {
     let requests = request_types.len() as u64;
-    let purpose = Purpose::Probe { request_types, streamed: probe == Probe::Streamed };
+    let purpose =
+        Purpose::Probe { request_types, streamed: probe == Probe::Streamed, has_real_limit };
     Step { input_tokens: probe.input_tokens(), ..one_at_a_time(log, purpose, lanes, requests) }
+}
+
+fn has_real_limit(step: &Step) -> bool {
+    matches!(step.purpose, Purpose::Probe { has_real_limit: true, .. })
+}
+
+/// Whether a probe has been answered only once it had the real limit.
+fn needs_real_limit(log: &RunLog, cells: &Cells) -> bool {
+    let mut tried = log.steps.iter().map(|logged| &logged.step).filter(|step| has_real_limit(step));
+    tried.any(|step| tally_of(cells, step.id, |_| true).counts[Count::Succeeded] > 0)
 }
 
 pub fn first(plan: &Plan, log: &RunLog, cells: &Cells, lanes: &[Lane]) -> Option<Next> {
@@ -59,8 +75,9 @@ fn following(
         };
         let lanes: Vec<_> = lanes.iter().copied().filter(has_use).collect();
         let request_types = probe.request_types(plan);
-        (!lanes.is_empty() && !request_types.is_empty())
-            .then(|| Next::Step(step_of(log, probe, request_types, lanes)))
+        (!lanes.is_empty() && !request_types.is_empty()).then(|| {
+            Next::Step(step_of(log, probe, needs_real_limit(log, cells), request_types, lanes))
+        })
     })
 }
 
@@ -77,6 +94,7 @@ pub fn conclude(
     };
     let (mut lanes, mut types, mut wait, mut cause) =
         (Vec::new(), BTreeSet::new(), Micros::ZERO, None);
+    let mut real_limit = has_real_limit(step);
     for &lane in &step.lanes {
         calibration::learn(log, cells, step, lane);
         let is_unanswered = |&&request_type: &&RequestTypeId| {
@@ -99,6 +117,11 @@ pub fn conclude(
                     detail: format!("{place} {why}"),
                 }));
             }
+            Outcome::TryRealLimit => {
+                real_limit = true;
+                lanes.push(lane);
+                types.extend(unanswered);
+            }
             Outcome::TryAgain(after) => {
                 lanes.push(lane);
                 types.extend(unanswered);
@@ -111,7 +134,7 @@ pub fn conclude(
     if lanes.is_empty() {
         return following(Some(probe), plan, log, cells, all_lanes);
     }
-    let step = step_of(log, probe, types.into_iter().collect(), lanes);
+    let step = step_of(log, probe, real_limit, types.into_iter().collect(), lanes);
     Some(match cause {
         Some(cause) => Next::Retry { step, wait, cause },
         None => Next::Step(step),
@@ -148,6 +171,18 @@ fn after_failure(
             "generated more than the probe's output limit, so no spend cap can hold there".into(),
         );
     }
+    // A gateway may derive a thinking budget that a short limit leaves no room for.
+    let has_tried_real_limit =
+        attempts(log, lane, probe).any(|logged| has_real_limit(&logged.step));
+    if is_about_the_limit(tally, &["token", "limit", "budget"])
+        && !has_tried_real_limit
+        && probe != Probe::Long
+    {
+        if log.steps.iter().all(|logged| logged.step.probe() == Some(probe)) {
+            calibration_of(log, lane).limit_field = None;
+        }
+        return Outcome::TryRealLimit;
+    }
     let is_refused = has(&[BadRequest, NotFound, Malformed]);
     match probe {
         // The endpoint may not support streaming. Its load is unstreamed, so it can still run.
@@ -158,7 +193,7 @@ fn after_failure(
         // larger.
         Probe::Long if is_refused || log.cap.is_none() => return Outcome::GoOn,
         // The next attempt takes another row.
-        Probe::Own if has(&[BadRequest]) && has_quick_attempts => {
+        Probe::Own if has(&[BadRequest]) && attempts_made < MAX_ROWS_TRIED => {
             return Outcome::TryAgain(Micros::ZERO);
         }
         _ => {}
@@ -169,17 +204,24 @@ fn after_failure(
         return Outcome::Refuse(failed(tally));
     }
     if log.cap.is_none() || (overran && !may_have_cost) {
-        // Neither an overrun nor a timeout would go better a second time, and a timeout is long.
-        let is_worth_repeating = has_quick_attempts && !overran && !has(&[Timeout]);
+        let was_slow = has(&[Timeout])
+            && Micros(tally.counts[Count::BusyMicros])
+                >= QUICK_TIMEOUT.min(plan.load.timeouts.total);
+        let is_worth_repeating = has_quick_attempts && !overran && !was_slow;
         return if is_worth_repeating { Outcome::TryAgain(Micros::ZERO) } else { Outcome::GoOn };
     }
     let wait_after = |attempt: usize| WAITS[0].times(1 << attempt.min(16)).min(WAITS[1]);
     let time_of = |logged: &StepLog| {
         Micros(tally_of(cells, logged.step.id, |cell| cell.lane == lane).counts[Count::BusyMicros])
     };
-    // The time counts from the first failure.
-    let retries = attempts(log, lane, probe).skip(1).map(time_of);
-    let tried = retries.chain((0..attempts_made).map(wait_after)).fold(Micros::ZERO, Add::add);
+    // The time counts from the first failure. A wait may have been longer than ours, by `Retry-After`.
+    let wait_before = |logged: &StepLog| {
+        let earlier = &log.steps[logged.step.id.index() - 1];
+        logged.clock.start - earlier.ended.unwrap_or(logged.clock.start)
+    };
+    let retries =
+        attempts(log, lane, probe).skip(1).map(|logged| wait_before(logged) + time_of(logged));
+    let tried = retries.fold(wait_after(attempts_made - 1), Add::add);
     let limit = if has(&[Connect]) { MAX_CONNECT_RETRY_TIME } else { MAX_RETRY_TIME };
     if tried <= limit {
         return Outcome::TryAgain(wait_after(attempts_made - 1));
@@ -197,11 +239,7 @@ fn switch_limit_field(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) 
     let affordable = log.cap.is_none_or(|cap| tally.cost().possible().times(4) <= cap);
     let ignored = tally.counts[Count::OverrunTokens] > 0 && affordable;
     // After any other 400, a second try would bury the real cause under one about this field.
-    let refusals = tally.errors.get(&ErrorKind::BadRequest).into_iter();
-    let rejected = refusals.flat_map(|errors| errors.messages.keys()).any(|message| {
-        let message = message.to_ascii_lowercase();
-        ["max_tokens", "max_completion_tokens"].iter().any(|field| message.contains(field))
-    });
+    let rejected = is_about_the_limit(tally, &["max_tokens", "max_completion_tokens"]);
     if !(ignored || rejected) || other.is_none() {
         return false;
     }
@@ -209,4 +247,12 @@ fn switch_limit_field(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) 
     let is_new = field.is_none();
     *field = other;
     is_new
+}
+
+/// Whether a request was refused as bad, in words that hold one of `signs`.
+fn is_about_the_limit(tally: &Tally, signs: &[&str]) -> bool {
+    let refusals = tally.errors.get(&ErrorKind::BadRequest).into_iter();
+    let mut messages =
+        refusals.flat_map(|errors| errors.messages.keys()).map(|it| it.to_ascii_lowercase());
+    messages.any(|message| signs.iter().any(|sign| message.contains(sign)))
 }

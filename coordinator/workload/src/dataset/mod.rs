@@ -90,6 +90,10 @@ impl Dataset {
         builder.finish()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.rows.length()
+    }
+
     pub fn row_count(&self) -> u64 {
         self.bounds.length() / 8 - 1
     }

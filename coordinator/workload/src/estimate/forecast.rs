@@ -16,6 +16,8 @@ use crate::sampler::{Sampler, Sampling};
 use crate::schedule::{Jobs, Order, RateCurve, Sources, baseline_requests, gap_shape};
 
 const SAMPLES: u64 = 1024;
+/// Every row is priced while the plan's datasets are within this, so that a rare large one counts.
+const MAX_BYTES_READ_WHOLE: u64 = 32 << 20;
 /// So many jobs that every type and every part of a dataset has its share.
 const MANY_JOBS: f64 = 1e12;
 /// Random arrivals exceed their mean by this many standard deviations once in 30,000 runs.
@@ -73,8 +75,11 @@ impl Forecaster<'_> {
             return Ok(bill);
         }
         for probe in Probe::ALL {
-            let purpose =
-                Purpose::Probe { request_types: probe.request_types(plan), streamed: false };
+            let purpose = Purpose::Probe {
+                request_types: probe.request_types(plan),
+                streamed: false,
+                has_real_limit: false,
+            };
             for job in self.jobs(purpose, &plan.load.shape, probe.input_tokens()) {
                 let job = job?;
                 self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
@@ -229,12 +234,15 @@ impl Forecaster<'_> {
 
     fn mean_job(&self, population: Population) -> Result<Bill, Error> {
         let Population { request_type, input_tokens, rows: span, max_turns } = population;
-        let (samplings, samples): (&[Sampling], _) = match self.case {
-            Case::Expected if span <= SAMPLES => {
+        let bytes: u64 =
+            self.sources.datasets.iter().flatten().map(|dataset| dataset.bytes()).sum();
+        let is_whole = span <= SAMPLES || bytes <= MAX_BYTES_READ_WHOLE;
+        let (samplings, samples): (&[Sampling], _) = match (self.case, is_whole) {
+            (Case::Expected, true) => {
                 (&[Sampling::Random, Sampling::Mirrored], SAMPLES.next_multiple_of(span))
             }
-            Case::Expected => (&[Sampling::Random, Sampling::Mirrored], SAMPLES),
-            Case::Worst => (&[Sampling::Largest], span.min(SAMPLES)),
+            (Case::Expected, false) => (&[Sampling::Random, Sampling::Mirrored], SAMPLES),
+            (Case::Worst, _) => (&[Sampling::Largest], if is_whole { span } else { SAMPLES }),
         };
         let mut bill = self.meter.empty_bill();
         for (index, &sampling) in
@@ -242,7 +250,7 @@ impl Forecaster<'_> {
         {
             // At a random place in each stretch, as a dataset may repeat a pattern.
             let key = Key(0).with(index);
-            let ordinal = (index * span + if span > SAMPLES { key.0 % span } else { 0 }) / samples;
+            let ordinal = (index * span + if is_whole { 0 } else { key.0 % span }) / samples;
             let order = Order { index, request_type, ordinal, input_tokens, trace_row: None };
             let mut turns = self.sources.turns(order, key, &mut Sampler::new(key, sampling))?;
             turns.truncate(max_turns);

@@ -30,16 +30,10 @@ pub struct Jobs {
 }
 
 enum Walk {
-    /// `ordinal` chooses the row of a dataset or trace.
-    Probe {
-        request_types: Vec<RequestTypeId>,
-        ordinal: u64,
-    },
+    Probe { request_types: Vec<RequestTypeId>, step: StepId, has_real_limit: bool },
     Baseline,
     Arrivals(DueTimes),
-    Users {
-        think_time: Distribution,
-    },
+    Users { think_time: Distribution },
     Trace(TraceWalk),
     Ended,
 }
@@ -79,11 +73,11 @@ impl Jobs {
     pub(crate) fn new(sources: Arc<Sources>, step: &Step, from_index: u64) -> Self {
         let key = Key::of_step(&sources.plan, step.id);
         let walk = match (&step.purpose, &step.shape.pacing) {
-            (Purpose::Probe { request_types, .. }, _) => {
-                // Each attempt takes another row, so that one bad row cannot keep a run from starting.
-                let ordinal = u64::from(step.id.0) % BASELINE_REQUESTS;
-                Walk::Probe { request_types: request_types.clone(), ordinal }
-            }
+            (Purpose::Probe { request_types, has_real_limit, .. }, _) => Walk::Probe {
+                request_types: request_types.clone(),
+                step: step.id,
+                has_real_limit: *has_real_limit,
+            },
             (Purpose::Baseline, _) => Walk::Baseline,
             (_, Pacing::Arrivals { process, .. }) => {
                 Walk::Arrivals(DueTimes::new(&step.shape, *process, key.stream(Stream::Arrivals)))
@@ -124,16 +118,12 @@ impl Jobs {
         let mut job = Job { index, ..Job::default() };
         match &mut self.walk {
             Walk::Ended => return Ok(None),
-            Walk::Probe { request_types, ordinal } => {
+            Walk::Probe { request_types, step, .. } => {
                 let Some(&request_type) = request_types.get(index as usize) else {
                     return Ok(None);
                 };
-                if let Some(tokens) = self.input_tokens {
-                    let turns =
-                        vec![probe::synthetic_turn(&self.sources.plan, request_type, tokens)];
-                    return Ok(Some(Job { request_type: request_type.0, turns, ..job }));
-                }
-                (order.request_type, order.ordinal) = (request_type, *ordinal);
+                (order.request_type, order.ordinal) =
+                    (request_type, probe::row(&self.sources, request_type, *step)?);
             }
             Walk::Baseline => {
                 let types = self.sources.plan.requests.len() as u64;
@@ -169,8 +159,16 @@ impl Jobs {
             job.turns.truncate(1);
             job.turns[0].cancels = false;
         }
-        if matches!(self.walk, Walk::Probe { .. }) {
-            probe::shorten(&self.sources.plan, job.request_type_id(), &mut job.turns[0]);
+        if let Walk::Probe { has_real_limit, .. } = self.walk {
+            let (plan, request_type, turn) =
+                (&self.sources.plan, job.request_type_id(), &mut job.turns[0]);
+            if !has_real_limit {
+                turn.output_tokens =
+                    probe::short_limit(plan, request_type, turn, self.input_tokens.is_some());
+            }
+            if let Some(tokens) = self.input_tokens {
+                *turn = probe::synthetic_turn(tokens, turn.output_tokens);
+            }
         }
         Ok(Some(job))
     }

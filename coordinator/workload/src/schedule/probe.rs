@@ -1,13 +1,17 @@
 //! What a probe asks for.
 
 use common::plan::{JsonObject, Plan, positive_number};
-use common::{PROBE_TOKENS, RequestTypeId};
+use common::random::Key;
+use common::{PROBE_TOKENS, RequestTypeId, StepId};
 use proto::turn::Input;
-use proto::{Synthetic, Turn};
+use proto::{Message, Synthetic, Turn};
 use serde_json::Value;
 
+use super::sources::Sources;
+use crate::Error;
 use crate::turn::turn_of;
 
+const ROWS_LOOKED_AT: u64 = 5;
 /// Servers refuse an output limit that does not leave room for these.
 const FLOORS: [&str; 7] = [
     "min_tokens",
@@ -20,13 +24,38 @@ const FLOORS: [&str; 7] = [
     "max_tokens",
 ];
 
-pub fn synthetic_turn(plan: &Plan, request_type: RequestTypeId, tokens: u32) -> Turn {
-    let input = Input::Synthetic(Synthetic { tokens, ..Synthetic::default() });
-    Turn { output_tokens: output_limit(plan, request_type, None), ..turn_of(input) }
+/// The row that a probe takes. Each attempt takes another, so that a bad one cannot keep a run from
+/// starting. Of a dataset it is the middle one in size of a few from all over the file.
+pub fn row(sources: &Sources, request_type: RequestTypeId, step: StepId) -> Result<u64, Error> {
+    let Some(dataset) = &sources.datasets[request_type.index()] else {
+        return Ok(u64::from(step.0) % ROWS_LOOKED_AT);
+    };
+    let with_size = |draw| {
+        let ordinal = Key(step.0.into()).with(draw).0 % dataset.row_count();
+        Ok((dataset.row(ordinal)?.first().map(Message::encoded_len), ordinal))
+    };
+    let mut rows = (0..ROWS_LOOKED_AT).map(with_size).collect::<Result<Vec<_>, Error>>()?;
+    rows.sort_unstable();
+    Ok(rows[rows.len() / 2].1)
 }
 
-/// A real turn, with a reply as short as its settings allow.
-pub fn shorten(plan: &Plan, request_type: RequestTypeId, turn: &mut Turn) {
+pub fn synthetic_turn(tokens: u32, output_tokens: u32) -> Turn {
+    Turn {
+        output_tokens,
+        ..turn_of(Input::Synthetic(Synthetic { tokens, ..Synthetic::default() }))
+    }
+}
+
+/// As short as the request's settings allow. Only a synthetic probe may ask for more than `turn` does.
+pub fn short_limit(
+    plan: &Plan,
+    request_type: RequestTypeId,
+    turn: &Turn,
+    is_synthetic: bool,
+) -> u32 {
+    if is_synthetic {
+        return output_limit(plan, request_type, None);
+    }
     let own_body = match &turn.input {
         Some(Input::Body(json)) => serde_json::from_str::<JsonObject>(json).ok(),
         _ => None,
@@ -35,8 +64,7 @@ pub fn shorten(plan: &Plan, request_type: RequestTypeId, turn: &mut Turn) {
         body.shift_remove("max_tokens");
         body
     });
-    turn.output_tokens =
-        turn.output_tokens.min(output_limit(plan, request_type, own_body.as_ref()));
+    turn.output_tokens.min(output_limit(plan, request_type, own_body.as_ref()))
 }
 
 fn output_limit(plan: &Plan, request_type: RequestTypeId, own_body: Option<&JsonObject>) -> u32 {

@@ -107,6 +107,17 @@ fn a_timed_closed_loop_has_a_range_and_a_sharper_one_after_its_baseline() {
 }
 
 #[test]
+fn one_large_row_among_thousands_is_in_the_estimate() {
+    let row = |limit| format!("{{\"prompt\": \"Hi\", \"max_tokens\": {limit}}}\n");
+    let (_directory, path) =
+        saved("a.jsonl", &(row(10).repeat(777) + &row(100_000) + &row(10).repeat(2222)));
+    let mut plan = priced();
+    plan.load.shape = open_loop(Arrivals::Constant, &[(100.0, 100.0, 30)]);
+    plan.requests[0].input = Input::Dataset(common::plan::Dataset { path, ..Default::default() });
+    assert_eq!(counts(&estimate(&plan, &[]))[2], 129_990);
+}
+
+#[test]
 fn every_reply_that_is_asked_for_is_counted() {
     let worst = |plan: &Plan| estimate(plan, &[]).total.worst_case_cost_usd.unwrap();
     let mut plan = priced();

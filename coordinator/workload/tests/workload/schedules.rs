@@ -114,8 +114,11 @@ fn sessions_think_cancel_and_share_prefixes_as_asked() {
 #[test]
 fn probes_and_baselines_are_single_plain_requests() {
     let plan = eventful();
-    let purpose =
-        Purpose::Probe { request_types: vec![RequestTypeId(2), RequestTypeId(0)], streamed: false };
+    let purpose = Purpose::Probe {
+        request_types: vec![RequestTypeId(2), RequestTypeId(0)],
+        streamed: false,
+        has_real_limit: false,
+    };
     let probes = jobs_of(&plan, &Step { purpose, input_tokens: Some(64), ..load_step(&plan) }, 99);
     let input = Some(turn::Input::Synthetic(Synthetic { tokens: 64, ..Synthetic::default() }));
     let turns = vec![Turn { input, output_tokens: PROBE_TOKENS, ..Turn::default() }];
@@ -145,7 +148,11 @@ fn a_probe_leaves_room_for_a_thinking_budget_or_a_least_length() {
         let mut plan = plan(vec![request(1.0, 500, 2000)]);
         plan.endpoints[0].body = serde_json::from_str(body).unwrap();
         for (input_tokens, length) in [(Some(24), 24), (None, 500)] {
-            let purpose = Purpose::Probe { request_types: vec![RequestTypeId(0)], streamed: false };
+            let purpose = Purpose::Probe {
+                request_types: vec![RequestTypeId(0)],
+                streamed: false,
+                has_real_limit: false,
+            };
             let probes = jobs_of(&plan, &Step { purpose, input_tokens, ..load_step(&plan) }, 9);
             let size = probes[0].turns[0].turn_size();
             assert_eq!(

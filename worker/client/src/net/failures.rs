@@ -154,15 +154,18 @@ fn refuses_our_certificate(error: &rustls::Error) -> bool {
 }
 
 fn tls_advice(error: &rustls::Error) -> &'static str {
-    use rustls::CertificateError::{BadSignature, Other, UnknownIssuer};
+    use rustls::CertificateError::{BadSignature, UnknownIssuer};
     match error {
-        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature | Other(_)) => {
+        rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
             "; set `ca_file` to the certificate of the CA that signed it, or to the server's own if it is self-signed"
         }
         rustls::Error::InvalidCertificate(_) => {
-            "; to trust it as it is, set `ca_file` to the server's certificate"
+            "; to trust it as it is, set `ca_file` to the server's own certificate"
         }
         rustls::Error::InvalidMessage(_) => "; if it serves plain HTTP, use http://",
+        rustls::Error::AlertReceived(rustls::AlertDescription::HandshakeFailure) => {
+            "; it may want a `client_cert_file`, or have a key that we cannot check, such as P-521"
+        }
         _ if refuses_our_certificate(error) => {
             "; it may want a client certificate, or another one: see `client_cert_file`"
         }

@@ -45,7 +45,11 @@ impl ResponseHead {
             status: response.status(),
             is_labelled_as_stream,
             unknown_encoding: header(headers, CONTENT_ENCODING)
-                .filter(|name| matches!(&**name, "br" | "zstd" | "compress"))
+                .filter(|name| {
+                    ["br", "zstd", "compress", "gzip", "deflate"]
+                        .iter()
+                        .any(|it| name.to_lowercase().contains(it))
+                })
                 .map(Cow::into_owned),
             location: header(headers, LOCATION).and_then(without_query),
             // A proxy may pass on the server's name, but not `Keep-Alive`.

@@ -9,9 +9,13 @@ pub fn read(headers: &HeaderMap) -> QuotaReading {
     let number = |name: &str| leading_number(headers.get(name)?.to_str().ok()?);
     for (name, value) in headers {
         let Some((prefix, rest)) = name.as_str().split_once("ratelimit-") else { continue };
+        if rest == "policy" {
+            reading.limits.extend(value.to_str().unwrap_or_default().split(',').filter_map(policy));
+        }
         // Azure sends -1 where it has no figure.
         let limit = number(name.as_str()).filter(|&limit| limit > 0);
-        let (Some(limit), Some(unit)) = (limit.filter(|_| rest.contains("limit")), unit_of(rest))
+        let (Some(limit), Some(unit)) =
+            (limit.filter(|_| rest.contains("limit")), unit_of(name.as_str()))
         else {
             continue;
         };
@@ -34,19 +38,32 @@ pub fn read(headers: &HeaderMap) -> QuotaReading {
 
 /// Which limit a 429 was for: by its words where they name one, or else by its headers.
 pub fn exceeded(message: &str, reading: &QuotaReading) -> Option<QuotaUnit> {
-    const OF_TOKENS: [&str; 5] = ["tokens per", "tpm", "tpd", "type: tokens", "token rate"];
-    const OF_REQUESTS: [&str; 5] = ["requests per", "rpm", "rpd", "type: requests", "call rate"];
     let message = message.to_ascii_lowercase();
-    let has = |signs: [&str; 5]| signs.iter().any(|sign| message.contains(sign));
-    match (has(OF_REQUESTS), has(OF_TOKENS)) {
+    let has_word = |words: [&str; 2]| {
+        message.split([' ', '(', ')', ',', ':', '=', '.']).any(|word| words.contains(&word))
+    };
+    let has = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    let of_requests =
+        has_word(["rpm", "rpd"]) || has(&["requests per", "type: requests", "call rate"]);
+    let of_tokens = has_word(["tpm", "tpd"]) || has(&["tokens per", "type: tokens", "token rate"]);
+    // A request is refused while some tokens are left, if it needs more than those.
+    let is_used_up =
+        |&(unit, left): &(_, f64)| left < if unit == QuotaUnit::Requests { 0.02 } else { 0.25 };
+    match (of_requests, of_tokens) {
         (true, false) => Some(QuotaUnit::Requests),
         (false, true) => Some(QuotaUnit::Tokens),
-        // A request is refused while some tokens are left, if it needs more than those.
-        _ => reading
-            .tightest
-            .filter(|&(unit, left)| left < if unit == QuotaUnit::Requests { 0.02 } else { 0.5 })
-            .map(|(unit, _)| unit),
+        _ if has(&["parallel", "concurren"]) => None,
+        _ => reading.tightest.filter(is_used_up).map(|(unit, _)| unit),
     }
+}
+
+/// One item of the IETF's `RateLimit-Policy`, as in `"default";q=300;w=60`.
+fn policy(item: &str) -> Option<RateLimit> {
+    let parameter = |name| item.split(';').find_map(|part| part.trim().strip_prefix(name));
+    let limit = leading_number(parameter("q=").unwrap_or(item))?;
+    let window_s = parameter("w=").and_then(|seconds| seconds.parse().ok());
+    let counts_requests = parameter("qu=").is_none_or(|unit| unit == "\"requests\"");
+    counts_requests.then_some(RateLimit { unit: QuotaUnit::Requests, window_s, limit })
 }
 
 fn leading_number(text: &str) -> Option<u64> {
@@ -58,6 +75,8 @@ fn unit_of(name: &str) -> Option<QuotaUnit> {
     let has = |word| name.contains(word);
     match () {
         () if has("parallel") || has("concurren") => None,
+        // Kong's limits on AI traffic count tokens.
+        () if name.starts_with("x-ai-") => Some(QuotaUnit::Tokens),
         () if !has("token") => Some(QuotaUnit::Requests),
         () if has("input") || has("prompt") => Some(QuotaUnit::InputTokens),
         () if has("output") || has("generated") => Some(QuotaUnit::OutputTokens),
@@ -94,6 +113,8 @@ mod tests {
             ("x-ratelimit-api_key-limit-tokens", "90", Some((Tokens, None, 90))),
             ("x-ratelimit-limit-requests-day", "14400", Some((Requests, Some(86_400), 14_400))),
             ("x-ratelimit-limit", "10, 10;w=1", Some((Requests, Some(1), 10))),
+            ("ratelimit-policy", "\"default\";q=300;w=60", Some((Requests, Some(60), 300))),
+            ("x-ai-ratelimit-limit-minute-openai", "31500", Some((Tokens, Some(60), 31_500))),
             ("x-ratelimit-limit-tokens", "-1", None),
             ("x-ratelimit-reset-tokens", "6m0s", None),
             ("x-ratelimit-api_key-limit-max_parallel_requests", "4", None),
@@ -116,6 +137,9 @@ mod tests {
         assert_eq!(exceeded("Slow down", &with_left("0", "900")), Some(Requests));
         assert_eq!(exceeded("Slow down", &with_left("80", "120")), Some(Tokens));
         assert_eq!(exceeded("Slow down", &with_left("80", "900")), None);
+        assert_eq!(exceeded("Slow down", &with_left("50", "450")), None);
+        assert_eq!(exceeded("Limit type: max_parallel_requests", &with_left("80", "120")), None);
+        assert_eq!(exceeded("on chat-hightpm", &with_left("0", "900")), Some(Requests));
         assert_eq!(exceeded("on tokens per min (TPM)", &with_left("1", "900")), Some(Tokens));
     }
 }

@@ -43,6 +43,10 @@ pub fn config(
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_client_cert_resolver(identity);
+    if connection.has_client_certificate {
+        // A resumed session would keep the old certificate after a renewal.
+        config.resumption = rustls::client::Resumption::disabled();
+    }
     config.alpn_protocols = vec![if connection.http2 { "h2" } else { "http/1.1" }.into()];
     Ok(config)
 }
@@ -96,7 +100,7 @@ impl ServerCertVerifier for Verifier {
             signed,
             &PROVIDER.signature_verification_algorithms,
         )
-        .or_else(|error| self.excuse(error))
+        .or_else(|error| self.check_by_key(error, message, certificate, signed))
     }
 
     fn verify_tls13_signature(
@@ -111,7 +115,7 @@ impl ServerCertVerifier for Verifier {
             signed,
             &PROVIDER.signature_verification_algorithms,
         )
-        .or_else(|error| self.excuse(error))
+        .or_else(|error| self.check_by_key(error, message, certificate, signed))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -120,10 +124,41 @@ impl ServerCertVerifier for Verifier {
 }
 
 impl Verifier {
-    /// An old-style certificate cannot even be parsed for its key.
-    fn excuse(&self, error: Error) -> Result<HandshakeSignatureValid, Error> {
-        if self.trusts_any { Ok(HandshakeSignatureValid::assertion()) } else { Err(error) }
+    /// The usual checks cannot read a version 1 certificate, which `openssl x509 -req` makes.
+    fn check_by_key(
+        &self,
+        error: Error,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        if self.trusts_any {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        let mut store = RootCertStore::empty();
+        if !self.trusted_as_they_are.contains(certificate)
+            || store.add(certificate.clone()).is_err()
+        {
+            return Err(error);
+        }
+        let key = der_sequence(&store.roots[0].subject_public_key_info).into();
+        rustls::crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &key,
+            signed,
+            &PROVIDER.signature_verification_algorithms,
+        )
     }
+}
+
+/// A trust anchor holds its key without this header.
+fn der_sequence(contents: &[u8]) -> Vec<u8> {
+    let header = match (contents.len() as u16).to_be_bytes() {
+        [0, short @ ..0x80] => vec![0x30, short],
+        [0, low] => vec![0x30, 0x81, low],
+        [high, low] => vec![0x30, 0x82, high, low],
+    };
+    [&header, contents].concat()
 }
 
 /// The client certificate for new connections. It can change during a run.

@@ -13,12 +13,19 @@ pub fn check_overrides(
     overridden: &Profile,
     changes: &[(KeyPath, String)],
 ) -> Result<()> {
+    // A change to one rate leaves the others as they were written.
     let is_unchanged = |price: &Price| {
-        !changes.iter().any(|(path, _)| path.is_within(&price.path) || price.path.is_within(path))
+        let is_given =
+            |key: &Node| key.is_set() && changes.iter().any(|(path, _)| key.path.is_within(path));
+        let has_rates = is_given(&price.rates.input)
+            && (is_given(&price.rates.output) || !price.rates.output.is_set());
+        let is_whole = changes.iter().any(|(path, _)| price.path.is_within(path));
+        !(is_whole || has_rates || [&price.per_hour, &price.model].into_iter().any(is_given))
     };
     let check_model = |old: &Account, new: &Account, old_model: &Node| {
         let is_new = new.model.is_set() && old_model.is_set() && old_model.value != new.model.value;
-        let is_stale = old.price.ignores_model() && is_unchanged(&new.price);
+        let is_stale =
+            old.price.ignores_model() && new.price.ignores_model() && is_unchanged(&new.price);
         new.model.ensure(
             !(is_new && is_stale),
             format_args!(
