@@ -41,8 +41,7 @@ fn kind_of_status(status: u16) -> ErrorKind {
         402 => ErrorKind::Quota,
         404 => ErrorKind::NotFound,
         429 => ErrorKind::RateLimited,
-        // The server gave up, and may not next time. `Timeout` is for our own limits.
-        408 => ErrorKind::ServerError,
+        408 => ErrorKind::Timeout,
         400..500 => ErrorKind::BadRequest,
         500.. => ErrorKind::ServerError,
         _ => ErrorKind::Malformed,
