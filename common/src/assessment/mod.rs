@@ -7,8 +7,6 @@
 mod check;
 mod evidence;
 mod objectives;
-#[cfg(test)]
-mod tests;
 
 pub use self::check::{Check, Doubt, Objective, Outcome, Quantity, Standing};
 pub use self::evidence::AMPLE;

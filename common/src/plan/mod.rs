@@ -99,11 +99,16 @@ impl Plan {
         general.chain(regional).map(of_type).max().unwrap_or(1)
     }
 
+    /// The mean turns in a session, as far as the profile states them.
+    pub fn mean_turns(&self) -> f64 {
+        let turns = |request: &RequestType| request.turns.map_or(1.0, Distribution::mean);
+        let weights: f64 = self.requests.iter().map(|request| request.weight).sum();
+        self.requests.iter().map(|request| turns(request) * request.weight).sum::<f64>() / weights
+    }
+
     /// What an open loop's rate counts.
     pub fn arrivals_name(&self) -> &'static str {
-        let has_turns =
-            self.requests.iter().filter_map(|it| it.turns).any(|turns| turns.largest() > 1);
-        if has_turns { "sessions" } else { "requests" }
+        if self.mean_turns() > 1.0 { "sessions" } else { "requests" }
     }
 
     /// The price of one type of request, sent from `region`.

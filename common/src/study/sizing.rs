@@ -97,8 +97,7 @@ impl Sizing {
     /// A search's step at `level`: a warm-up, and the most that it may then take.
     pub fn shape(self, plan: &Plan, level: f64, pace: Pace) -> Shape {
         let (profile, length) = (&plan.load.shape, self.length());
-        let turns =
-            plan.requests.iter().filter_map(|it| it.turns).map(|it| it.mean()).fold(1.0, f64::max);
+        let turns = plan.mean_turns();
         let pause = plan.requests.iter().map(|it| it.think_time.mean()).fold(0.0, f64::max);
         let session = Micros((pace.reply.0 as f64 * turns + pause * (turns - 1.0)) as u64);
         let (requests_per_s, start) = match profile.pacing {

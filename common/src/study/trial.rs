@@ -164,7 +164,9 @@ impl Trial {
     /// Its steady rate, in the unit of an open loop's level.
     fn served(&self, run: RunView) -> Option<f64> {
         let copies = if run.plan.load.replicate { run.log.regions.len() } else { 1 };
-        let per_arrival = self.assessment.tally.requests_per_session() * copies as f64;
+        // A step's end cuts its last sessions short.
+        let turns = self.assessment.tally.requests_per_session().max(run.plan.mean_turns());
+        let per_arrival = turns * copies as f64;
         Some(self.assessment.throughput?.requests_per_s / per_arrival)
     }
 

@@ -140,3 +140,25 @@ fn main() -> ExitCode {
     holds &= !all.is_empty() && print_row("all", &Vec::from_iter(&all), 1.0);
     if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The table bounds how often each of these happens. One seed of each model has none of them.
+    #[test]
+    fn a_seed_of_each_model_gives_the_right_conclusions() {
+        for (model, seed) in MODELS.iter().zip(0..) {
+            let seen = Conclusions::of(model, seed);
+            let faults = [
+                !(0.8..=1.05).contains(&seen.found),
+                !seen.range_holds_truth,
+                seen.passes_overload,
+                !seen.passes_light_load,
+                seen.false_knee,
+                seen.false_queue,
+            ];
+            assert_eq!(faults, [false; 6], "{}, seed {seed}: {}", model.name, seen.found);
+        }
+    }
+}

@@ -210,6 +210,17 @@ impl Outcome {
         self
     }
 
+    #[track_caller]
+    pub fn says(&self, verdict: &str, words: &str) -> &Self {
+        let reason = self.at("reason").as_str().unwrap();
+        assert!(
+            self.at("verdict") == verdict && reason.contains(words),
+            "{}: {reason}",
+            self.at("verdict")
+        );
+        self
+    }
+
     /// For a figure that a histogram's buckets or the world's 50 µs steps blur.
     #[track_caller]
     pub fn has_about(&self, path: &str, expected: f64) -> &Self {

@@ -15,12 +15,14 @@ mod regions;
 mod retries;
 mod server;
 mod stop_rules;
+mod studies;
+mod verdicts;
 mod worker_faults;
 
 use common::{ErrorKind, Micros};
 use serde_json::json;
 
 use self::harness::{FOR_GOOD, Outcome, PRICE, Run, Setup, ms, secs};
-use self::server::{Answer, Request};
+use self::server::{Answer, Request, slots};
 use crate::scenario::Fault;
 use crate::summary::assert_within;

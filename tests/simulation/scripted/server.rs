@@ -42,6 +42,22 @@ pub enum Answer {
     Adding(u64),
     /// As `after_ms(60)`, with no usage.
     WithoutUsage,
+    /// As `after_ms(60)`, and then changed by this.
+    Altered(fn(&mut Reply)),
+}
+
+/// For each endpoint, a server that works on this many requests at once, each for `service`. The
+/// rest wait in order.
+pub fn slots(counts: &'static [usize], service: Micros) -> impl Fn(&Request) -> Answer {
+    let free_at =
+        RefCell::new(Vec::from_iter(counts.iter().map(|&count| vec![Micros::ZERO; count])));
+    move |request| {
+        let mut free_at = free_at.borrow_mut();
+        let slot = free_at[request.endpoint.index()].iter_mut().min().expect("it has a slot");
+        let (start, itl) = (request.run_time.max(*slot), Micros(service.0 / request.output_tokens));
+        *slot = start + service;
+        Answer::Stream { ttft: start - request.run_time + itl, itl, tokens_per_event: 1 }
+    }
 }
 
 impl Answer {
@@ -81,6 +97,11 @@ impl Answer {
             },
             Self::Adding(tokens) => Self::after_ms(60)
                 .reply(&Request { input_tokens: request.input_tokens + tokens, ..*request }),
+            Self::Altered(alter) => {
+                let mut reply = Self::after_ms(60).reply(request);
+                alter(&mut reply);
+                reply
+            }
             Self::WithoutUsage => Reply { usage: None, ..Self::after_ms(60).reply(request) },
             Self::Refuse(status, kind) => Reply {
                 ending: Ending::Failed(Failure { kind, message: format!("HTTP {status}") }),

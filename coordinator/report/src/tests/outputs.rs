@@ -190,3 +190,17 @@ fn every_file_is_written_from_a_live_journal_and_from_an_empty_one() {
         assert_eq!(row.get(name), Some(value), "{name}");
     }
 }
+
+#[test]
+fn the_interval_log_keeps_the_warm_up_apart() {
+    let mut shape = users(1.0);
+    shape.stages.insert(0, Stage { warmup: true, ..Stage::level("warmup", 1.0, Some(secs(5))) });
+    let measured = Cell { stage: StageId(1), ..cell(LOAD) };
+    let run = Fixture::new(shape).with(Requests { count: 5, ..requests() });
+    let run = run.with(Requests { cell: measured, first: secs(5), ..requests() });
+    let mut log = Vec::new();
+    crate::output::interval_log(&run.report(), &mut log).unwrap();
+    let log = String::from_utf8(log).unwrap();
+    let tags = ["Tag=prod.warmup.e2e,", "Tag=prod.e2e,"];
+    assert_eq!(tags.map(|tag| log.matches(tag).count()), [5, 20]);
+}

@@ -194,3 +194,38 @@ fn skipped_arrivals_lead_the_findings() {
     assert_says(&summary.findings[0].text, "The offered rate was missed: 6 of 8");
     assert_eq!(summary.overall.goodput, Some(0.25));
 }
+
+#[test]
+fn checks_are_an_objective_unless_they_are_of_skill_or_goodput_covers_them() {
+    let mut run = Fixture::new(users(1.0)).with(requests());
+    run.tally(cell(LOAD)).add(Count::CheckFailed, 2);
+    run.plan().requests[0].checks.expected = true;
+    run.assert_verdict(NoSlo, "20 of 20");
+    run.plan().requests[0].checks.json = true;
+    run.assert_verdict(Fail, "checks is 90% against 99%");
+    run.plan().requests[0].slo.min_goodput = Some(Share::P50);
+    run.assert_verdict(Pass, "met");
+    run.plan().requests[0].slo.min_goodput = None;
+    run.tally(cell(LOAD)).add(Count::WrongAnswer, 2);
+    run.assert_verdict(Pass, "met");
+}
+
+#[test]
+fn cut_prompts_and_resends_spoil_a_pass_only_where_they_could_change_it() {
+    for (count, few, words) in [(Count::PromptCut, 10, "prompts"), (Count::Resent, 2, "resent")] {
+        let mut run = passing().with(Requests { count: 180, ..requests() });
+        run.tally(cell(LOAD)).add(count, few);
+        run.assert_verdict(Pass, "met");
+        run.tally(cell(LOAD)).add(count, 1);
+        run.assert_verdict(Inconclusive, words);
+    }
+}
+
+#[test]
+fn timeouts_rank_as_infinitely_slow() {
+    let mut run = passing().with(Requests { count: 75, ..requests() });
+    run.plan().requests[0].slo.max_error_rate = Some(Share::P50);
+    let run = run.with(failures(5, ErrorKind::Timeout, ""));
+    run.assert_verdict(Pass, "met");
+    run.with(failures(1, ErrorKind::Timeout, "")).assert_verdict(Fail, "ttft.p95 is timed out");
+}
