@@ -176,6 +176,8 @@ pub struct Check {
     pub standing: Standing,
     pub samples: u64,
     pub samples_needed: u64,
+    /// The samples that were past the limit, unless it is on a mean.
+    pub misses: Option<u64>,
     /// How many standard errors `actual` is from the limit.
     pub certainty: f64,
     /// No sample came near the limit.
@@ -197,6 +199,7 @@ impl Check {
             standing: Standing::Undecided(Doubt::NoSamples),
             samples: 0,
             samples_needed: 1,
+            misses: None,
             certainty: 0.0,
             is_far: false,
             detail: None,

@@ -93,7 +93,16 @@ impl Counted {
         let is_few = standing == Standing::Undecided(Doubt::TooFewSamples);
         let detail = is_few.then(|| format!("{samples} of the {samples_needed} that it needs"));
         let is_far = self.is_far && self.bad == 0;
-        Check { standing, samples, samples_needed, certainty, is_far, detail, ..check }
+        Check {
+            standing,
+            samples,
+            samples_needed,
+            misses: Some(self.bad),
+            certainty,
+            is_far,
+            detail,
+            ..check
+        }
     }
 }
 

@@ -83,6 +83,12 @@ impl Shape {
         }
     }
 
+    /// The variance of the number of requests that it offers in a given time, as a share of that
+    /// number. Users who think are taken to be as random as Poisson arrivals.
+    pub fn load_variance(&self) -> f64 {
+        self.dispersion().unwrap_or(f64::from(self.is_random()))
+    }
+
     /// The users of a closed loop, or the requests that an open one may have in flight.
     pub fn slots(&self) -> Option<u32> {
         match self.pacing {

@@ -37,8 +37,9 @@ pub struct Capacity {
     pub is_confirmed: bool,
     /// The lightest load above it that did not hold.
     pub next_level: Option<f64>,
-    /// The lightest load above it that missed beyond chance. The true capacity is under it.
-    pub upper_bound: Option<f64>,
+    /// The true capacity is between `level` and the lightest load that missed beyond chance, each
+    /// moved outward by as much as random arrivals may have made its step lighter or heavier.
+    pub range: (f64, Option<f64>),
 }
 
 impl Capacity {
@@ -51,18 +52,15 @@ impl Capacity {
         let best = graded(trials, &[Grade::Holds]).filter(counts).max_by(|one, other| {
             is_confirmed(one).cmp(&is_confirmed(other)).then(by_level(one, other))
         })?;
-        let above = |grades| {
-            graded(trials, grades)
-                .filter(|it| it.level > best.level)
-                .min_by(by_level)
-                .map(|it| it.level)
-        };
+        let above =
+            |grades| graded(trials, grades).filter(|it| it.level > best.level).min_by(by_level);
+        let top = above(&[Grade::TooHeavy]).map(|high| high.level * (1.0 + high.load_error));
         Some(Self {
             level: best.level,
             step: best.step,
             is_confirmed: is_confirmed(best),
-            next_level: above(&[Grade::Marginal, Grade::TooHeavy]),
-            upper_bound: above(&[Grade::TooHeavy]),
+            next_level: above(&[Grade::Marginal, Grade::TooHeavy]).map(|next| next.level),
+            range: (best.level / (1.0 + best.load_error), top),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! When a step that chooses its own length has enough.
 
 use super::sizing::{Pace, shows_no_queue};
-use super::trial::{CLEAR_GROWTH, Grade, is_stray};
+use super::trial::{CLEAR_GROWTH, Grade, certainty, is_stray};
 use crate::assessment::{AMPLE, Assessment, Check, Outcome, Standing};
 use crate::plan::Cache;
 use crate::{RunView, Sizing, StepLog};
@@ -37,7 +37,7 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
         check.standing == Standing::Missed && check.certainty >= CLEAR_MISS && is_fair
     };
     let piles_up = growth.is_some_and(|growth| {
-        growth.strength >= CLEAR_GROWTH
+        growth.strength >= CLEAR_GROWTH * if is_past_a_burst { 1.0 } else { 2.0 }
             && logged.clock.offset(run.log.now) >= growth.first_replies.times(FILLED_AFTER_REPLIES)
     });
     let grade = Grade::of(run, assessment, sizing);
@@ -62,7 +62,7 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
         let can_wait =
             matches!(sizing, Sizing::Coarse | Sizing::Fine) && is_stray(assessment, check);
         let is_clear =
-            check.certainty >= length.certainty || (check.is_far && sizing == Sizing::Coarse);
+            certainty(run, check) >= length.certainty || (check.is_far && sizing == Sizing::Coarse);
         (can_wait && check.standing != Standing::Missed) || (has_samples(check) && is_clear)
     };
     is_long_enough

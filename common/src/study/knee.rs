@@ -32,8 +32,7 @@ impl Point {
             }
         };
         // Users who never think vary only as their replies do. Arrivals vary by their own chance too.
-        let shape = &plan.load.shape;
-        let arrivals = shape.dispersion().unwrap_or(f64::from(shape.is_random()));
+        let arrivals = plan.load.shape.load_variance();
         let replies = e2e.variance() / (e2e.mean_ms()? * 1e3).powi(2).max(1.0);
         let in_window = assessment.throughput.map(|it| it.requests_per_s * it.time.as_secs_f64());
         let variance = (arrivals + replies) / in_window.unwrap_or(e2e.count() as f64);

@@ -1,7 +1,7 @@
 //! What one step's assessment says about the load: whether to go up or down from it.
 
 use super::sizing::{Pace, RATE_LIMIT_WINDOW};
-use crate::assessment::{Assessment, Check, Doubt, Objective, Standing};
+use crate::assessment::{AMPLE, Assessment, Check, Doubt, Objective, Standing};
 use crate::stats::Z_95;
 use crate::{EndpointId, ErrorKind, Micros, Purpose, RunView, Sizing, StepId, StepLog, StopReason};
 
@@ -51,7 +51,7 @@ impl Grade {
                 | Objective::PerUserTokensPerS
                 | Objective::Goodput
                 | Objective::ErrorRate,
-            ) if sizing == Sizing::Confirm && check.certainty < CONFIRMED && !is_stray => {
+            ) if sizing == Sizing::Confirm && certainty(run, check) < CONFIRMED && !is_stray => {
                 Self::Marginal
             }
             (Standing::Met, _) => Self::Holds,
@@ -85,6 +85,13 @@ impl Grade {
     }
 }
 
+/// How sure a study can be of a check. A load that chance has no part in, and that had ample
+/// samples with no miss, would have none the next time either.
+pub(super) fn certainty(run: RunView, check: &Check) -> f64 {
+    let is_flawless = check.misses == Some(0) && check.samples >= AMPLE * check.samples_needed;
+    if is_flawless && !run.plan.load.shape.is_random() { f64::INFINITY } else { check.certainty }
+}
+
 /// Whether the check is on failures that may happen at any load.
 pub(super) fn is_stray(assessment: &Assessment, check: &Check) -> bool {
     let from_load = |kind: &ErrorKind| matches!(kind, ErrorKind::RateLimited | ErrorKind::Timeout);
@@ -107,6 +114,10 @@ pub struct Trial {
     pub was_cut_short: bool,
     /// Its measured time.
     pub length: Micros,
+    /// The least of its checks that depend on the load.
+    pub certainty: f64,
+    /// The standard deviation of the load that chance offered it, as a share of its level.
+    pub load_error: f64,
 }
 
 impl Trial {
@@ -150,6 +161,10 @@ impl Trial {
             && step.id.index() + 1 == run.log.steps.len()
             && run.log.stop.as_ref().is_some_and(|stop| stop.reason != StopReason::Completed);
         let grade = Some(grade).filter(|&grade| grade == Grade::TooHeavy || !was_cut_short);
+        let of_load = assessment.checks.iter().filter(|check| !is_stray(&assessment, check));
+        let certainty = of_load.map(|check| certainty(run, check)).fold(f64::INFINITY, f64::min);
+        let load_error =
+            (step.shape.load_variance() / assessment.tally.scheduled().max(1) as f64).sqrt();
         Some(Self {
             step: step.id,
             level,
@@ -158,6 +173,8 @@ impl Trial {
             grade,
             was_cut_short,
             length,
+            certainty,
+            load_error,
         })
     }
 
@@ -179,12 +196,5 @@ impl Trial {
             .filter(is_overloaded)
             .filter_map(|it| it.served(run).filter(|&served| served < it.level));
         served.reduce(f64::max)
-    }
-
-    /// The least certainty of its checks that depend on the load.
-    pub fn certainty(&self) -> f64 {
-        let checks =
-            self.assessment.checks.iter().filter(|check| !is_stray(&self.assessment, check));
-        checks.map(|check| check.certainty).fold(f64::INFINITY, f64::min)
     }
 }

@@ -103,7 +103,7 @@ fn print_steps(model: &Model, seed: u64) {
     for trial in Trial::all(search.view(), EndpointId(0)) {
         let Trial { level, sizing, grade, length, assessment, .. } = &trial;
         let (share, requests, certainty) =
-            (level / model.capacity, assessment.tally.sent(), trial.certainty());
+            (level / model.capacity, assessment.tally.sent(), trial.certainty);
         let worst = assessment.worst().map(ToString::to_string).unwrap_or_default();
         println!(
             "  {share:.2} {sizing:?} {grade:?}, {requests} in {length}, z {certainty:.1}: {worst}"

@@ -60,8 +60,8 @@ impl Conclusions {
         Self {
             found: capacity.map_or(0.0, |found| found.level / model.capacity),
             range_holds_truth: capacity.is_some_and(|found| {
-                found.level <= model.capacity
-                    && found.upper_bound.is_none_or(|top| model.capacity <= top)
+                found.range.0 <= model.capacity
+                    && found.range.1.is_none_or(|top| model.capacity <= top)
             }),
             search_time: search.view().log.now,
             passes_overload: passes(&overloaded),

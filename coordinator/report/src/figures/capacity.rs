@@ -20,8 +20,16 @@ pub struct Capacity {
 
 impl Capacity {
     pub fn new(axis: Axis, found: common::study::Capacity) -> Self {
-        let common::study::Capacity { level, next_level, upper_bound, is_confirmed, .. } = found;
-        Self { axis, level, range: (level, upper_bound), next_level, confirmed: is_confirmed }
+        let common::study::Capacity { level, next_level, range, is_confirmed, .. } = found;
+        // Outward, to three digits or to whole users. An end that is a step's own level stays.
+        let round = |end: f64, outward: fn(f64) -> f64| {
+            let digits = if axis == Axis::Rate { 2.0 - end.log10().floor() } else { 0.0 };
+            let scale = 10_f64.powf(digits.clamp(0.0, 3.0));
+            let is_whole = ((end * 1e3).round() - end * 1e3).abs() < 1e-6;
+            if is_whole { end } else { (outward(end * scale) / scale).max(*axis.levels().start()) }
+        };
+        let range = (round(range.0, f64::floor), range.1.map(|top| round(top, f64::ceil)));
+        Self { axis, level, range, next_level, confirmed: is_confirmed }
     }
 }
 

@@ -109,8 +109,8 @@ impl Search<'_> {
         }
         let ceiling = Trial::ceiling(self.run, &self.trials).filter(|&it| it > low.level);
         let top = ceiling.map_or(high.level, |ceiling| ceiling.min(high.level));
-        let is_close = low.certainty() < ROOM_TO_SPARE && low.sizing != Sizing::Coarse;
-        let is_noisy = is_close || (is_marginal && high.certainty() < ROOM_TO_SPARE);
+        let is_close = low.certainty < ROOM_TO_SPARE && low.sizing != Sizing::Coarse;
+        let is_noisy = is_close || (is_marginal && high.certainty < ROOM_TO_SPARE);
         let width =
             (1.0 + self.precision + 1e-9).max(if is_noisy { NOISY_RATIO } else { self.margin() });
         let wanted = self.under_ceiling(low.level, high.level).unwrap_or((low.level * top).sqrt());
@@ -140,7 +140,7 @@ impl Search<'_> {
         let is_wide =
             high.level > confirmed.level * (1.0 + self.precision + 1e-9).max(self.margin().powi(2));
         let has_room =
-            confirmed.certainty() >= 2.0 * ROOM_TO_SPARE && confirmed.grade == Some(Grade::Holds);
+            confirmed.certainty >= 2.0 * ROOM_TO_SPARE && confirmed.grade == Some(Grade::Holds);
         if is_wide
             && has_room
             && high.grade == Some(Grade::Marginal)
