@@ -84,7 +84,11 @@ impl<'a> LevelStage<'a> {
     pub fn window(&self) -> Option<Window> {
         let Self { offered, warm_up, .. } = *self;
         let tally = &self.totals.tally;
-        let filled = offered.from + session_time(self.run.plan, tally, slow_reply(tally)) - warm_up;
+        // Behind a queue that grows, the endpoint was full long before its slowest replies.
+        let is_queued = self.growth().is_some_and(|growth| growth.metric == Metric::Ttft);
+        let reply =
+            slow_reply(tally).min(if is_queued { self.first_replies } else { Micros::NEVER });
+        let filled = offered.from + session_time(self.run.plan, tally, reply) - warm_up;
         let latest = offered.until - MIN_WINDOW.max(Micros(offered.length().0 / 4));
         let outages = self.run.log.outages.iter();
         let outages: Vec<_> =

@@ -140,6 +140,17 @@ fn status_says_when_there_is_no_coordinator() {
 }
 
 #[test]
+fn our_own_want_of_files_in_an_open_loop_fails_no_endpoint() {
+    let (sim, home) = (Sim::start("--ttft 3s"), Home::new());
+    let load =
+        "--rate 200 --requests 200 --output-tokens 2 --slo ttft.p95=1m --set slo.baseline=false";
+    let command =
+        format!("run --url {} --model sim {load} --set cold_start=true --out out", sim.url());
+    let report = home.start(&mut home.command_after("ulimit -n 100", &command)).report();
+    report.has(json!({"verdict": "inconclusive", "overall.requests.failed": 0}));
+}
+
+#[test]
 fn too_few_open_files_are_said_first() {
     let (home, sim) = (Home::new(), Sim::start(""));
     home.write("profile.toml", &sim.profile("[load]\nconcurrency = 500\nrequests = 500"));

@@ -35,7 +35,9 @@ impl Summary {
         };
         let scheduled = summary.requests("scheduled");
         assert_eq!(OUTCOMES.map(|it| summary.requests(it)).iter().sum::<u64>(), scheduled);
-        for breakdown in BREAKDOWNS {
+        // After a search, some groups are of the capacity's step alone.
+        let is_search = summary.json["study"]["kind"] == "search";
+        for breakdown in BREAKDOWNS.into_iter().filter(|_| !is_search) {
             let parts = summary.each(breakdown, "requests.scheduled");
             let adds_up = parts.is_empty() || parts.values().sum::<u64>() == scheduled;
             assert!(adds_up, "the requests {breakdown} are {parts:?}, of {scheduled}");
@@ -68,16 +70,20 @@ impl Summary {
 
     /// The requests of every phase that are known to have gone out.
     pub fn sent(&self) -> u64 {
+        if self.json["study"]["kind"] == "search" {
+            return self.records.iter().filter(|record| record["outcome"] != "skipped").count()
+                as u64;
+        }
         let measured = ["succeeded", "failed", "cancelled"].map(|outcome| self.requests(outcome));
         measured.iter().sum::<u64>() + self.count("unmeasured_requests")
     }
 
     /// One count for each group of a breakdown.
     pub fn each(&self, breakdown: &str, path: &str) -> BTreeMap<String, u64> {
-        let names = self.at(breakdown).as_object().unwrap().keys();
-        names
-            .map(|name| (name.clone(), self.count(&format!("{breakdown}.{name}.{path}"))))
-            .collect()
+        let pointer = format!("/{}", path.replace('.', "/"));
+        let groups = self.at(breakdown).as_object().unwrap().iter();
+        let count = |group: &Value| group.pointer(&pointer).and_then(Value::as_u64).unwrap();
+        groups.map(|(name, group)| (name.clone(), count(group))).collect()
     }
 
     pub fn records_of(&self, phase: &str) -> Vec<&Value> {

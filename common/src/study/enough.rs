@@ -4,7 +4,7 @@ use super::sizing::{Pace, shows_no_queue};
 use super::trial::{CLEAR_GROWTH, Grade, certainty, is_stray};
 use crate::assessment::{AMPLE, Assessment, Check, Outcome, Standing};
 use crate::plan::Cache;
-use crate::{RunView, Sizing, StepLog};
+use crate::{Metric, RunView, Share, Sizing, StepLog};
 
 /// A step is looked at many times, so a miss must be this many standard errors out to end it.
 const CLEAR_MISS: f64 = 3.0;
@@ -49,7 +49,12 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
     let earlier = run.cells.iter().filter(|(cell, _)| cell.lane.endpoint == endpoint);
     let is_rate_limited =
         earlier.into_iter().any(|(_, totals)| Pace::of(&totals.tally).is_rate_limited);
-    let pace = Pace { is_rate_limited, ..Pace::of(tally) };
+    let mut pace = Pace { is_rate_limited, ..Pace::of(tally) };
+    if sizing == Sizing::Auto {
+        // It has no warm-up, and a server fills only as fast as its slow replies pile up.
+        pace.reply =
+            pace.reply.max(tally.latencies[Metric::E2e].percentile(Share::P95).unwrap_or_default());
+    }
     // A large server shows no sign of a limit that is near, so random load is confirmed at length.
     let is_calm = checks.iter().all(|check| check.is_far || is_stray(assessment, check))
         && (shows_no_queue(tally) || logged.step.shape.is_closed_loop())

@@ -11,6 +11,7 @@ const CONFIRMED: f64 = 0.7;
 pub(super) const CLEAR_GROWTH: f64 = 1.3;
 /// A rate this close to the most that an endpoint served leaves its queue no room to shrink.
 const NEAR_CEILING: f64 = 0.02;
+const MAX_CEILING_ERROR: f64 = 0.02;
 
 /// Where a step has several, the last one counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -191,10 +192,14 @@ impl Trial {
     pub fn ceiling(run: RunView, trials: &[Self]) -> Option<f64> {
         let is_overloaded =
             |trial: &&Self| trial.assessment.growth.is_some_and(|it| it.strength >= CLEAR_GROWTH);
-        let served = trials
-            .iter()
-            .filter(is_overloaded)
-            .filter_map(|it| it.served(run).filter(|&served| served < it.level));
+        let served = trials.iter().filter(is_overloaded).filter_map(|trial| {
+            // A short step measures it roughly, and too low a guess would hide loads that hold.
+            let error = trial.assessment.throughput?.relative_error.unwrap_or(0.0);
+            Some(
+                trial.served(run).filter(|&served| served < trial.level)?
+                    * (1.0 + error.min(MAX_CEILING_ERROR)),
+            )
+        });
         served.reduce(f64::max)
     }
 }

@@ -191,7 +191,11 @@ fn decide_endpoint(run: &Run, study: &Study, endpoint: EndpointId) -> (Verdict, 
                 }
                 _ => format!("The SLO is met up to {level}."),
             };
-            (Verdict::Pass, reason)
+            // A search that our own fault stopped has found our limit, not the endpoint's.
+            let is_ours = study.kind == StudyKind::Search
+                && capacity.next_level.is_none()
+                && unmet.is_some_and(|trial| trial.grade == Some(Grade::Disturbed));
+            (if is_ours { Verdict::Inconclusive } else { Verdict::Pass }, reason)
         }
         None if unmet.is_some_and(is_missed) => (Verdict::Fail, "No step met the SLO.".into()),
         None => match Assessment::baseline_miss(run.view(), endpoint) {

@@ -30,7 +30,7 @@ struct Flags {
     /// Measure each model's true capacity instead
     #[arg(long)]
     truth: bool,
-    /// Show the steps of each search instead
+    /// Show each search's steps and each quick run instead
     #[arg(long)]
     steps: bool,
 }
@@ -108,6 +108,12 @@ fn print_steps(model: &Model, seed: u64) {
         println!(
             "  {share:.2} {sizing:?} {grade:?}, {requests} in {length}, z {certainty:.1}: {worst}"
         );
+    }
+    for (share, run) in
+        [0.7, 1.25].into_iter().filter_map(|it| Some((it, trials::run_at(model, it, seed)?)))
+    {
+        let worst = run.worst().map(ToString::to_string).unwrap_or_default();
+        println!("  run at {share}: {}, {} requests: {worst}", run.outcome(), run.tally.sent());
     }
 }
 

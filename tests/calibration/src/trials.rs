@@ -38,7 +38,7 @@ pub fn search(model: &Model, seed: u64) -> Stored {
 }
 
 /// A quick run, which chooses its own length. `None` if it sent no load.
-fn run_at(model: &Model, share: f64, seed: u64) -> Option<Assessment> {
+pub fn run_at(model: &Model, share: f64, seed: u64) -> Option<Assessment> {
     let run = cluster::run(model, &model.profile(model.level(share), "auto"), None, seed);
     let load = run.view().log.steps.iter().find(|logged| logged.step.is_load())?;
     Some(Assessment::of_load(run.view(), load, EndpointId(0)))

@@ -40,7 +40,7 @@ fn a_search_stays_under_what_the_server_can_serve_however_loose_the_slo() {
     let profile =
         "[load]\nrate = 1\narrivals = 'constant'\nduration = 'auto'\n[slo]\ne2e = { p95 = '5m' }";
     let outcome = search(Axis::Rate, profile).answering(slots(&[4], ms(500))).run();
-    assert_within(outcome.says("pass", "the queue grows").number("capacity.rate"), 7.5..8.0);
+    assert_within(outcome.says("pass", "The capacity is").number("capacity.rate"), 7.6..=8.0);
     assert_within(outcome.number("capacity.range.1"), 8.0..);
 }
 
@@ -83,7 +83,7 @@ fn a_step_that_a_fault_of_ours_spoilt_is_taken_again() {
     let profile = USERS.replace("'auto'", "'20s'");
     let run =
         search(Axis::Concurrency, &profile).answering(slots(&[2], ms(500))).workers(2).start();
-    run.at(secs(5)).inject(Fault::KillWorker, 0, secs(8)).finish().has(json!({
+    run.at(secs(5)).inject(Fault::FreezeWorker, 0, secs(8)).finish().has(json!({
         "study.steps.0.slo": "undecided", "study.steps.1.level": 2, "capacity.concurrency": 2,
     }));
 }

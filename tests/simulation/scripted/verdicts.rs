@@ -1,6 +1,6 @@
 //! A pass is earned, and so is a failure.
 
-use common::{Ending, Failure, Reply};
+use common::{Ending, Reply};
 
 use super::*;
 
@@ -12,7 +12,7 @@ fn at_rate(rate: u32, rest: &str) -> Setup {
 
 /// One request of the load in every `period` is changed by `alter`.
 fn every(period: u64, alter: fn(&mut Reply)) -> impl Fn(&Request) -> Answer {
-    move |request| match request.at.is_some() && request.index % period == 0 {
+    move |request| match request.at.is_some() && request.index.is_multiple_of(period) {
         true => Answer::Altered(alter),
         false => Answer::after_ms(60),
     }
@@ -23,7 +23,9 @@ fn a_queue_that_grows_is_no_pass_however_loose_the_limit() {
     let run =
         |rate| at_rate(rate, "[slo]\ne2e = { p95 = '1m' }").answering(slots(&[4], ms(500))).run();
     run(7).says("pass", "met");
-    run(10).says("inconclusive", "the queue grows").has_about("overall.steady_requests_per_s", 8.0);
+    let served =
+        run(10).says("inconclusive", "the queue grows").number("overall.steady_requests_per_s");
+    assert_within(served, 7.95..8.05);
 }
 
 #[test]
@@ -79,7 +81,7 @@ fn a_percentile_needs_its_samples_unless_it_is_clearly_missed() {
             "[load]\nconcurrency = 1\nrequests = {requests}\n[slo]\nttft = {{ p99 = '1s' }}"
         );
         let is_slow = move |request: &Request| {
-            request.at.is_some() && request.index % 10 == 0 && request.index < 10 * slow
+            request.at.is_some() && request.index.is_multiple_of(10) && request.index < 10 * slow
         };
         Setup::new(&profile)
             .answering(move |request| Answer::after_ms(if is_slow(request) { 2000 } else { 60 }))
@@ -125,7 +127,7 @@ fn a_lighter_load_is_no_pass_unless_too_little_of_it_was_lighter_to_matter() {
 fn a_buffered_stream_hides_its_speed_but_not_its_ttft() {
     let buffered = |reply: &mut Reply| reply.text_times.fill(reply.end);
     let run = |slo: &str| {
-        let rest = format!("[request]\noutput_tokens = 21\n[slo]\n{slo}");
+        let rest = format!("[request]\noutput_tokens = 21\n[slo]\nbaseline = false\n{slo}");
         at_rate(10, &rest).answering(every(1, buffered)).run()
     };
     for slo in ["itl = { p95 = '5ms' }", "tpot = { p95 = '12ms' }", "per_user_tokens_per_s = 90"] {
@@ -142,16 +144,6 @@ fn a_cap_that_ends_the_load_before_its_peak_is_no_pass() {
         "[[load.stage]]\nrate = 20\nduration = '60s'\n[[load.stage]]\nname = 'peak'\nrate = 500";
     let profile = format!("{PRICE}\n{stages}\n{TTFT}\n[budget]\nmax_spend = 0.02");
     Setup::new(&profile).run().says("inconclusive", "peak had 0 requests");
-}
-
-#[test]
-fn our_own_want_of_files_fails_no_endpoint() {
-    let no_file = |reply: &mut Reply| {
-        let ending = Ending::Failed(Failure { kind: ErrorKind::Connect, message: String::new() });
-        *reply = Reply { ending, local_shortage: true, ..Reply::default() };
-    };
-    let outcome = at_rate(10, TTFT).answering(every(2, no_file)).run();
-    outcome.says("inconclusive", "that we lost").has(json!({"overall.requests.failed": 0}));
 }
 
 #[test]

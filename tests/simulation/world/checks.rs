@@ -46,7 +46,7 @@ impl World {
 
     pub(super) fn check_journal(&self) {
         let state = &self.disk.state;
-        let outcomes = [Count::Succeeded, Count::Failed, Count::Aborted, Count::Unknown]
+        let outcomes = [Count::Succeeded, Count::Failed, Count::Cancelled, Count::Unknown]
             .map(|count| self.stored(count))
             .iter()
             .sum::<u64>();

@@ -234,10 +234,10 @@ impl LaneTallies {
             generation_slowed_ms: slowed,
             evidence: evidence.into_iter().filter_map(|(has, name)| has.then_some(name)).collect(),
         };
-        breakdown.cause = if loaded.is_buffered() {
-            Cause::Buffering
-        } else {
-            breakdown.diagnose(reported.is_some())
+        breakdown.cause = match breakdown.diagnose(reported.is_some()) {
+            cause @ (Cause::Queueing | Cause::Network) => cause,
+            _ if loaded.is_buffered() => Cause::Buffering,
+            cause => cause,
         };
         Some(breakdown)
     }

@@ -110,7 +110,7 @@ fn a_step_that_was_invalid_twice_does_not_bound_the_capacity() {
     let invalid = (2, 40, 100, Some(false));
     let mut run = search(&[(1, 20, 100, Some(true)), invalid, invalid]);
     run.log().outages = vec![span(30, 80)];
-    run.assert_verdict(Verdict::Pass, "The capacity is at least 1 user.");
+    run.assert_verdict(Verdict::Inconclusive, "The capacity is at least 1 user.");
     assert_eq!(run.json()["capacity"]["bracket"], json!([1, null]));
     assert_eq!(run.json()["study"]["steps"][1]["superseded"], true);
 }

@@ -110,7 +110,9 @@ impl Search<'_> {
         let ceiling = Trial::ceiling(self.run, &self.trials).filter(|&it| it > low.level);
         let top = ceiling.map_or(high.level, |ceiling| ceiling.min(high.level));
         let is_close = low.certainty < ROOM_TO_SPARE && low.sizing != Sizing::Coarse;
-        let is_noisy = is_close || (is_marginal && high.certainty < ROOM_TO_SPARE);
+        let is_near_miss =
+            high.assessment.outcome() != Outcome::Met && high.certainty < ROOM_TO_SPARE;
+        let is_noisy = is_close || (is_marginal && is_near_miss);
         let width =
             (1.0 + self.precision + 1e-9).max(if is_noisy { NOISY_RATIO } else { self.margin() });
         let wanted = self.under_ceiling(low.level, high.level).unwrap_or((low.level * top).sqrt());
@@ -180,7 +182,7 @@ impl Search<'_> {
     fn under_ceiling(&self, low: f64, high: f64) -> Option<f64> {
         let level = Trial::ceiling(self.run, &self.trials)?
             / if self.margin() > 1.0 { NOISY_RATIO } else { 1.0 + self.precision.min(0.1) * 0.9 };
-        (low * BACK_OFF < level && level * BACK_OFF < high).then_some(level)
+        (low * BACK_OFF < level && level * BACK_OFF.sqrt() < high).then_some(level)
     }
 
     /// The roundest level near `wanted`, if one lies between `low` and `high`. It is never a part of
