@@ -134,7 +134,8 @@ impl Machine {
         &self,
     ) -> Option<impl FnOnce() -> Option<workload::Range> + use<>> {
         let Ledger { log, cells, .. } = &self.ledger;
-        log.steps.last().filter(|logged| logged.step.is_load() && self.spec.study.is_none())?;
+        let has_known_length = self.spec.study.is_none() && !self.spec.plan.load.auto_length;
+        log.steps.last().filter(|logged| logged.step.is_load() && has_known_length)?;
         let baseline: BTreeMap<_, _> = (cells.iter())
             .filter(|(cell, _)| log.steps[cell.step].step.purpose == Purpose::Baseline)
             .map(|(cell, totals)| ((cell.lane, cell.request_type), totals.tally.clone()))
