@@ -15,8 +15,9 @@ use self::objectives::Sample;
 use crate::plan::{Cache, Pacing, RequestType, Slo, TotalsSlo};
 use crate::steady::{Growth, LevelStage, Part, Throughput, Window, steady_hourly_cost};
 use crate::{
-    BinKey, Count, EndpointId, Lane, Metric, Micros, Money, Purpose, RegionId, RequestTypeId,
-    RunView, Series, Share, Span, StageId, StepLog, Sum, Tally, Totals, cells_of, ratio,
+    BASELINE_REQUESTS, BinKey, Count, EndpointId, Lane, Metric, Micros, Money, Purpose, RegionId,
+    RequestTypeId, RunView, Series, Share, Span, StageId, StepLog, Sum, Tally, Totals, cells_of,
+    ratio,
 };
 
 /// A closed loop may lack users for this share of its time.
@@ -25,6 +26,8 @@ const MAX_OUTAGE: f64 = 0.1;
 const MIN_USERS_STARTED: f64 = 0.75;
 /// A last stage with fewer requests than this was not reached, if the load ended early.
 const MIN_REQUESTS_IN_LAST_STAGE: u64 = 20;
+/// This share of the replies may be short, where none was for a single user.
+const MAX_SHORT_UNDER_LOAD: f64 = 0.15;
 /// How far beyond chance one user's few requests must miss a limit for no load to be sent.
 const BASELINE_CERTAINTY: f64 = 2.5;
 
@@ -87,6 +90,9 @@ impl Assessment {
             load_doubts.push(doubt);
             checks.iter_mut().for_each(|check| check.cast_doubt(doubt, &detail));
         }
+        if let Some(detail) = load.shortened_replies(&whole.tally) {
+            checks.iter_mut().for_each(|check| check.cast_doubt(Doubt::ShortReplies, &detail));
+        }
         let refused = logged.trial.as_ref().filter(|trial| !trial.passed);
         if let Some(trial) =
             refused.filter(|_| checks.iter().all(|it| it.standing == Standing::Met))
@@ -124,10 +130,7 @@ impl Assessment {
     /// The first baseline in which one user alone misses the endpoint's SLO. Load cannot make
     /// anything faster.
     pub fn baseline_miss(run: RunView, endpoint: EndpointId) -> Option<Self> {
-        let is_own = |it: &&StepLog| {
-            it.step.purpose == Purpose::Baseline && it.step.lanes[0].endpoint == endpoint
-        };
-        let baselines = run.log.steps.iter().filter(is_own).filter(|_| run.plan.has_slo());
+        let baselines = baselines(run, endpoint).filter(|_| run.plan.has_slo());
         baselines.map(|logged| Self::of_baseline(run, logged)).find(|it| !it.checks.is_empty())
     }
 
@@ -201,6 +204,13 @@ impl Assessment {
             format!("{reason}, in region {}", regions.join(", "))
         })
     }
+}
+
+fn baselines(run: RunView<'_>, endpoint: EndpointId) -> impl Iterator<Item = &StepLog> {
+    let is_own = move |it: &&StepLog| {
+        it.step.purpose == Purpose::Baseline && it.step.lanes[0].endpoint == endpoint
+    };
+    run.log.steps.iter().filter(is_own)
 }
 
 /// One endpoint's load in one step.
@@ -394,6 +404,18 @@ impl<'a> Load<'a> {
         let started = whole.tally.scheduled().min(by_pace.map_or(users, |paced| paced + 1));
         ((started as f64) < users as f64 * MIN_USERS_STARTED).then(|| {
             (Doubt::UsersMissing, format!("at most {started} of the {users} users took part"))
+        })
+    }
+
+    /// A server that cuts replies short when it is busy sheds load without failing a request.
+    fn shortened_replies(&self, tally: &Tally) -> Option<String> {
+        let short = ratio(tally.counts[Count::Short], tally.counts[Count::Succeeded])
+            .filter(|&share| share > MAX_SHORT_UNDER_LOAD)?;
+        let alone = baselines(self.run, self.endpoint);
+        let alone: Vec<_> = alone.map(|it| self.run.totals(it.step.id, |_| true).tally).collect();
+        let total = |count| alone.iter().map(|tally| tally.counts[count]).sum::<u64>();
+        (total(Count::Succeeded) >= BASELINE_REQUESTS && total(Count::Short) == 0).then(|| {
+            format!("{:.0}% had under half the length, but none for a single user", short * 100.0)
         })
     }
 

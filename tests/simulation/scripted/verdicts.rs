@@ -234,3 +234,23 @@ fn an_open_loop_of_sessions_reports_both_rates() {
     outcome.has(json!({"overall.offered_sessions_per_s": 2, "contract.load_model.stages.0": "2 sessions/s for 20.00 s"}));
     outcome.has_about("overall.steady_requests_per_s", 8.0);
 }
+
+#[test]
+fn replies_that_only_a_load_cuts_short_are_no_pass() {
+    fn cut_short(reply: &mut Reply) {
+        reply.text_times.truncate(1);
+        reply.usage.as_mut().unwrap().output = 1;
+    }
+    at_rate(10, TTFT).answering(every(20, cut_short)).run().says("pass", "met");
+    at_rate(10, TTFT)
+        .answering(every(4, cut_short))
+        .run()
+        .says("inconclusive", "25% had under half the length, but none for a single user");
+
+    // A model that ends some replies early by itself does so for one user too.
+    let by_itself = |request: &Request| match request.index.is_multiple_of(4) {
+        true => Answer::Altered(cut_short),
+        false => Answer::after_ms(60),
+    };
+    at_rate(10, TTFT).answering(by_itself).run().says("pass", "met");
+}

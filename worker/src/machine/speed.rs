@@ -33,10 +33,11 @@ impl<'a> StreamedText<'a> {
         Self { reply, times, tokens }
     }
 
-    /// The tokens of the first event were generated before it came, so they are left out. Where
-    /// events carry several, its share of the text says how many it had.
+    /// The tokens of the first event, and of any that came together with it, were generated before
+    /// it came, so they are left out. Where events carry several, its share of the text says how
+    /// many it had.
     pub fn tpot(&self) -> Option<Micros> {
-        let [first, .., last] = *self.times else { return None };
+        let [_, .., last] = *self.times else { return None };
         let Reply { first_text_bytes, text_bytes, text_times, .. } = self.reply;
         let events = self.times.len() as u64;
         let in_first = match self.tokens >= events + events / 2
@@ -47,14 +48,23 @@ impl<'a> StreamedText<'a> {
             false => 1,
         };
         let later = self.tokens.checked_sub(in_first.max(1)).filter(|&later| later > 0)?;
-        Some(Micros(((last - first).0 + later / 2) / later))
+        let from = self.real_gaps().next().unwrap_or(0);
+        let gaps = (events - 1) as f64;
+        let timed_tokens = later as f64 * (gaps - from as f64) / gaps;
+        Some(Micros(((last - self.times[from]).0 as f64 / timed_tokens).round() as u64))
+    }
+
+    /// The index of each event after which the stream waited for the model.
+    fn real_gaps(&self) -> impl Iterator<Item = usize> {
+        let events = self.times.len().max(1) as u64;
+        let tiny = TINY_GAP.min(Micros(self.reply.end.0 / PACE_OVER_TINY_GAP / events));
+        let gaps = self.times.windows(2).map(|pair| pair[1] - pair[0]);
+        gaps.enumerate().filter_map(move |(index, gap)| (gap > tiny).then_some(index))
     }
 
     pub fn is_buffered(&self) -> bool {
         let events = self.times.len();
-        let tiny =
-            TINY_GAP.min(Micros(self.reply.end.0 / PACE_OVER_TINY_GAP / events.max(1) as u64));
-        let lumps = 1 + self.times.windows(2).filter(|pair| pair[1] - pair[0] > tiny).count();
+        let lumps = 1 + self.real_gaps().count();
         let is_all_at_once = lumps == 1 && events > 0 && self.tokens >= BUFFERED_EVENTS as u64;
         is_all_at_once || events >= BUFFERED_EVENTS * lumps
     }
@@ -101,6 +111,14 @@ mod tests {
     fn the_tokens_of_the_first_event_are_not_in_tpot() {
         assert_eq!(speed(&reply([(400, 20), (800, 20), (1200, 20)])), (Some(20.0), None));
         assert_eq!(speed(&reply([(200, 1), (300, 4), (400, 4)])), (Some(25.0), None));
+    }
+
+    #[test]
+    fn nor_are_those_that_a_gateway_held_back_and_sent_with_it() {
+        let held_at_first = (0..16).map(|n| (100 + 50 * n.max(11), 1));
+        assert_eq!(speed(&reply(held_at_first)), (Some(50.0), None));
+        let in_fives = (0..15).map(|n| (300 + n / 5 * 250, 2));
+        assert_eq!(speed(&reply(in_fives)), (Some(25.0), None));
     }
 
     #[test]
