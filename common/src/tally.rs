@@ -307,6 +307,11 @@ impl Tally {
             .filter(|&it| it >= 1.5)
     }
 
+    /// How long the replies to generated prompts were, against what was asked for.
+    pub fn share_of_asked_length(&self) -> Option<f64> {
+        ratio(self.counts[Count::SyntheticOutputTokens], self.counts[Count::AskedOutputTokens])
+    }
+
     /// Whether most streams came in a few lumps.
     pub fn is_buffered(&self) -> bool {
         self.counts[Count::Buffered] > self.counts[Count::Succeeded] / 2

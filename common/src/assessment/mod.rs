@@ -26,8 +26,10 @@ const MAX_OUTAGE: f64 = 0.1;
 const MIN_USERS_STARTED: f64 = 0.75;
 /// A last stage with fewer requests than this was not reached, if the load ended early.
 const MIN_REQUESTS_IN_LAST_STAGE: u64 = 20;
-/// This share of the replies may be short, where none was for a single user.
-const MAX_SHORT_UNDER_LOAD: f64 = 0.15;
+/// Replies that come to this share of the asked length are whole.
+const WHOLE_LENGTH: f64 = 0.97;
+/// Where a single user's few replies were whole, chance may still leave a load's this short.
+const MIN_LENGTH_UNDER_LOAD: f64 = 0.85;
 /// How far beyond chance one user's few requests must miss a limit for no load to be sent.
 const BASELINE_CERTAINTY: f64 = 2.5;
 
@@ -150,7 +152,10 @@ impl Assessment {
 
     fn is_beyond_any_load(&self, run: RunView, check: &Check) -> bool {
         let Tally { counts, latencies, errors, .. } = &self.tally;
+        // The baseline comes first, so it meets whatever a warm-up is there to leave out.
+        let has_warm_up = run.plan.load.shape.stages.iter().any(|stage| stage.warmup);
         let is_hopeless = match (check.objective, check.limit) {
+            (Objective::Latency(..) | Objective::PerUserTokensPerS, _) if has_warm_up => false,
             (Objective::Latency(metric, _), Quantity::Time(limit)) => {
                 let metric = if latencies[metric].count() > 0 { metric } else { Metric::E2e };
                 let median = latencies[metric].percentile(Share::P50);
@@ -409,13 +414,16 @@ impl<'a> Load<'a> {
 
     /// A server that cuts replies short when it is busy sheds load without failing a request.
     fn shortened_replies(&self, tally: &Tally) -> Option<String> {
-        let short = ratio(tally.counts[Count::Short], tally.counts[Count::Succeeded])
-            .filter(|&share| share > MAX_SHORT_UNDER_LOAD)?;
+        let is_exact = self.run.plan.requests.iter().all(|request| request.exact_output);
+        let least = if is_exact { WHOLE_LENGTH } else { MIN_LENGTH_UNDER_LOAD };
+        let loaded = tally.share_of_asked_length().filter(|&length| length < least)?;
         let alone = baselines(self.run, self.endpoint);
-        let alone: Vec<_> = alone.map(|it| self.run.totals(it.step.id, |_| true).tally).collect();
-        let total = |count| alone.iter().map(|tally| tally.counts[count]).sum::<u64>();
-        (total(Count::Succeeded) >= BASELINE_REQUESTS && total(Count::Short) == 0).then(|| {
-            format!("{:.0}% had under half the length, but none for a single user", short * 100.0)
+        let alone = Vec::from_iter(alone.map(|it| self.run.totals(it.step.id, |_| true)));
+        let alone = alone.iter().sum::<Totals>().tally;
+        let was_whole = alone.counts[Count::Succeeded] >= BASELINE_REQUESTS
+            && alone.share_of_asked_length() >= Some(WHOLE_LENGTH);
+        was_whole.then(|| {
+            format!("{:.0}% of the asked length, though whole for a single user", loaded * 100.0)
         })
     }
 

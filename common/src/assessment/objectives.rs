@@ -44,8 +44,7 @@ impl<'a> Sample<'a> {
     }
 
     pub fn doubt_short_replies(&self, check: &mut Check) {
-        let length =
-            ratio(self.count(Count::SyntheticOutputTokens), self.count(Count::AskedOutputTokens));
+        let length = self.tally.share_of_asked_length();
         if let Some(length) = length.filter(|&length| length < MIN_REPLY_LENGTH) {
             check.cast_doubt(
                 Doubt::ShortReplies,

@@ -122,21 +122,48 @@ fn an_outage_that_users_waited_out_does_not_pass_on_its_few_errors() {
 
 #[test]
 fn a_fall_in_capacity_is_a_regression() {
-    let sweep = |micros_a_token: u64| {
-        let rest = "[load]\nconcurrency = 4\nrequests = 40\n\
-            [slo]\nttft = { p50 = '102ms' }\nbaseline = false";
+    let sweep_under = |limit_ms: u64, micros_a_token: u64| {
+        let rest = format!(
+            "[load]\nconcurrency = 4\nrequests = 40\n\
+             [slo]\nttft = {{ p50 = '{limit_ms}ms' }}\nbaseline = false"
+        );
         let levels = vec![80.0, 84.0, 100.0, 104.0];
         let answer = move |request: &Request| Answer::Stream {
             ttft: Micros(micros_a_token * request.input_tokens),
             itl: ms(10),
             tokens_per_event: 1,
         };
-        Setup::new(rest)
+        Setup::new(&rest)
             .study(Study::Sweep { axis: Axis::InputTokens, levels })
             .answering(answer)
             .run()
     };
+    let sweep = |micros_a_token| sweep_under(102, micros_a_token);
+    let under_a_looser_slo = [sweep(1000), sweep_under(204, 2000)];
+    assert_gate(&under_a_looser_slo, "capacity=10%", Undecided, "different SLOs");
     assert_gate(&[sweep(1000), sweep(1000)], "capacity=10%", Pass, "PASS capacity");
     assert_gate(&[sweep(1000), sweep(1250)], "capacity=10%", Regression, "-20.0% is past -10.0%");
     assert_gate(&[sweep(1000), sweep(2000)], "capacity=10%", Regression, "-100.0% is past -10.0%");
+}
+
+#[test]
+fn smaller_events_do_not_make_slower_tokens_pass_on_itl() {
+    let run = |itl, tokens_per_event| {
+        Setup::new("[load]\nconcurrency = 4\nrequests = 100\n[request]\noutput_tokens = 24")
+            .answering(move |_| Answer::Stream { ttft: ms(60), itl: ms(itl), tokens_per_event })
+            .run()
+    };
+    let runs = [run(10, 4), run(15, 2)];
+    let note = "events, which carried 4.0 tokens in the base and 2.0 in this run";
+    assert_gate(&runs, "itl.p95=10%", Undecided, &format!("{note}: set the limit on tpot"));
+    assert_gate(&runs, "ttft.p95=10%", Pass, &format!("{note}."));
+    assert_gate(&[run(10, 4), run(10, 4)], "itl.p95=10%", Pass, "PASS itl.p95");
+}
+
+#[test]
+fn a_lighter_load_does_not_pass_but_a_heavier_one_may() {
+    let run =
+        |users: u32| Setup::new(&format!("[load]\nconcurrency = {users}\nrequests = 100")).run();
+    assert_gate(&[run(4), run(2)], "ttft.p95=10%", Undecided, "this run's load was lighter");
+    assert_gate(&[run(2), run(4)], "ttft.p95=10%", Pass, "PASS ttft.p95");
 }

@@ -245,7 +245,7 @@ fn replies_that_only_a_load_cuts_short_are_no_pass() {
     at_rate(10, TTFT)
         .answering(every(4, cut_short))
         .run()
-        .says("inconclusive", "25% had under half the length, but none for a single user");
+        .says("inconclusive", "80% of the asked length, though whole for a single user");
 
     // A model that ends some replies early by itself does so for one user too.
     let by_itself = |request: &Request| match request.index.is_multiple_of(4) {
@@ -253,4 +253,12 @@ fn replies_that_only_a_load_cuts_short_are_no_pass() {
         false => Answer::after_ms(60),
     };
     at_rate(10, TTFT).answering(by_itself).run().says("pass", "met");
+}
+
+#[test]
+fn a_server_that_is_slow_only_until_the_warm_up_ends_passes() {
+    let cold =
+        |request: &Request| Answer::after_ms(if request.run_time < secs(15) { 1500 } else { 60 });
+    at_rate(10, &format!("warmup = '20s'\n{TTFT}")).answering(cold).run().says("pass", "met");
+    at_rate(10, TTFT).answering(cold).run().says("fail", "no load was sent");
 }

@@ -41,6 +41,8 @@ pub struct RunComparison {
 pub struct Load {
     pub(crate) name: String,
     pub(crate) figures: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) note: Option<String>,
     /// Its request types and regions, where it has several.
     pub(crate) parts: Vec<LoadPart>,
 }
@@ -89,8 +91,13 @@ fn loads(runs: &Matched, figures: &[Figure]) -> Vec<Load> {
             part: pair.name().part.clone(),
             figures: rows(pair, figures, parts.len() * figures.len()),
         };
-        let name = pairs[0].name().to_string();
-        Load { name, figures: rows(&pairs[0], figures, 1), parts: parts.iter().map(part).collect() }
+        let whole = &pairs[0];
+        Load {
+            name: whole.name().to_string(),
+            figures: rows(whole, figures, 1),
+            note: whole.base.conditions.note_on_itl(whole.other.conditions),
+            parts: parts.iter().map(part).collect(),
+        }
     };
     runs.pairs.chunk_by(|_, next| !next.is_whole()).map(load).collect()
 }

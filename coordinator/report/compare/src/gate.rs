@@ -216,6 +216,9 @@ impl Gate {
             }
             let lengths = other.and_then(|other| self.compare_lengths_at(&name, [base, other]));
             let decision = match other.and_then(|other| base.change_to(other)) {
+                _ if runs.base.objectives != runs.other.objectives => {
+                    Decision::undecided("the runs have different SLOs, and so different capacities")
+                }
                 Some(change) => {
                     let length_factor = lengths.as_ref().map(|(factor, _)| *factor);
                     let bounds = other.and_then(|other| base.bounds_of_change_to(other));
@@ -259,8 +262,11 @@ impl Gate {
 fn distrusted(Check { limit, pair, .. }: &Check, is_regression: bool) -> Option<Decision> {
     let of_base = pair.base.distrust(limit).filter(|it| it.flatters || !is_regression);
     let of_other = pair.other.distrust(limit).filter(|_| !is_regression);
-    let (run, found) = of_other.map(|it| ("this run", it)).or(of_base.map(|it| ("the base", it)))?;
-    Some(Decision::undecided(format!("in {run}, {}", found.reason)))
+    let doubt = of_other.map(|it| ("this run", it)).or(of_base.map(|it| ("the base", it)));
+    let mismatch =
+        || pair.base.conditions.mismatch(pair.other.conditions, limit.figure, is_regression);
+    let reason = doubt.map(|(run, found)| format!("in {run}, {}", found.reason));
+    reason.or_else(mismatch).map(Decision::undecided)
 }
 
 fn standard_of_a_whole(limit: &Limit) -> Standard {

@@ -7,6 +7,7 @@
 
 mod capacity;
 mod comparison;
+mod conditions;
 mod config;
 mod decision;
 mod describe;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use common::{Cell, EndpointId, Metric, StepId, StepLog};
 use journal::Contents;
 
+use crate::conditions::Conditions;
 use crate::doubt::Distrust;
 use crate::estimate::{Batches, Estimate};
 use crate::figure::Figure;
@@ -18,6 +19,7 @@ pub struct MeasuredLoad {
     pub name: LoadName,
     /// It is the only request type or region, so its figures are those of the whole.
     pub repeats_the_whole: bool,
+    pub conditions: Conditions,
     pub estimates: Vec<(Figure, Estimate)>,
     pub distrusted: Vec<(Limit, Distrust)>,
 }
@@ -25,6 +27,7 @@ pub struct MeasuredLoad {
 /// What a run's report says of one part.
 pub struct Reported {
     pub name: LoadName,
+    pub conditions: Conditions,
     /// In the order of the figures that were asked for.
     pub values: Vec<Option<f64>>,
     pub distrusted: Vec<(Limit, Distrust)>,
@@ -108,7 +111,7 @@ impl LoadSlicer {
         // The whole comes first.
         for (part, slicer) in std::mem::take(&mut self.parts) {
             let batches = Batches::new(slicer.finish());
-            let Reported { name, values, distrusted } = measure(&part, &batches);
+            let Reported { name, conditions, values, distrusted } = measure(&part, &batches);
             let (is_type, tokens) = (matches!(part, Part::Request(_)), batches.output_tokens());
             all_tokens = all_tokens.max(tokens);
             let repeats_the_whole = self.repeats_the_whole(&part);
@@ -127,7 +130,7 @@ impl LoadSlicer {
                 Some((figure, Estimate { value: value?, error: error(figure) }))
             });
             let estimates = estimates.collect();
-            loads.push(MeasuredLoad { name, repeats_the_whole, estimates, distrusted });
+            loads.push(MeasuredLoad { name, repeats_the_whole, conditions, estimates, distrusted });
         }
         loads
     }

@@ -144,6 +144,7 @@ impl RunComparison {
             let mut table = Table::new(&format!("Endpoint {}:", load.name), &headings);
             load.figures.iter().for_each(|row| table.add(cells(row)));
             blocks.extend([Block::Sentence(table.title.clone()), Block::Table(table)]);
+            blocks.extend(load.note.iter().map(|note| Block::Sentence(format!("{note}."))));
             blocks.extend(part_blocks(load));
         }
         let capacities = self.capacities.iter().map(|it| (it.endpoint.clone(), &it.row));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use common::assessment::{Assessment, Outcome};
+use common::plan::{Slo, TotalsSlo};
 use common::{EndpointId, StopReason};
 use journal::Contents;
 use report::{Group, Report, Verdict};
@@ -11,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::capacity::Capacity;
+use crate::conditions::Conditions;
 use crate::config;
 use crate::doubt::distrust;
 use crate::estimate::{Change, Estimate};
@@ -34,6 +36,8 @@ pub struct Run {
     /// Each whole load, followed by its request types and regions.
     pub loads: Vec<MeasuredLoad>,
     pub capacities: Vec<Capacity>,
+    /// What its capacities are the most load for: each request type's SLO, and the whole load's.
+    pub objectives: (Vec<Slo>, TotalsSlo),
 }
 
 /// A load of the base, and the matching one in another run.
@@ -180,7 +184,8 @@ impl Run {
                     Some((limit.clone(), distrust(limit, plan, &group.tally, &load_doubts)?))
                 });
                 let values = figures.iter().map(|figure| figure.reported(&group)).collect();
-                Reported { name, values, distrusted: distrusted.collect() }
+                let conditions = Conditions::of(&view.log.steps[id].step.shape, &group.tally);
+                Reported { name, conditions, values, distrusted: distrusted.collect() }
             })
         });
         let loads = Vec::from_iter(loads);
@@ -191,7 +196,8 @@ impl Run {
             capacity: json!(summary.capacity),
         };
         let config = config::of(&json!(summary.config), plan);
-        Ok(Self { info, config, capacities: capacities(&report, &loads), loads })
+        let objectives = (plan.requests.iter().map(|it| it.slo.clone()).collect(), plan.totals_slo);
+        Ok(Self { info, config, capacities: capacities(&report, &loads), objectives, loads })
     }
 
     fn has_one_endpoint(&self) -> bool {

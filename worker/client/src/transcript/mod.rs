@@ -418,10 +418,10 @@ impl Transcript {
     fn add_text(&mut self, choice: u32, kind: TextKind, json: &[u8]) {
         self.text_events += u64::from(!std::mem::replace(&mut self.event.has_text, true));
         self.text_bytes += json.len() as u64;
-        if self.text_events == 1 {
-            self.reply.first_text_bytes = self.text_bytes;
-        }
         self.reply.text_bytes += json.len().saturating_sub(r#""""#.len()) as u64;
+        if self.text_events == 1 {
+            self.reply.first_text_bytes = self.reply.text_bytes;
+        }
         self.last_text = Some(self.now);
         self.open_choices |= bit(choice) & !self.finished_choices;
         self.usage_is_current = false;

@@ -115,6 +115,13 @@ fn an_error_event_fails_the_reply_whatever_follows() {
 }
 
 #[test]
+fn the_first_of_three_equal_events_has_a_third_of_the_text() {
+    let event = delta(json!({"content": "four"}));
+    let reply = chat(&[(100, event.clone()), (110, event.clone()), (120, event + &finish("stop"))]);
+    assert_eq!((reply.first_text_bytes, reply.text_bytes), (4, 12));
+}
+
+#[test]
 fn reasoning_is_text_but_not_an_answer() {
     let thought = delta(json!({"reasoning_content": "hm", "reasoning": "hm"}));
     let mut chunks: Vec<_> = (0..20).map(|step| (100 + 10 * step, thought.clone())).collect();

@@ -70,7 +70,13 @@ pub const BUSY: Queue =
 pub fn run_of(dir: &str, loads: Vec<MeasuredLoad>) -> Run {
     let (run, capacity) = (String::new(), serde_json::Value::Null);
     let info = RunInfo { dir: dir.into(), run, unfinished: None, capacity };
-    Run { info, config: Default::default(), loads, capacities: Vec::new() }
+    Run {
+        info,
+        config: Default::default(),
+        loads,
+        capacities: Vec::new(),
+        objectives: Default::default(),
+    }
 }
 
 /// `limits` is as `--max-regression` takes it.
@@ -153,7 +159,12 @@ impl Queue {
             };
             let values = FIGURES.map(|figure| batches.value(figure));
             let name = LoadName { endpoint: "sim".into(), step: None, part };
-            Reported { name, values: values.into(), distrusted: Vec::new() }
+            Reported {
+                name,
+                conditions: Default::default(),
+                values: values.into(),
+                distrusted: Vec::new(),
+            }
         });
         run_of("", loads)
     }
