@@ -167,20 +167,27 @@ pub fn peer_on(bench: &Bench, referee: &Server, load: &Load) -> Result<Option<Me
     Measured::checked(Client::Peer, ended, referee, load).map(Some)
 }
 
-/// What a client takes that only reads the events, against a fresh referee.
-pub fn floor(bench: &Bench, load: &Load) -> Result<Usage> {
+/// What a client that only reads the events takes, and how far off even that one is.
+pub struct Floor {
+    pub usage: Usage,
+    pub itl_error_ms: f64,
+}
+
+pub fn floor(bench: &Bench, load: &Load) -> Result<Floor> {
     let (referee, dir) = (Server::referee(bench, load)?, bench.new_dir()?);
     let url = Url::parse(&format!("{}/chat/completions", referee.base_url()))?;
     let mut command = pinned(bench.options.client_core, &bench.program("floor"));
     command.arg(url.port().context("the referee has no port")?.to_string()).arg(url.path());
     command.args([load.streams, load.requests, load.tokens].map(|number| number.to_string()));
     let (status, usage) = Metered::start(command, &dir.path().join(LOG))?.finish()?;
-    let served = referee.truth()?.count("/completion_tokens")?;
+    let truth = referee.truth()?;
+    let served = truth.count("/completion_tokens")?;
     ensure!(
         status.success() && served == load.all_tokens(),
         "the floor read {served} tokens ({status})"
     );
-    Ok(usage)
+    let p99: f64 = fs::read_to_string(dir.path().join(LOG))?.trim().parse()?;
+    Ok(Floor { usage, itl_error_ms: (p99 - truth.number("/itl_ms/p99")?).abs() })
 }
 
 /// The peer's CPU a request when it makes its prompts and sends none of them.

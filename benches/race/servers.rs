@@ -17,7 +17,7 @@ use crate::{Bench, runtime};
 
 const NGINX_CONFIG: &str = "
     daemon off; master_process off; pid nginx.pid;
-    events { worker_connections 8192; }
+    events { worker_connections 8192; multi_accept on; }
     http {
         access_log off;
         client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
@@ -64,6 +64,10 @@ impl Server {
     /// A referee behind nginx, which ends TLS. Both are on the server's core.
     pub fn nginx(bench: &Bench, load: &Load) -> Result<Self> {
         let (mut referee, dir) = (Self::referee(bench, load)?, bench.new_dir()?.keep());
+        // The referee spins between tokens, and would take half of the core from nginx.
+        let id = referee.processes[0].0.id().to_string();
+        let reniced = Command::new("renice").args(["19", "-p", &id]).stdout(Stdio::null()).status();
+        ensure!(reniced.context("cannot run renice")?.success(), "cannot renice the referee");
         let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         fs::write(dir.join("cert.pem"), own.cert.pem())?;
         fs::write(dir.join("key.pem"), own.signing_key.serialize_pem())?;

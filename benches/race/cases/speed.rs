@@ -26,15 +26,16 @@ pub const SHORT: Load = Load {
 };
 
 pub fn paced(bench: &Bench) -> Result<Vec<Figure>> {
-    let race = Race::run(bench, &PACED)?;
+    let (race, floor) = (Race::run(bench, &PACED)?, floor(bench, &PACED)?);
     Ok(vec![
         race.cpu("token", PACED.all_tokens())?.times_less(1.5),
         Figure::new(
             "the floor: a client that only reads, µs",
-            floor(bench, &PACED)?.cpu_us_per(PACED.all_tokens()),
+            floor.usage.cpu_us_per(PACED.all_tokens()),
         ),
         race.error(Latency::Ttft, 99)?.at_most(5.0),
         race.error(Latency::Itl, 99)?.at_most(1.0),
+        Figure::new("the floor's, which is the machine's noise, ms", floor.itl_error_ms),
         race.memory()?.at_most(80.0),
         race.peak_streams()?,
     ])
