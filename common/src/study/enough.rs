@@ -1,6 +1,6 @@
 //! When a step that chooses its own length has enough.
 
-use super::sizing::{Pace, shows_no_queue};
+use super::sizing::{Pace, RATE_LIMIT_WINDOW, shows_no_queue};
 use super::trial::{CLEAR_GROWTH, Grade, certainty, is_stray};
 use crate::assessment::{AMPLE, Assessment, Check, Outcome, Standing};
 use crate::plan::Cache;
@@ -59,7 +59,11 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
     let is_calm = checks.iter().all(|check| check.is_far || is_stray(assessment, check))
         && (shows_no_queue(tally) || logged.step.shape.is_closed_loop())
         && !(sizing == Sizing::Confirm && logged.step.shape.is_random());
+    // A limit that no header states shows only within its window. Under a cap, waiting for that
+    // could use up the money of a run that is decided.
+    let awaits_a_window = sizing == Sizing::Auto && run.log.cap.is_none() && grade == Grade::Holds;
     let is_long_enough = elapsed >= sizing.least_time(run.plan, pace)
+        && (elapsed >= RATE_LIMIT_WINDOW || !awaits_a_window)
         && tally.scheduled() >= run.plan.load.shape.requests.unwrap_or(0)
         && (is_calm || tally.scheduled() >= length.least_requests);
     let is_settled = |check: &Check| {

@@ -67,7 +67,8 @@ impl Sizing {
                 ..auto
             },
             Self::Confirm => Length {
-                least_time: secs(30),
+                // Limits and pauses often come by the minute.
+                least_time: secs(60),
                 least_replies: 10,
                 least_requests: 800,
                 least_windows: 4,

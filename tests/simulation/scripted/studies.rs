@@ -62,6 +62,14 @@ fn a_rate_limit_is_found_with_steps_shorter_than_its_window_and_is_named() {
 }
 
 #[test]
+fn a_confirmation_does_not_fit_between_pauses_that_come_each_minute() {
+    let profile = "[load]\nconcurrency = 8\nduration = 'auto'\n[slo]\nttft = { p95 = '150ms' }";
+    let outcome = search(Axis::Concurrency, profile).answering(slots(&[16], ms(100))).run();
+    outcome.has(json!({"capacity.confirmed": true}));
+    assert_within(outcome.number("overall.duration_s"), 60.0..);
+}
+
+#[test]
 fn a_cap_leaves_the_best_range_so_far() {
     let profile = format!("{PRICE}\n{USERS}\n[budget]\nmax_spend = 0.016");
     let outcome = search(Axis::Concurrency, &profile).answering(slots(&[6], ms(500))).run();

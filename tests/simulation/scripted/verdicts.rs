@@ -220,12 +220,31 @@ fn a_baseline_without_an_slo_takes_at_most_a_tenth_of_the_load_or_ten_seconds() 
 #[test]
 fn a_load_of_automatic_length_ends_once_it_is_decided() {
     let run = |ttft_ms| {
-        let profile =
-            format!("[load]\nconcurrency = 1\nduration = 'auto'\n{TTFT}\nbaseline = false");
+        let load = "[budget]\nmax_spend = 1\n[load]\nconcurrency = 1\nduration = 'auto'";
+        let profile = format!("{PRICE}\n{load}\n{TTFT}\nbaseline = false");
         Setup::new(&profile).answering(move |_| Answer::after_ms(ttft_ms)).run()
     };
     assert_within(run(460).says("pass", "met").requests("succeeded"), 60..=70);
     assert_within(run(1460).says("fail", "ttft.p95").requests("succeeded"), 60..=70);
+}
+
+#[test]
+fn a_load_of_automatic_length_meets_a_limit_that_no_header_states() {
+    let run = |rate: u32| {
+        let load = format!("[load]\nrate = {rate}\narrivals = 'constant'\nduration = 'auto'");
+        let used = std::cell::Cell::new((0, 0));
+        let limited = move |request: &Request| {
+            let (minute, (last, count)) = (request.run_time.whole_secs() / 60, used.get());
+            used.set((minute, if minute == last { count + 1 } else { 1 }));
+            match used.get().1 > 300 {
+                true => Answer::Refuse(429, common::ErrorKind::RateLimited),
+                false => Answer::after_ms(60),
+            }
+        };
+        Setup::new(&format!("{load}\n{TTFT}")).answering(limited).run()
+    };
+    run(4).says("pass", "met");
+    run(10).says("fail", "a rate limit");
 }
 
 #[test]

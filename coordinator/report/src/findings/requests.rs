@@ -2,7 +2,7 @@
 
 use common::assessment::Doubt;
 use common::plan::{Cache, Pacing};
-use common::{Count, EndpointId, Micros, Money, StopReason, ratio};
+use common::{Count, EndpointId, Micros, Money, StopReason};
 
 use super::finding::{Findings, Severity};
 use crate::figures::Group;
@@ -137,8 +137,7 @@ impl Findings {
     pub(super) fn replies(&mut self, run: &Run, summary: &Summary) {
         for (label, group) in endpoints(run, summary) {
             let counts = &group.tally.counts;
-            let came =
-                ratio(counts[Count::SyntheticOutputTokens], counts[Count::AskedOutputTokens]);
+            let came = group.tally.share_of_asked_length();
             let short = format!(
                 "had under half the asked length; in all, replies came to {} of it. \
                  `exact_output = true` asks servers that can to generate it all",
