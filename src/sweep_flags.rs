@@ -120,7 +120,7 @@ impl SweepFlags {
             let has_length = flags.quick.requests.is_some() || flags.quick.duration.is_some();
             ensure!(
                 has_length || flags.profile.is_some() || !flags.overrides.is_empty(),
-                "each step needs a length: pass --duration or --requests"
+                "each step needs a length: pass --duration (a time, or auto) or --requests"
             );
         }
         let loaded = flags.load()?;
@@ -128,7 +128,7 @@ impl SweepFlags {
         let shape = &loaded.plan.load.shape;
         ensure!(
             shape.duration() != Micros::NEVER || shape.requests.is_some(),
-            "each step needs a length: pass --duration or --requests, or set one under [load]"
+            "each step needs a length: pass --duration (a time, or auto) or --requests, or set one under [load]"
         );
         let mut requests = loaded.plan.requests.iter();
         let own_text = requests.find(|request| !matches!(request.input, Input::Synthetic(_)));

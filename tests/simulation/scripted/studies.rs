@@ -58,7 +58,9 @@ fn a_rate_limit_is_found_with_steps_shorter_than_its_window_and_is_named() {
             Answer::after_ms(60)
         }
     });
-    assert_within(outcome.run().says("pass", "a rate limit").number("capacity.rate"), 1.9..=2.02);
+    let outcome = outcome.run();
+    assert_within(outcome.says("pass", "a rate limit").number("capacity.rate"), 1.9..=2.02);
+    assert_within(outcome.number("quota.0.requests_per_min"), 114.0..=130.0);
 }
 
 #[test]

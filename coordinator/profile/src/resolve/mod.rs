@@ -85,6 +85,6 @@ fn check_that_it_ends(load: &keys::Load, plan: &Plan) -> Result<()> {
         return Ok(());
     }
     Err(load.stage.node.items().last().unwrap_or(load).error(
-        "the load never ends: give it `duration` or `requests`, or a `max_spend` that it uses up",
+        "the load never ends: give it `duration` (a time, or \"auto\") or `requests`, or a `max_spend` that it uses up",
     ))
 }

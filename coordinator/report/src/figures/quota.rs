@@ -5,6 +5,9 @@ use serde::Serialize;
 
 use crate::run::Run;
 
+/// A step counts as long if it lasted this share of the longest one's time.
+const LONG_STEP: f64 = 0.5;
+
 #[derive(Serialize)]
 pub struct Quota {
     pub endpoint: String,
@@ -13,7 +16,7 @@ pub struct Quota {
     pub regions: Vec<String>,
     pub requests: Vec<String>,
     pub limits: Vec<RateLimit>,
-    /// Of successes, in the step that had the most.
+    /// Of successes, in the long step that had the most.
     pub requests_per_min: f64,
     pub input_tokens_per_min: f64,
     pub output_tokens_per_min: f64,
@@ -63,7 +66,10 @@ pub fn quotas(run: &Run) -> Vec<Quota> {
             let (seconds, counts): &(f64, common::Counts) = step;
             counts[count] as f64 * 60.0 / seconds
         };
-        let best = steps.iter().max_by(|one, other| {
+        // A shorter step can be served from an allowance that was whole when it began.
+        let longest = steps.iter().map(|&(seconds, _)| seconds).fold(0.0, f64::max);
+        let long_steps = steps.iter().filter(|&&(seconds, _)| seconds >= longest * LONG_STEP);
+        let best = long_steps.max_by(|one, other| {
             per_min(one, Count::Succeeded).total_cmp(&per_min(other, Count::Succeeded))
         })?;
         let total = |count| steps.iter().map(|(_, counts)| counts[count]).sum::<u64>();

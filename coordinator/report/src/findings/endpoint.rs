@@ -123,8 +123,10 @@ impl Findings {
             let tokens =
                 tokens.map(|rate| format!(", with {} output tokens/s", text::number(rate)));
             let level = study.describe(step.level);
-            let text =
-                format!("Throughput stops growing at {level}{}.", tokens.unwrap_or_default());
+            let text = format!(
+                "Of the loads tried, throughput stops growing at {level}{}.",
+                tokens.unwrap_or_default()
+            );
             let label = run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
             self.note("knee", about(&label, &text));
         }

@@ -80,7 +80,6 @@ pub fn gate(spec: &RunSpec, run: RunView, step: &Step) -> Option<Stop> {
     let name = &run.plan.requests[check.request_type?].name;
     let errors = run.totals(step.id, |_| true).tally.describe_errors();
     let errors = errors.map_or(String::new(), |errors| format!("; {errors}"));
-    let detail =
-        format!("with one user, {place} already misses the SLO of {name}: {check}{errors}");
+    let detail = format!("at {place}, request type {name}: {check}{errors}");
     Some(Stop { reason: StopReason::Baseline, detail })
 }
