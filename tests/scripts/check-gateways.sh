@@ -88,8 +88,9 @@ http {
         location / { proxy_pass http://$backend; }
     }
     server {
-        listen 127.0.0.1:$buffered;
-        location / { proxy_pass http://$backend; proxy_buffering on; proxy_buffer_size 64k; proxy_buffers 4 64k; }
+        # With buffering on, nothing flushes the compressor.
+        listen 127.0.0.1:$buffered; gzip on; gzip_types *; gzip_min_length 0;
+        location / { proxy_pass http://$backend; proxy_buffering on; }
     }
 }
 END
@@ -143,7 +144,7 @@ succeeds mutual-tls "https://127.0.0.1:$mutual" "${trust[@]}" "${identity[@]}"
 check "it saw our certificate" grep "^$mutual .* CN=me" nginx.log
 succeeds gzip "http://127.0.0.1:$gzip" --header 'Accept-Encoding: gzip'
 check "it was compressed" grep -E "^$gzip HTTP/1.1 [0-9]" nginx.log
-run buffered "http://127.0.0.1:$buffered" --requests 4 --set request.output_tokens=24
+run buffered "http://127.0.0.1:$buffered" --header 'Accept-Encoding: gzip' --requests 4 --set request.output_tokens=24
 check "a buffered stream is named" has buffered 'any(.findings[]; .kind | test("buffer"))'
 refuses wrong-ca "ca_file" "https://127.0.0.1:$tls" --set endpoint.ca_file=stranger.pem
 refuses no-certificate "SSL certificate" "https://127.0.0.1:$mutual" "${trust[@]}"
