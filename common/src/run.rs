@@ -125,9 +125,7 @@ impl StepLog {
     /// How much of its schedule after the warm-up had run by `now`.
     pub fn measured_time(&self, now: Micros) -> Micros {
         let shape = &self.step.shape;
-        let warm_up =
-            shape.stages.iter().filter(|stage| stage.warmup).filter_map(|stage| stage.duration);
-        warm_up.fold(self.clock.offset(now).min(shape.duration()), |left, time| left - time)
+        self.clock.offset(now).min(shape.duration()) - shape.warm_up().unwrap_or_default()
     }
 }
 

@@ -301,10 +301,13 @@ impl Tally {
             .unwrap_or(1.0)
     }
 
+    pub fn tokens_per_event(&self) -> Option<f64> {
+        ratio(self.counts[Count::StreamedTokens], self.counts[Count::TextEvents])
+    }
+
     /// The mean tokens in a text event, if that is several. ITL is then a gap between events.
     pub fn tokens_per_lump(&self) -> Option<f64> {
-        ratio(self.counts[Count::StreamedTokens], self.counts[Count::TextEvents])
-            .filter(|&it| it >= 1.5)
+        self.tokens_per_event().filter(|&it| it >= 1.5)
     }
 
     /// How long the replies to generated prompts were, against what was asked for.

@@ -223,9 +223,7 @@ impl<'a> Load<'a> {
         let StepLog { step, clock, ended, .. } = self.logged;
         let Pacing::Users { start_gap, .. } = step.shape.pacing else { return None };
         let end = ended.unwrap_or(self.run.log.now);
-        let warm_up =
-            step.shape.stages.iter().filter(|stage| stage.warmup).filter_map(|it| it.duration);
-        let from = clock.run_time(Micros(warm_up.map(|time| time.0).sum()));
+        let from = clock.run_time(step.shape.warm_up().unwrap_or_default());
         let measured = Span { from, until: clock.run_time(step.shape.duration()).min(end) };
         let outages = Span::union(self.run.log.outages.iter().copied()).into_iter();
         let down = outages.map(|outage| clock.unpaused(outage.overlap(measured)).0).sum();

@@ -132,7 +132,7 @@ impl Assessment {
     fn is_beyond_any_load(&self, run: RunView, check: &Check) -> bool {
         let Tally { counts, latencies, errors, .. } = &self.tally;
         // The baseline comes first, so it meets whatever a warm-up is there to leave out.
-        let has_warm_up = run.plan.load.shape.stages.iter().any(|stage| stage.warmup);
+        let has_warm_up = run.plan.load.shape.warm_up().is_some();
         let is_hopeless = match (check.objective, check.limit) {
             (Objective::Latency(..) | Objective::PerUserTokensPerS, _) if has_warm_up => false,
             (Objective::Latency(metric, _), Quantity::Time(limit)) => {

@@ -55,6 +55,11 @@ impl Shape {
         self.stage_spans().last().map_or(Micros::ZERO, |span| span.until)
     }
 
+    /// The length of the warm-up, which is always the first stage.
+    pub fn warm_up(&self) -> Option<Micros> {
+        self.stages.first().filter(|stage| stage.warmup)?.duration
+    }
+
     /// The stage that runs at `offset`; past the end, the last.
     pub fn stage_at(&self, offset: Micros) -> StageId {
         let running = self.stage_spans().position(|span| offset < span.until);

@@ -46,9 +46,8 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
     }
 
     let endpoint = assessment.endpoint;
-    let earlier = run.cells.iter().filter(|(cell, _)| cell.lane.endpoint == endpoint);
-    let is_rate_limited =
-        earlier.into_iter().any(|(_, totals)| Pace::of(&totals.tally).is_rate_limited);
+    let mut earlier = run.cells.iter().filter(|(cell, _)| cell.lane.endpoint == endpoint);
+    let is_rate_limited = earlier.any(|(_, totals)| Pace::of(&totals.tally).is_rate_limited);
     let mut pace = Pace { is_rate_limited, ..Pace::of(tally) };
     if sizing == Sizing::Auto {
         // It has no warm-up, and a server fills only as fast as its slow replies pile up.

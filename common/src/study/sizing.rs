@@ -118,11 +118,9 @@ impl Sizing {
         };
         // A window that an earlier step used up must have ended before this one is measured.
         let recovery = if pace.was_refused { RATE_LIMIT_WINDOW } else { Micros::ZERO };
-        let given =
-            profile.stages.iter().find(|stage| stage.warmup).and_then(|stage| stage.duration);
         let warm_up = (start + session.times(length.warm_up) + cache)
             .max(recovery)
-            .max(given.unwrap_or_default());
+            .max(profile.warm_up().unwrap_or_default());
 
         let wanted = length.most_requests.max((AMPLE + 1) * plan.requests_needed());
         let most = (time_of(wanted).min(length.most_time))

@@ -1,7 +1,7 @@
 //! What must be alike in two runs for a change in a figure to be the endpoint's doing.
 
 use common::plan::Shape;
-use common::{Count, Metric, Tally, ratio};
+use common::{Metric, Tally};
 
 use crate::figure::Figure;
 
@@ -23,10 +23,7 @@ impl Conditions {
         Self {
             is_closed_loop: shape.is_closed_loop(),
             level: measured.map(|stage| stage.from.max(stage.to)).fold(0.0, f64::max),
-            tokens_per_event: ratio(
-                tally.counts[Count::StreamedTokens],
-                tally.counts[Count::TextEvents],
-            ),
+            tokens_per_event: tally.tokens_per_event(),
             has_several_tokens_per_event: tally.tokens_per_lump().is_some(),
         }
     }

@@ -200,7 +200,7 @@ impl<'a> GroupBuilder<'a> {
             // A correction to a worker's clock can make one user's requests seem to overlap.
             let most = max_in_flight(self.run, scope).unwrap_or(u32::MAX);
             // The exact peak counts only measured requests, but warm-up ones may be in flight too.
-            let has_warmup = self.run.plan().load.shape.stages.iter().any(|stage| stage.warmup);
+            let has_warmup = self.run.plan().load.shape.warm_up().is_some();
             let peak = exact.max(
                 (exact.is_none() || has_warmup).then(|| self.peak_on_timeline(scope)).flatten(),
             );
@@ -354,7 +354,7 @@ impl<'a> GroupBuilder<'a> {
                 input: cost_of(input, 1e6),
                 total: cost_of(input.saturating_add(output), 1e6),
             },
-            tokens_per_event: ratio(counts[Count::StreamedTokens], counts[Count::TextEvents]),
+            tokens_per_event: tally.tokens_per_event(),
             cache_hit_share: ratio(counts[Count::CachedTokens], input),
             counted_by: named(&COUNTING_METHODS),
             quality: named(&QUALITIES),

@@ -149,7 +149,7 @@ fn server(run: &Run, title: &str, unit: Unit, value: fn(&ServerSample) -> Option
 
 fn shaded(run: &Run) -> Vec<(Span, &'static str)> {
     let warm_ups = run.load_steps().filter_map(|log| {
-        let length = log.step.shape.stages.first().filter(|stage| stage.warmup)?.duration?;
+        let length = log.step.shape.warm_up()?;
         Some((Span { from: log.clock.start, until: log.clock.run_time(length) }, "warm-up"))
     });
     let outages = run.outages().into_iter().map(|span| (span, "outage"));
