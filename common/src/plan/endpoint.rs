@@ -29,6 +29,10 @@ pub struct Endpoint {
     pub backend_header: Option<String>,
     /// Each replica's Prometheus page.
     pub metrics_urls: Vec<String>,
+    /// The GPUs behind its URL.
+    pub gpus: Option<u32>,
+    /// The page of each of their nodes' DCGM exporters.
+    pub gpu_metrics_urls: Vec<String>,
 }
 
 indexed_by!(EndpointId => Endpoint);

@@ -98,6 +98,8 @@ tables! {
         connection_lifetime = Time, "How long a connection is reused; 0 is one per request.";
         backend_header = Text, "The response header that names the backend.";
         metrics_urls = List(&Text, 1_000), "Each replica's Prometheus page.";
+        gpus = Whole, "How many GPUs are behind the URL, for throughput per GPU and for sizing.";
+        gpu_metrics_urls = List(&Text, 1_000), "The page of each GPU node's DCGM exporter.";
         custom: Custom<'a>, "The request and reply of api = \"custom\".";
     }
 

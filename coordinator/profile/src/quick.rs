@@ -81,6 +81,9 @@ pub struct Quick {
     /// US dollars an hour, for an endpoint that is rented by time
     #[arg(long, value_name = "USD", conflicts_with_all = ["price_input", "price_output"])]
     pub price_per_hour: Option<f64>,
+    /// How many GPUs are behind the endpoint, for throughput per GPU and for `size`
+    #[arg(long, value_name = "COUNT")]
+    pub gpus: Option<u32>,
     /// The most that the run may spend, in US dollars, or "unlimited"
     #[arg(long, value_name = "USD")]
     pub max_spend: Option<String>,
@@ -91,7 +94,7 @@ pub struct Quick {
 
 impl Quick {
     /// Each flag with its key, and its value if it was given.
-    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 22] {
+    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 23] {
         let Profile { endpoint, load, request, budget, seed, .. } = Profile::empty();
         let (endpoint, request) = (endpoint.single(), request.wildcard());
         let account = &endpoint.target.account;
@@ -132,6 +135,7 @@ impl Quick {
                 self.price_per_hour
                     .map(|usd| format!("{{{}={usd:?}}}", account.price.per_hour.key())),
             ),
+            ("--gpus", path(&endpoint.gpus), self.gpus.map(|count| count.to_string())),
             ("--retries", path(&load.retries), self.retries.map(|count| count.to_string())),
             ("--dataset", path(&request.dataset), quoted(&dataset)),
             ("--max-spend", path(&budget.max_spend), self.max_spend.clone()),

@@ -11,6 +11,8 @@ use super::names::UniqueNames;
 use crate::keys;
 use crate::node::{Node, Result};
 
+const MAX_GPUS: u32 = 1_000_000;
+
 pub fn endpoints(profile: &keys::Profile, context: &mut Context) -> Result<Vec<Endpoint>> {
     let items = profile.endpoint.tables();
     if items.is_empty() {
@@ -69,8 +71,20 @@ fn endpoint(node: &keys::Endpoint, name: String, context: &mut Context) -> Resul
         limit_field: node.limit_field.read(Node::choice)?,
         connection,
         backend_header: node.backend_header.read(|node| header_name(node, node.str()))?,
-        metrics_urls: node.metrics_urls.items().iter().map(public_url).collect::<Result<_>>()?,
+        metrics_urls: pages(&node.metrics_urls)?,
+        gpus: node.gpus.read(|node| node.count(1..=MAX_GPUS))?,
+        gpu_metrics_urls: pages(&node.gpu_metrics_urls)?,
     })
+}
+
+fn pages(list: &Node) -> Result<Vec<String>> {
+    let mut urls = Vec::new();
+    for item in list.items() {
+        let url = public_url(&item)?;
+        item.ensure(!urls.contains(&url), "names a page twice, which would count it twice")?;
+        urls.push(url);
+    }
+    Ok(urls)
 }
 
 /// What `own` leaves out comes from the endpoint. `shared` holds query parameters and credentials.

@@ -37,6 +37,7 @@ pub struct EndpointConfig {
     #[serde(flatten)]
     pub target: TargetConfig,
     regions: Named<TargetConfig>,
+    pub gpus: Option<u32>,
     /// The body fields that the profile sets. Any other is the server's default.
     sampling: JsonObject,
     /// Names only, as a value may be private.
@@ -152,6 +153,7 @@ impl From<&Endpoint> for EndpointConfig {
             api: endpoint.api,
             target: (&endpoint.default_target).into(),
             regions: regional.map(|(region, target)| (region.clone(), target.into())).collect(),
+            gpus: endpoint.gpus,
             sampling: endpoint.body.clone(),
             headers: endpoint.headers.keys().cloned().collect(),
             custom_hash: endpoint.custom.as_ref().map(hash),

@@ -7,6 +7,7 @@ use common::steady::{self, LevelStage, Throughput, Window, steady_hourly_cost};
 use common::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, ratio};
 use serde::Serialize;
 
+use super::gpus::gpus_serving;
 use super::{
     Capacity, HourlyCosts, Named, Offered, active_span, json_number, max_in_flight, per,
     priced_types,
@@ -35,6 +36,10 @@ pub struct Group {
     pub steady_duration_s: Option<f64>,
     pub output_tokens_per_s: Option<f64>,
     pub steady_output_tokens_per_s: Option<f64>,
+    /// Only where these requests had one endpoint's GPUs to themselves.
+    pub gpus: Option<u32>,
+    /// At the steady rate, where there is one.
+    pub output_tokens_per_s_per_gpu: Option<f64>,
     pub input_tokens_per_s: Option<f64>,
     pub requests_per_s: Option<f64>,
     pub steady_requests_per_s: Option<f64>,
@@ -292,6 +297,9 @@ impl<'a> GroupBuilder<'a> {
             .filter(|&turns| turns > 1.0 && turns.is_finite() && scope.slice.is_none());
         let cost_of = |units: u64, of: f64| per(steady_cost? * of, units as f64);
         let (input, output) = (counts[Count::InputTokens], counts[Count::OutputTokens]);
+        let has_gpus = self.run.plan().endpoints.iter().any(|endpoint| endpoint.gpus.is_some());
+        let gpus = has_gpus.then(|| gpus_serving(self.run, &parts, &self.peers(scope))).flatten();
+        let throughput = steady.map(|it| it.output_tokens_per_s).or(rate(Count::OutputTokens));
         let offered = Offered::new(self.run, scope);
         let mean_e2e_s = tally.latencies[Metric::E2e].mean_ms().map(|ms| ms / 1e3);
         let named = |kinds: &[(&str, Count)]| {
@@ -332,6 +340,8 @@ impl<'a> GroupBuilder<'a> {
             steady_duration_s: steady.map(|steady| steady.time.as_secs_f64()),
             output_tokens_per_s: rate(Count::OutputTokens),
             steady_output_tokens_per_s: steady.map(|steady| steady.output_tokens_per_s),
+            gpus,
+            output_tokens_per_s_per_gpu: throughput.zip(gpus).map(|(all, n)| all / f64::from(n)),
             input_tokens_per_s: rate(Count::InputTokens),
             requests_per_s: rate(Count::Succeeded),
             steady_requests_per_s: steady.map(|steady| steady.requests_per_s),

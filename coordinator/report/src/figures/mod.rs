@@ -7,6 +7,7 @@ mod capacity;
 mod config;
 mod cost;
 mod drift;
+mod gpus;
 mod group;
 mod load;
 mod named;

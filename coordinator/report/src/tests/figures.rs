@@ -246,3 +246,25 @@ fn a_clock_correction_does_not_raise_the_peak_above_the_users() {
         1
     );
 }
+
+#[test]
+fn throughput_per_gpu_is_given_where_the_requests_had_the_gpus_to_themselves() {
+    const PER_GPU: &str = "output_tokens_per_s_per_gpu";
+    let from = |endpoint, region| Requests { cell: in_lane(LOAD, endpoint, region), ..requests() };
+    let mut run = Fixture::new(users(2.0)).with_lanes(&["a", "b"], &["eu", "us"]);
+    run = run.with(from(0, 0)).with(from(0, 1)).with(from(1, 0));
+    run.plan().endpoints[0].gpus = Some(4);
+    let json = run.json();
+    assert_near(&json["by_endpoint"]["a"][PER_GPU], 202.0 / 4.0);
+    let shared = &json["by_endpoint_and_region"]["a"]["eu"];
+    for group in [&json["overall"], &json["by_endpoint"]["b"], shared] {
+        assert_eq!(group[PER_GPU], Value::Null);
+    }
+    let own = common::plan::Target { url: "http://us".into(), ..Default::default() };
+    run.plan().endpoints[0].regional_targets.insert("us".into(), own);
+    let json = run.json();
+    assert_eq!(json["by_endpoint"]["a"]["gpus"], 8);
+    for group in [&json["by_endpoint"]["a"], &json["by_endpoint_and_region"]["a"]["eu"]] {
+        assert_near(&group[PER_GPU], 101.0 / 4.0);
+    }
+}
