@@ -33,7 +33,8 @@ pub fn file_digests(plan: &Plan) -> Result<BTreeMap<PathBuf, String>> {
         Ok(digest) => Ok((path.clone(), digest)),
         Err(error) => Err(anyhow!("cannot read {}: {error}", path.display())),
     };
-    input_files(plan).into_iter().filter(|path| path.is_file()).map(digest).collect()
+    let files: BTreeSet<_> = plan.variants().flat_map(input_files).collect();
+    files.into_iter().filter(|path| path.is_file()).map(digest).collect()
 }
 
 fn sha256(path: &Path) -> io::Result<String> {

@@ -67,6 +67,10 @@ position!(
     RequestTypeId
 );
 position!(
+    /// One of a grid's variants of the profile. Any other run has only the first.
+    VariantId
+);
+position!(
     /// One of the run's regions.
     RegionId
 );

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Lane, RequestTypeId};
+use crate::{Lane, RequestTypeId, VariantId};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
@@ -38,6 +38,8 @@ pub struct QuotaReading {
 /// The latest limits that were stated for one type of request on one lane.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StatedQuota {
+    #[serde(default)]
+    pub variant: VariantId,
     pub lane: Lane,
     pub request_type: RequestTypeId,
     pub limits: Vec<RateLimit>,

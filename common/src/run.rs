@@ -10,7 +10,7 @@ use crate::id::indexed_by;
 use crate::plan::{LimitField, Plan};
 use crate::{
     ASSUMED_ADDED_TOKENS, Cell, EndpointId, Lane, MemberId, Micros, Money, RequestTypeId, RunId,
-    Span, StatedQuota, Step, StepClock, StepId,
+    Span, StatedQuota, Step, StepClock, StepId, VariantId,
 };
 
 /// Fixed when the run is created.
@@ -76,7 +76,7 @@ pub struct RunLog {
     /// The plan's cap, unless it has been raised since.
     pub cap: Option<Money>,
     pub calibrations: Vec<Calibration>,
-    /// In order of lane and type.
+    /// In order of variant, lane and type.
     pub added_tokens: Vec<AddedTokens>,
     /// Likewise.
     pub quotas: Vec<StatedQuota>,
@@ -96,7 +96,13 @@ impl RunLog {
     /// Whether a later step offered the same endpoints the same load.
     pub fn is_superseded(&self, step: &Step) -> bool {
         let mut later = self.steps.iter().skip(step.id.index() + 1);
-        later.any(|it| (&it.step.purpose, &it.step.lanes) == (&step.purpose, &step.lanes))
+        later.any(|StepLog { step: it, .. }| {
+            (it.variant, &it.purpose, &it.lanes) == (step.variant, &step.purpose, &step.lanes)
+        })
+    }
+
+    pub fn steps_of(&self, variant: VariantId) -> impl DoubleEndedIterator<Item = &StepLog> {
+        self.steps.iter().filter(move |logged| logged.step.variant == variant)
     }
 
     pub fn next_step_id(&self) -> StepId {
@@ -149,6 +155,8 @@ pub struct Trial {
 /// What the probe learned about one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
+    #[serde(default)]
+    pub variant: VariantId,
     pub lane: Lane,
     /// The tokens that the server counted in the short probe besides its text, such as a template.
     pub overhead_tokens: u32,
@@ -163,9 +171,10 @@ pub struct Calibration {
 
 impl Calibration {
     /// Before any probe.
-    pub fn assumed(lane: Lane) -> Self {
+    pub fn assumed(variant: VariantId, lane: Lane) -> Self {
         let overhead_tokens = ASSUMED_ADDED_TOKENS;
         Self {
+            variant,
             lane,
             overhead_tokens,
             tokens_per_word: None,
@@ -178,6 +187,8 @@ impl Calibration {
 /// The most tokens that a server has been seen to add to a prompt of one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddedTokens {
+    #[serde(default)]
+    pub variant: VariantId,
     pub lane: Lane,
     pub request_type: RequestTypeId,
     pub tokens: u32,

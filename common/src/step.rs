@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Shape;
-use crate::{EndpointId, Lane, Micros, Probe, RequestTypeId, Span, StageId, StepId};
+use crate::{EndpointId, Lane, Micros, Probe, RequestTypeId, Span, StageId, StepId, VariantId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -16,6 +16,9 @@ pub struct Step {
     pub input_tokens: Option<u32>,
     #[serde(default)]
     pub sizing: Sizing,
+    /// See [`crate::plan::Plan::of`].
+    #[serde(default)]
+    pub variant: VariantId,
 }
 
 /// How a step's length is chosen. Its shape says the most that it can be.

@@ -1,16 +1,30 @@
 //! A run's plan and results together, which is all that its conclusions follow from.
 
 use crate::plan::Plan;
-use crate::{Cell, Cells, EndpointId, RegionId, RequestTypeId, RunLog, StepId, Totals, cells_of};
+use crate::{
+    Cell, Cells, EndpointId, RegionId, RequestTypeId, RunLog, Step, StepId, StepLog, Totals,
+    cells_of,
+};
 
 #[derive(Clone, Copy)]
 pub struct RunView<'a> {
+    /// In a grid, a view is of this one variant.
     pub plan: &'a Plan,
     pub log: &'a RunLog,
     pub cells: &'a Cells,
 }
 
-impl RunView<'_> {
+impl<'a> RunView<'a> {
+    /// The view of the variant that a step runs under.
+    pub fn of(self, step: &Step) -> Self {
+        Self { plan: self.plan.of(step), ..self }
+    }
+
+    /// The steps of its own variant.
+    pub fn steps(self) -> impl DoubleEndedIterator<Item = &'a StepLog> {
+        self.log.steps_of(self.plan.variant.id)
+    }
+
     /// The sum of one step's `wanted` cells.
     pub fn totals(self, step: StepId, wanted: impl Fn(&Cell) -> bool) -> Totals {
         cells_of(self.cells, step).filter(|(cell, _)| wanted(cell)).map(|(_, totals)| totals).sum()

@@ -46,7 +46,7 @@ pub fn start_core(
     let _ = std::thread::Builder::new().name(format!("core-{index}")).spawn(move || {
         match set_up(shared, index) {
             Ok((runtime, core, timer)) => {
-                let _ = ready.send(Ok(core.client.proxies_from_variables().collect()));
+                let _ = ready.send(Ok(core.clients[0].proxies_from_variables().collect()));
                 runtime.block_on(serve(core, timer));
             }
             Err(error) => _ = ready.send(Err(error)),
@@ -63,12 +63,13 @@ fn set_up(shared: Arc<Shared>, index: usize) -> Result<(LocalRuntime, Rc<Core>, 
         })
         .build_local(LocalOptions::default())?;
     let timer = runtime.block_on(async { Timer::new() })?;
-    let client = Client::new(shared.plan.clone(), &shared.region, &shared.secrets.borrow())?;
+    let plan = &shared.variants[0].plan;
+    let clients = Client::of_variants(plan, &shared.region, &shared.secrets.borrow())?;
     let (heartbeat, alarms) = (Heartbeat::new(shared.clock), Alarms::new(shared.clock));
     let core = Rc::new(Core {
         index,
         shared,
-        client,
+        clients,
         heartbeat,
         alarms,
         streams: Cell::new(0),
@@ -97,7 +98,8 @@ async fn serve(core: Rc<Core>, timer: Timer) {
     let mut secrets = core.shared.secrets.clone();
     let follow_secrets = async {
         while secrets.changed().await.is_ok() {
-            if let Err(error) = core.client.set_secrets(&secrets.borrow_and_update()) {
+            let secrets = secrets.borrow_and_update();
+            if let Err(error) = core.clients.iter().try_for_each(|it| it.set_secrets(&secrets)) {
                 tracing::warn!("keeping the old credentials: {error}");
             }
         }

@@ -12,7 +12,7 @@ use crate::checks::AnswerChecks;
 use crate::engine::{self, CoreError};
 use crate::machine::Machine;
 use crate::settings::Settings;
-use crate::shared::{Clock, Shared};
+use crate::shared::{Clock, Shared, Variant};
 
 /// Why this worker cannot take part. The coordinator shows it to its user.
 #[derive(Debug, thiserror::Error)]
@@ -49,19 +49,21 @@ impl Run {
         clock: Clock,
     ) -> Result<Self, SetupError> {
         let plan: Arc<Plan> = serde_json::from_str(&prepare.plan_json)?;
-        let checks = plan.requests.iter().map(|request| AnswerChecks::new(&request.checks));
-        let checks = checks.collect::<Result<_, _>>()?;
-        let writer = Writer::new(plan.clone(), RunId(prepare.run), &prepare.tokenizer)?;
+        let variant = |plan: &Arc<Plan>| {
+            let checks = plan.requests.iter().map(|request| AnswerChecks::new(&request.checks));
+            let checks = checks.collect::<Result<_, _>>()?;
+            let writer = Writer::new(plan.clone(), RunId(prepare.run), &prepare.tokenizer)?;
+            Ok(Variant { plan: plan.clone(), writer, checks })
+        };
+        let variants = plan.shared_variants().map(variant).collect::<Result<_, SetupError>>()?;
         let secrets = watch::Sender::new(secrets_from(prepare.secrets.unwrap_or_default()));
         let cores = settings.cores.get();
         let shared = Arc::new(Shared {
             run: RunId(prepare.run),
-            machine: Mutex::new(Machine::new(plan.clone(), &settings.region, cores)),
-            plan,
+            machine: Mutex::new(Machine::new(plan, &settings.region, cores)),
             region: settings.region.clone(),
             clock,
-            writer,
-            checks,
+            variants,
             secrets: secrets.subscribe(),
             work_arrived: (0..cores).map(|_| Notify::new()).collect(),
             may_admit: Notify::new(),

@@ -14,6 +14,7 @@ use crate::core::Core;
 use crate::machine::{
     Admission, Claimed, InFlight, Machine, Observation, Resend, credible_usage, succeeded,
 };
+use crate::shared::Variant;
 
 /// A waiting request looks again this often, to learn that it has become too late.
 const LOOK_AGAIN: Micros = Micros::from_millis(100);
@@ -89,6 +90,7 @@ async fn send_turn(
     let (endpoint, request_type) = (claimed.endpoint, claimed.job.request_type_id());
     let (turn, calibration) = (claimed.current_turn(), claimed.calibration());
     let (step, probe) = (claimed.step(), claimed.step().probe());
+    let (Variant { plan, writer, checks }, client) = core.variant(step);
     let id = PromptId {
         step: step.id,
         lane: calibration.lane,
@@ -97,9 +99,8 @@ async fn send_turn(
         is_probe: probe.is_some(),
     };
     let tokens_per_word = calibration.tokens_per_word.unwrap_or(1.0);
-    let prompt =
-        shared.writer.write(id, request_type, turn, tokens_per_word, std::mem::take(history));
-    let prepared = core.client.prepare(RequestSpec {
+    let prompt = writer.write(id, request_type, turn, tokens_per_word, std::mem::take(history));
+    let prepared = client.prepare(RequestSpec {
         endpoint,
         request_type,
         ids: RequestIds::new(shared.run, id.step, id.lane, id.index, id.turn),
@@ -115,13 +116,12 @@ async fn send_turn(
     };
     let mut observation = Observation { prompt_tokens, ..Observation::default() };
     if probe.is_some() {
-        observation.round_trip = Box::pin(core.client.round_trip(endpoint)).await;
+        observation.round_trip = Box::pin(client.round_trip(endpoint)).await;
     }
-    let (checks, telemetry) = (&shared.checks[request_type.index()], &shared.plan.telemetry);
+    let (checks, telemetry) = (&checks[request_type.index()], &plan.telemetry);
     let has_next_turn = claimed.turn + 1 < claimed.job.turns.len();
     let traces_content = telemetry.tracing && telemetry.content;
-    let keep_text =
-        has_next_turn || checks.is_some() || traces_content || shared.plan.tokenizer.is_some();
+    let keep_text = has_next_turn || checks.is_some() || traces_content || plan.tokenizer.is_some();
     let prompt = keep_text.then_some(prompt);
     observation.trace = telemetry.tracing.then(rand::random);
     let trace_id = observation.trace.and_then(|ids| ids.first_chunk().copied());
@@ -130,7 +130,7 @@ async fn send_turn(
     let (started, mut flight) = admit(core, claimed).await?;
     let mut reply =
         exchange(core, &mut flight, &prepared, started, observation.trace, keep_text).await;
-    while reply.failure().is_some() && shared.plan.load.retries > 0 {
+    while reply.failure().is_some() && plan.load.retries > 0 {
         let (ended, failed) = (shared.clock.now(), Observation { reply, ..Observation::default() });
         let ask =
             |machine: &mut Machine, now| machine.admit_retry(now, &mut flight, ended, &failed);
@@ -145,7 +145,7 @@ async fn send_turn(
         reply.count_from_earlier((again - started).into());
     }
     if probe.is_some() {
-        Box::pin(core.client.explain_refusal(endpoint, request_type, &mut reply)).await;
+        Box::pin(client.explain_refusal(endpoint, request_type, &mut reply)).await;
     }
     observation.frozen = core.heartbeat.stood_still_since(shared.clock.at(started));
     if let Some(prompt) = &prompt {
@@ -164,7 +164,7 @@ async fn send_turn(
     observation.reply = reply;
     let answer = std::mem::take(&mut observation.reply.answer);
     if traces_content {
-        observation.reply.answer = core.client.redact(&answer);
+        observation.reply.answer = client.redact(&answer);
     }
     let flight = flight.release();
     let (next, others_are_blocked) = shared.act(|machine| {
@@ -196,7 +196,7 @@ fn tokenize(
     reply: &Reply,
     rough_input: u64,
 ) -> Option<Usage> {
-    let count = |text: &str| core.shared.writer.count(text);
+    let count = |text: &str| core.variant(claimed.step()).0.writer.count(text);
     // A synthetic prompt was built to its exact length.
     let is_exact =
         claimed.turn == 0 && matches!(claimed.current_turn().input, Some(Input::Synthetic(_)));
@@ -251,7 +251,8 @@ async fn exchange(
     trace: Option<[u8; 24]>,
     keep_text: bool,
 ) -> Reply {
-    let request = &core.shared.plan.requests[flight.claimed.job.request_type_id()];
+    let (Variant { plan, .. }, client) = core.variant(flight.claimed.step());
+    let request = &plan.requests[flight.claimed.job.request_type_id()];
     let planned = request.cancel.filter(|_| flight.claimed.current_turn().cancels);
     let cancel =
         planned.map(|cancel| cancel.after).or(flight.claimed.time_left().map(CancelAfter::Time));
@@ -266,15 +267,14 @@ async fn exchange(
             fresh_connection,
         };
         core.streams.update(|streams| streams + 1);
-        let reply = core.client.send(prepared, options).await;
+        let reply = client.send(prepared, options).await;
         core.streams.update(|streams| streams - 1);
         if let Some(failure) = reply.failure() {
             let (job, turn) = (flight.claimed.job.index, flight.claimed.turn);
             tracing::debug!(job, turn, kind = %failure.kind, reply.stale_connection, "{}", failure.message);
         }
         // An SDK takes a closed connection for a failed attempt like any other.
-        let has_retries =
-            core.shared.plan.load.retries > 0 && flight.claimed.step().probe().is_none();
+        let has_retries = plan.load.retries > 0 && flight.claimed.step().probe().is_none();
         if !reply.stale_connection || fresh_connection || has_retries {
             return reply;
         }

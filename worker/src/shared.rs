@@ -34,14 +34,19 @@ impl Clock {
     }
 }
 
-pub struct Shared {
-    pub run: RunId,
+/// What the cores need of one variant of the plan.
+pub struct Variant {
     pub plan: Arc<Plan>,
-    pub region: String,
-    pub clock: Clock,
     pub writer: Writer,
     /// For each request type.
     pub checks: Vec<Option<AnswerChecks>>,
+}
+
+pub struct Shared {
+    pub run: RunId,
+    pub region: String,
+    pub clock: Clock,
+    pub variants: Vec<Variant>,
     /// The cores end when its sender is dropped.
     pub secrets: watch::Receiver<Secrets>,
     pub machine: Mutex<Machine>,

@@ -7,13 +7,15 @@ mod endpoint;
 mod load;
 mod request;
 mod slo;
+mod variant;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{api::*, endpoint::*, load::*, request::*, slo::*};
+pub use self::{api::*, endpoint::*, load::*, request::*, slo::*, variant::*};
 use crate::{
     Credential, EndpointId, Lane, Micros, Money, Price, RegionId, RequestTypeId, Share, TokenPrice,
 };
@@ -46,6 +48,9 @@ pub struct Plan {
     /// Keep every text event's time in the request records.
     pub event_times: bool,
     pub telemetry: Telemetry,
+    pub variant: Variant,
+    /// In order of their ids. Only a run's own plan has any.
+    pub other_variants: Vec<Arc<Plan>>,
 }
 
 impl Plan {
@@ -167,9 +172,11 @@ impl Plan {
         with_targets.chain(self.load.region_weights.keys()).collect()
     }
 
+    /// Those of every variant.
     pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
-        let targets = self.endpoints.iter().flat_map(Endpoint::targets);
-        let of_requests = self.requests.iter().flat_map(|request| &request.credentials);
+        let targets = self.variants().flat_map(Self::targets);
+        let requests = self.variants().flat_map(|plan| &plan.requests);
+        let of_requests = requests.flat_map(|request| &request.credentials);
         targets
             .flat_map(|target| &target.credentials)
             .chain(of_requests)

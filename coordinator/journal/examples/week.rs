@@ -154,6 +154,7 @@ fn spec_and_log() -> (RunSpec, RunLog) {
         lanes,
         input_tokens: None,
         sizing: Default::default(),
+        variant: Default::default(),
     };
     let step = StepLog {
         step,

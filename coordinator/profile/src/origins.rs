@@ -32,8 +32,10 @@ pub fn origins(plan: &Plan) -> Origins {
         // Only a collector can have no URL in the plan.
         of_source.insert(url.and_then(|url| origin(url)).unwrap_or("the collector".into()));
     };
-    let of_requests = plan.requests.iter().flat_map(|request| &request.credentials);
-    for endpoint in &plan.endpoints {
+    let endpoints =
+        plan.variants().flat_map(|plan| plan.endpoints.iter().map(move |it| (plan, it)));
+    for (plan, endpoint) in endpoints {
+        let of_requests = plan.requests.iter().flat_map(|request| &request.credentials);
         for target in endpoint.targets() {
             for credential in target.credentials.iter().chain(of_requests.clone()) {
                 match credential.place {

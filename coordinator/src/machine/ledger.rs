@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use common::plan::Plan;
 use common::{
     AddedTokens, Cells, Count, Event, Histogram, MemberLog, Metric, Micros, RunLog, ServerSample,
     Span, StatedQuota, Step, StepClock, StepLog,
@@ -54,6 +55,11 @@ impl Ledger {
         had_ended
     }
 
+    /// The variant of the run's plan that its latest step runs under.
+    pub fn current_plan<'a>(&self, plan: &'a Plan) -> &'a Plan {
+        self.log.steps.last().map_or(plan, |logged| plan.of(&logged.step))
+    }
+
     pub fn note(&mut self, now: Micros, text: String) {
         self.show(text.clone());
         self.unstored.events.push(Event { at: now, text });
@@ -71,8 +77,9 @@ impl Ledger {
     /// Keeps the highest count of server-added tokens for each lane and request type. Gives the
     /// count that it replaced, if any.
     pub fn raise_added_tokens(&mut self, added: AddedTokens) -> Option<u32> {
-        let (all, key) =
-            (&mut self.log.added_tokens, |one: &AddedTokens| (one.lane, one.request_type));
+        let (all, key) = (&mut self.log.added_tokens, |one: &AddedTokens| {
+            (one.variant, one.lane, one.request_type)
+        });
         match all.binary_search_by_key(&key(&added), key) {
             Ok(place) if all[place].tokens >= added.tokens => None,
             Ok(place) => Some(std::mem::replace(&mut all[place], added).tokens),
@@ -84,7 +91,8 @@ impl Ledger {
     }
 
     pub fn set_quota(&mut self, quota: StatedQuota) {
-        let (all, key) = (&mut self.log.quotas, |one: &StatedQuota| (one.lane, one.request_type));
+        let (all, key) =
+            (&mut self.log.quotas, |one: &StatedQuota| (one.variant, one.lane, one.request_type));
         match all.binary_search_by_key(&key(&quota), key) {
             Ok(place) => all[place] = quota,
             Err(place) => all.insert(place, quota),

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use common::{
     AddedTokens, Cell, EndpointId, Lane, MemberId, Micros, Money, Purpose, RequestTypeId, Results,
-    RunLog, RunSpec, RunView, ServerSample, StatedQuota, Status, Step, Stop, StopReason,
+    RunLog, RunSpec, RunView, ServerSample, StatedQuota, Status, Step, Stop, StopReason, VariantId,
 };
 use journal::{AcceptedFrame, Commit, RunState};
 use proto::{Frame, Hello, LastResults, Prepare};
@@ -188,8 +188,9 @@ impl Machine {
         let plan = &self.spec.plan;
         let quotas =
             accepted.frame.quota_json.iter().filter_map(|json| serde_json::from_str(json).ok());
-        let is_its_own = |StatedQuota { lane, request_type, .. }: &StatedQuota| {
+        let is_its_own = |StatedQuota { variant, lane, request_type, .. }: &StatedQuota| {
             lane.region == region
+                && plan.get(*variant).is_some()
                 && lane.endpoint.index() < plan.endpoints.len()
                 && request_type.index() < plan.requests.len()
         };
@@ -197,7 +198,8 @@ impl Machine {
         for added in &accepted.frame.added {
             let lane = Lane { endpoint: EndpointId(added.endpoint), region };
             let request_type = RequestTypeId(added.request_type);
-            self.raise_added_tokens(now, AddedTokens { lane, request_type, tokens: added.tokens });
+            let (variant, tokens) = (VariantId(added.variant), added.tokens);
+            self.raise_added_tokens(now, AddedTokens { variant, lane, request_type, tokens });
         }
         self.record(now, accepted);
     }
@@ -404,9 +406,9 @@ impl Machine {
     /// Applies the stop rules, and moves on from a step that is over.
     fn review_step(&mut self, now: Micros) {
         let Some(step) = self.phase.step_mut() else { return };
-        step.note_a_slow_probe(now, self.last_tick, &self.spec.plan, &mut self.ledger);
-        let run =
-            RunView { plan: &self.spec.plan, log: &self.ledger.log, cells: &self.ledger.cells };
+        let plan = self.ledger.current_plan(&self.spec.plan);
+        step.note_a_slow_probe(now, self.last_tick, plan, &mut self.ledger);
+        let run = RunView { plan, log: &self.ledger.log, cells: &self.ledger.cells };
         let has_enough = step.watch.review(now, run, step.id);
         if let Some(Stop { reason, detail }) = step.stop_rules.review(now, self.spec.started, run) {
             self.stop(now, reason, detail);
@@ -431,8 +433,9 @@ impl Machine {
     fn dispatch(&mut self, now: Micros) {
         let is_offering = self.phase.is_offering(&self.ledger);
         let Some(step) = self.phase.step_mut() else { return };
+        let plan = self.ledger.current_plan(&self.spec.plan);
         let (skipped, stop) =
-            step.dispatch(now, is_offering, &self.spec.plan, &mut self.cluster, &mut self.ledger);
+            step.dispatch(now, is_offering, plan, &mut self.cluster, &mut self.ledger);
         self.record_skipped(now, skipped);
         if let Some(Stop { reason, detail }) = stop {
             self.stop(now, reason, detail);
@@ -443,7 +446,8 @@ impl Machine {
         if self.phase.step().is_none() {
             return;
         }
-        let (plan, members) = (&self.spec.plan, &mut self.cluster.members);
+        let (plan, members) =
+            (self.ledger.current_plan(&self.spec.plan), &mut self.cluster.members);
         if let Some(shortfall) =
             self.escrow.fund(now, self.last_tick, plan, &mut self.ledger, members)
         {
@@ -464,7 +468,7 @@ impl Machine {
     }
 
     fn record(&mut self, now: Micros, accepted: AcceptedFrame) {
-        let (plan, log) = (&self.spec.plan, &self.ledger.log);
+        let (plan, log) = (self.ledger.current_plan(&self.spec.plan), &self.ledger.log);
         let stop = self
             .phase
             .step_mut()

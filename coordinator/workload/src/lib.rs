@@ -14,10 +14,11 @@ mod tokenizer;
 mod trace;
 mod turn;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use common::plan::{Pacing, Plan, Shape};
-use common::{Lane, RequestTypeId, Step, Tally};
+use common::plan::{self, Pacing, Plan, Shape};
+use common::{Lane, RequestTypeId, Step, Tally, VariantId};
 
 use self::dataset::Dataset;
 pub use self::error::Error;
@@ -27,26 +28,54 @@ use self::schedule::Sources;
 use self::trace::Trace;
 
 pub struct Workload {
-    sources: Arc<Sources>,
+    /// For each variant of the plan.
+    variants: Vec<Arc<Sources>>,
     tokenizer_bundle: Vec<u8>,
     notes: Vec<String>,
+}
+
+/// A variant's files. It shares those that the `first` variant has read in the same way.
+fn open_sources(
+    plan: &Arc<Plan>,
+    first: Option<&Sources>,
+    notes: &mut Vec<String>,
+) -> Result<Sources, Error> {
+    prices::check_dates(plan)?;
+    let rows_of = |plan: &Plan| match &plan.load.shape.pacing {
+        Pacing::Trace { trace, .. } => Some(plan::Trace { speed: 1.0, ..trace.clone() }),
+        _ => None,
+    };
+    let trace = match (first, &plan.load.shape.pacing) {
+        (Some(first), _) if rows_of(&first.plan) == rows_of(plan) => first.trace.clone(),
+        (_, Pacing::Trace { trace, .. }) => Some(Arc::new(Trace::open(trace, plan, notes)?)),
+        _ => None,
+    };
+    let datasets = match first.filter(|first| Dataset::are_read_alike(&first.plan, plan)) {
+        Some(first) => first.datasets.clone(),
+        None => Dataset::of_types(plan, notes)?,
+    };
+    Ok(Sources::new(plan.clone(), datasets, trace))
 }
 
 impl Workload {
     /// Checks and indexes every file, and loads the tokenizer. This blocks.
     pub fn open(plan: Arc<Plan>) -> Result<Self, Error> {
-        prices::check_dates(&plan)?;
-        let mut notes = Vec::new();
-        let trace = match &plan.load.shape.pacing {
-            Pacing::Trace { trace, .. } => Some(Trace::open(trace, &plan, &mut notes)?),
-            _ => None,
-        };
-        let datasets = Dataset::of_types(&plan, &mut notes)?;
+        let (mut variants, mut notes) = (Vec::<Arc<Sources>>::new(), Vec::new());
+        for variant in plan.shared_variants() {
+            let sources = open_sources(variant, variants.first().map(Arc::as_ref), &mut notes)?;
+            variants.push(Arc::new(sources));
+        }
         let tokenizer_bundle = match &plan.tokenizer {
             Some(source) => tokenizer::bundle(source, &mut notes)?,
             None => Vec::new(),
         };
-        Ok(Self { sources: Arc::new(Sources::new(plan, datasets, trace)), tokenizer_bundle, notes })
+        let mut said = BTreeSet::new();
+        notes.retain(|note| said.insert(note.clone()));
+        Ok(Self { variants, tokenizer_bundle, notes })
+    }
+
+    fn sources(&self, variant: VariantId) -> &Arc<Sources> {
+        &self.variants[variant.index()]
     }
 
     /// What the user should know about the files, such as rows that are left out.
@@ -56,12 +85,12 @@ impl Workload {
 
     /// The step's schedule from `from_index` on. The shape's `requests` is for the caller to count.
     pub fn jobs(&self, step: &Step, from_index: u64) -> Jobs {
-        Jobs::new(self.sources.clone(), step, from_index)
+        Jobs::new(self.sources(step.variant).clone(), step, from_index)
     }
 
     /// The most requests in the baseline of one lane, in a run with this many regions.
     pub fn baseline_requests(&self, regions: usize) -> u64 {
-        schedule::baseline_requests(&self.sources, regions)
+        schedule::baseline_requests(&self.variants[0], regions)
     }
 
     /// What a worker needs to load the tokenizer; empty without one.
@@ -71,7 +100,19 @@ impl Workload {
 
     /// A whole run of these loads, one after another. No regions means one, unnamed.
     pub fn estimate(&self, regions: &[String], loads: &[Shape]) -> Estimate {
-        estimate::of_run(&self.sources, regions, loads.iter().map(|shape| (shape, None)))
+        estimate::of_run(&self.variants[0], regions, loads.iter().map(|shape| (shape, None)))
+    }
+
+    /// A whole grid. `loads` gives those of each variant.
+    pub fn estimate_grid(
+        &self,
+        regions: &[String],
+        loads: impl Fn(&Plan) -> Vec<Shape>,
+    ) -> Estimate {
+        let of_variant = |sources: &Arc<Sources>| {
+            estimate::of_run(sources, regions, loads(&sources.plan).iter().map(|it| (it, None)))
+        };
+        estimate::sum::of(&self.variants.iter().map(of_variant).collect::<Vec<_>>())
     }
 
     /// A timed closed loop's total, given the baseline's results. `None` for any other load.
@@ -80,13 +121,13 @@ impl Workload {
         regions: &[String],
         baseline: impl Fn(Lane, RequestTypeId) -> Tally,
     ) -> Option<Range> {
-        estimate::after_baseline(&self.sources, regions, baseline)
+        estimate::after_baseline(&self.variants[0], regions, baseline)
     }
 
     /// A whole sweep of the plan's load over these prompt lengths.
     pub fn estimate_lengths(&self, regions: &[String], input_tokens: &[u32]) -> Estimate {
-        let shape = &self.sources.plan.load.shape;
+        let shape = &self.variants[0].plan.load.shape;
         let loads = input_tokens.iter().map(|&tokens| (shape, Some(tokens)));
-        estimate::of_run(&self.sources, regions, loads)
+        estimate::of_run(&self.variants[0], regions, loads)
     }
 }

@@ -19,12 +19,16 @@ pub fn check_dates(plan: &Plan) -> Result<(), Error> {
     Err(Error::PriceChanges(Timestamp::from_microsecond(changes_at.0 as i64).unwrap_or_default()))
 }
 
-/// Refuses a dataset's whole body if it asks for something that this type's price does not cover.
+/// Refuses a dataset's whole body if it asks for something that this type's price does not cover,
+/// in any variant that sends the same dataset.
 pub fn check_body(plan: &Plan, id: RequestTypeId, row: &JsonObject) -> Result<(), PriceError> {
     if Asked::in_body(row).items().next().is_none() {
         return Ok(());
     }
-    for endpoint in &plan.endpoints {
+    let input = &plan.requests[id].input;
+    let readers = plan.variants().filter(|variant| variant.requests[id].input == *input);
+    for (plan, endpoint) in readers.flat_map(|plan| plan.endpoints.iter().map(move |it| (plan, it)))
+    {
         let mut body = row.clone();
         for patch in [&endpoint.body, &plan.requests[id].body] {
             merge(&mut body, patch, |_| false);

@@ -18,6 +18,7 @@ mod timer;
 mod transcript;
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use common::plan::{Endpoint, Input, Plan, RequestType};
@@ -46,44 +47,64 @@ pub struct Client {
 }
 
 struct EndpointClient {
-    transport: Transport,
+    transport: Rc<Transport>,
     /// One for each request type, then one for each of `Client::streamed_probes`.
     routes: Vec<Route>,
 }
 
-impl EndpointClient {
-    fn new(
-        plan: &Plan,
-        endpoint: &Endpoint,
-        region: &str,
-        probes: &[RequestType],
-    ) -> Result<Self, ConfigError> {
-        let (url, connection) = (endpoint.target(region).base_url()?, endpoint.connection(region));
-        let mut connector = Connector::new(url, connection, plan.load.timeouts.connect)?;
-        let routes = plan
-            .requests
-            .iter()
-            .chain(probes)
-            .map(|request| Route::new(endpoint, region, &connector, request));
-        let routes: Vec<_> = routes.collect::<Result<_, _>>()?;
-        connector.ignores_request_host = routes.iter().any(Route::has_virtual_host);
-        Ok(Self { transport: Transport::new(connector, connection.lifetime)?, routes })
+/// The way to one endpoint, for every variant of the plan.
+fn transport(plan: &Plan, id: EndpointId, region: &str) -> Result<Rc<Transport>, ConfigError> {
+    let endpoint = &plan.endpoints[id];
+    let (url, connection) = (endpoint.target(region).base_url()?, endpoint.connection(region));
+    let mut connector = Connector::new(url, connection, plan.load.timeouts.connect)?;
+    for variant in plan.variants() {
+        for request in &variant.requests {
+            let route = Route::new(&variant.endpoints[id], region, &connector, request)?;
+            connector.ignores_request_host |= route.has_virtual_host();
+        }
     }
+    Ok(Rc::new(Transport::new(connector, connection.lifetime)?))
+}
+
+fn transports(plan: &Plan, region: &str) -> Result<Vec<Rc<Transport>>, SetupError> {
+    let endpoints = EndpointId::zip(&plan.endpoints);
+    endpoints.map(|(id, endpoint)| transport(plan, id, region).map_err(of(endpoint))).collect()
 }
 
 impl Client {
     pub fn new(plan: Arc<Plan>, region: &str, secrets: &Secrets) -> Result<Self, SetupError> {
+        Self::over(&transports(&plan, region)?, plan, region, secrets)
+    }
+
+    /// One for each of the plan's variants. They share their connections.
+    pub fn of_variants(
+        plan: &Arc<Plan>,
+        region: &str,
+        secrets: &Secrets,
+    ) -> Result<Vec<Self>, SetupError> {
+        let transports = transports(plan, region)?;
+        let client = |plan: &Arc<Plan>| Self::over(&transports, plan.clone(), region, secrets);
+        plan.shared_variants().map(client).collect()
+    }
+
+    fn over(
+        transports: &[Rc<Transport>],
+        plan: Arc<Plan>,
+        region: &str,
+        secrets: &Secrets,
+    ) -> Result<Self, SetupError> {
         let streamed_probes = Probe::Streamed.request_types(&plan);
         let streamed =
             |&id: &RequestTypeId| RequestType { stream: true, ..plan.requests[id].clone() };
         let probes: Vec<_> = streamed_probes.iter().map(streamed).collect();
-        let endpoints = plan
-            .endpoints
-            .iter()
-            .map(|endpoint| {
-                EndpointClient::new(&plan, endpoint, region, &probes).map_err(of(endpoint))
-            })
-            .collect::<Result<_, _>>()?;
+        let of_endpoint = |(endpoint, transport): (&Endpoint, &Rc<Transport>)| {
+            let route = |request| Route::new(endpoint, region, &transport.connector, request);
+            let routes = plan.requests.iter().chain(&probes).map(route);
+            let routes = routes.collect::<Result<_, _>>().map_err(of(endpoint))?;
+            Ok(EndpointClient { transport: transport.clone(), routes })
+        };
+        let endpoints = plan.endpoints.iter().zip(transports).map(of_endpoint);
+        let endpoints = endpoints.collect::<Result<_, SetupError>>()?;
         let client = Self {
             plan,
             region: region.into(),

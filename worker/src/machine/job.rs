@@ -56,7 +56,7 @@ impl Claimed {
     }
 
     pub(super) fn tariff_key(&self) -> TariffKey {
-        (self.endpoint, self.job.request_type_id())
+        (self.step().variant, self.endpoint, self.job.request_type_id())
     }
 
     /// How long it may take, in a baseline that is only for reference. Those start requests in the

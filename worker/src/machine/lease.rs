@@ -59,14 +59,14 @@ impl Machine {
     fn take_step(&mut self, now: Micros, config: StepConfig) {
         if self.current.as_ref().is_none_or(|old| old.step().id != config.step.id) {
             self.retire_queued(now, Queue::clear);
-            let first_wait = FirstWait::of(&self.plan, &config.step);
+            let first_wait = FirstWait::of(self.plan.of(&config.step), &config.step);
             let queue = |_| Queue::new(&config.step.shape, first_wait, self.cores);
             self.queues = self.plan.endpoints.iter().map(queue).collect();
             self.backoffs = Backoffs::default();
         }
         for added in &config.added_tokens {
-            let top_up =
-                self.pricing.raise((added.lane.endpoint, added.request_type), added.tokens);
+            let key = (added.variant, added.lane.endpoint, added.request_type);
+            let top_up = self.pricing.raise(key, added.tokens);
             self.budget.top_up(top_up);
         }
         self.current = Some(Arc::new(CurrentStep::new(config)));

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use common::plan::Plan;
-use common::{EndpointId, Money, Observed, Quote, RequestTypeId, Tariff};
+use common::{EndpointId, Money, Observed, Quote, RequestTypeId, Tariff, VariantId};
 
-pub type TariffKey = (EndpointId, RequestTypeId);
+pub type TariffKey = (VariantId, EndpointId, RequestTypeId);
 
 struct Entry {
     tariff: Tariff,
@@ -17,15 +17,15 @@ struct Entry {
 }
 
 pub struct Pricing {
-    /// By endpoint, then by request type.
-    entries: Vec<Vec<Entry>>,
+    /// By variant, endpoint and request type.
+    entries: Vec<Vec<Vec<Entry>>>,
     /// The types whose count of server-added tokens has risen since the last frame.
     unreported: BTreeSet<TariffKey>,
 }
 
 impl Pricing {
     pub fn new(plan: &Plan, region: &str) -> Self {
-        let of_endpoint = |endpoint| {
+        let of_endpoint = |plan: &Plan, endpoint| {
             let entry = |request_type| Entry {
                 tariff: Tariff::new(plan, endpoint, region, request_type),
                 added_tokens: None,
@@ -34,16 +34,18 @@ impl Pricing {
             };
             RequestTypeId::of(&plan.requests).map(entry).collect()
         };
-        let entries = EndpointId::of(&plan.endpoints).map(of_endpoint).collect();
-        Self { entries, unreported: BTreeSet::new() }
+        let of_variant = |plan: &Plan| {
+            EndpointId::of(&plan.endpoints).map(|endpoint| of_endpoint(plan, endpoint)).collect()
+        };
+        Self { entries: plan.variants().map(of_variant).collect(), unreported: BTreeSet::new() }
     }
 
-    fn entry(&self, (endpoint, request_type): TariffKey) -> &Entry {
-        &self.entries[endpoint.index()][request_type.index()]
+    fn entry(&self, (variant, endpoint, request_type): TariffKey) -> &Entry {
+        &self.entries[variant.index()][endpoint.index()][request_type.index()]
     }
 
-    fn entry_mut(&mut self, (endpoint, request_type): TariffKey) -> &mut Entry {
-        &mut self.entries[endpoint.index()][request_type.index()]
+    fn entry_mut(&mut self, (variant, endpoint, request_type): TariffKey) -> &mut Entry {
+        &mut self.entries[variant.index()][endpoint.index()][request_type.index()]
     }
 
     pub fn tariff(&self, key: TariffKey) -> &Tariff {
@@ -59,7 +61,7 @@ impl Pricing {
     pub fn must_await_a_reply(&self, key: TariffKey) -> bool {
         let is_unconfirmed =
             |entry: &Entry| entry.added_tokens.is_none() && entry.tariff.price().is_some();
-        let mut of_endpoint = self.entries[key.0.index()].iter();
+        let mut of_endpoint = self.entries[key.0.index()][key.1.index()].iter();
         is_unconfirmed(self.entry(key))
             && of_endpoint.any(|entry| is_unconfirmed(entry) && entry.in_flight > 0)
     }
@@ -128,8 +130,13 @@ impl Pricing {
 
     pub fn report(&mut self) -> Vec<proto::Added> {
         let added = std::mem::take(&mut self.unreported).into_iter().filter_map(|key| {
-            let (endpoint, request_type) = (key.0.0, key.1.0);
-            Some(proto::Added { endpoint, request_type, tokens: self.entry(key).added_tokens? })
+            let (variant, endpoint, request_type) = (key.0.0, key.1.0, key.2.0);
+            Some(proto::Added {
+                variant,
+                endpoint,
+                request_type,
+                tokens: self.entry(key).added_tokens?,
+            })
         });
         added.collect()
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::{
     Count, ErrorKind, Lane, Micros, QuotaUnit, RateLimit, Reply, RequestTypeId, StatedQuota,
+    VariantId,
 };
 
 use super::job::Claimed;
@@ -11,24 +12,29 @@ use super::recorder::Recorder;
 
 #[derive(Default)]
 pub struct Quotas {
-    latest: BTreeMap<(Lane, RequestTypeId), Vec<RateLimit>>,
-    unreported: BTreeSet<(Lane, RequestTypeId)>,
+    latest: BTreeMap<(VariantId, Lane, RequestTypeId), Vec<RateLimit>>,
+    unreported: BTreeSet<(VariantId, Lane, RequestTypeId)>,
 }
 
 impl Quotas {
     /// Those that have changed, as JSON.
     pub fn report(&mut self) -> Vec<String> {
-        let stated =
-            std::mem::take(&mut self.unreported).into_iter().map(|key @ (lane, request_type)| {
-                StatedQuota { lane, request_type, limits: self.latest[&key].clone() }
-            });
+        let stated = std::mem::take(&mut self.unreported).into_iter().map(
+            |key @ (variant, lane, request_type)| StatedQuota {
+                variant,
+                lane,
+                request_type,
+                limits: self.latest[&key].clone(),
+            },
+        );
         stated.filter_map(|quota| serde_json::to_string(&quota).ok()).collect()
     }
 
     /// `at` is in run time.
     pub fn note(&mut self, at: Micros, claimed: &Claimed, reply: &Reply, recorder: &mut Recorder) {
         let (limits, Self { latest, unreported }) = (&reply.quota.limits, self);
-        let key = (claimed.current.lane(claimed.endpoint), claimed.job.request_type_id());
+        let lane = claimed.current.lane(claimed.endpoint);
+        let key = (claimed.step().variant, lane, claimed.job.request_type_id());
         let is_limited =
             reply.failure().is_some_and(|failure| failure.kind == ErrorKind::RateLimited);
         // A refusal may state only the limit that it is for.

@@ -69,7 +69,8 @@ impl Machine {
             .stream(Stream::Backoff)
             .with(claimed.job.index)
             .with(flight.retries.into());
-        let may_retry = flight.retries < self.plan.load.retries && claimed.step().probe().is_none();
+        let may_retry = flight.retries < self.plan.of(claimed.step()).load.retries
+            && claimed.step().probe().is_none();
         let Some(wait) = sdk_wait(reply, flight.retries, jitter).filter(|_| may_retry) else {
             return Resend::Never;
         };

@@ -113,7 +113,7 @@ impl Machine {
         let user_time = self.after_reply(now, &mut flight.claimed, &observation.reply);
         let ended = Ended {
             flight: &flight,
-            slo: self.plan.slo(
+            slo: self.plan.of(flight.claimed.step()).slo(
                 flight.claimed.endpoint,
                 Some(&self.region),
                 flight.claimed.job.request_type_id(),

@@ -109,7 +109,7 @@ impl Machine {
     ) -> Queued {
         let mut worst_case = Money::ZERO;
         if self.budget.is_capped() {
-            let key = (endpoint, job.request_type_id());
+            let key = (current.step().variant, endpoint, job.request_type_id());
             let observed =
                 self.pricing.observed(key, current.calibration(endpoint).tokens_per_word);
             let turns = job.turns.iter().map(Turn::turn_size);

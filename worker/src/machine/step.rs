@@ -41,7 +41,7 @@ impl CurrentStep {
     pub fn calibration(&self, endpoint: EndpointId) -> Calibration {
         let lane = self.lane(endpoint);
         let known = self.config.calibrations.iter().find(|calibration| calibration.lane == lane);
-        known.copied().unwrap_or(Calibration::assumed(lane))
+        known.copied().unwrap_or(Calibration::assumed(self.step().variant, lane))
     }
 
     pub fn cell(&self, endpoint: EndpointId, job: &Job, offset: Micros) -> Cell {

@@ -21,7 +21,8 @@ impl Machine {
         };
         let (user, job) = ((claimed.endpoint, slot), &claimed.job);
         let jitter = Key(self.plan.seed).stream(Stream::Backoff).with(job.index);
-        claimed.backoff = self.backoffs.after(user, reply, jitter, self.plan.load.timeouts.total);
+        let timeout = self.plan.of(claimed.step()).load.timeouts.total;
+        claimed.backoff = self.backoffs.after(user, reply, jitter, timeout);
         if !claimed.step().is_load() {
             return Micros::ZERO;
         }

@@ -33,6 +33,7 @@ fn log_at(second: u64) -> RunLog {
             lanes: Vec::new(),
             input_tokens: None,
             sizing: Default::default(),
+            variant: Default::default(),
         },
         clock: StepClock::default(),
         progress: Vec::new(),

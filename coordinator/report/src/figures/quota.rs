@@ -31,6 +31,7 @@ pub struct Quota {
 pub fn quotas(run: &Run) -> Vec<Quota> {
     let (plan, cells) = (run.plan(), &run.contents.state.cells);
     let account = |cell: &Cell| {
+        let plan = run.step(cell.step).map_or(plan, |logged| plan.of(&logged.step));
         let target = plan.endpoints[cell.lane.endpoint].target(run.region_name(cell.lane.region));
         let request = &plan.requests[cell.request_type];
         let model = request.model.as_ref().unwrap_or(&target.model);
@@ -38,7 +39,9 @@ pub fn quotas(run: &Run) -> Vec<Quota> {
     };
     let stated = || {
         run.log().quotas.iter().map(|it| {
-            (Cell { lane: it.lane, request_type: it.request_type, ..Cell::default() }, &it.limits)
+            let step = run.log().steps_of(it.variant).next().map(|logged| logged.step.id);
+            let (step, lane, request_type) = (step.unwrap_or_default(), it.lane, it.request_type);
+            (Cell { step, lane, request_type, ..Cell::default() }, &it.limits)
         })
     };
     let limited =

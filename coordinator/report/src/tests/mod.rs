@@ -141,6 +141,7 @@ impl Fixture {
             lanes: vec![Lane::default()],
             input_tokens: None,
             sizing: Default::default(),
+            variant: Default::default(),
         };
         let clock = StepClock { start, ..StepClock::default() };
         log.steps.push(StepLog {

@@ -1,7 +1,7 @@
 //! Whether a frame makes sense, before any of it is believed.
 
 use common::plan::Plan;
-use common::{Cell, Lane, Micros, Results, RunLog};
+use common::{Cell, Lane, Micros, Results, RunLog, VariantId};
 use proto::Frame;
 
 use super::member::Member;
@@ -54,7 +54,8 @@ pub fn check(
     if !cells.all(|cell| cell.map(Cell::from).is_some_and(is_its_cell))
         || !results.pieces.keys().all(|key| is_its_cell(key.cell))
         || !frame.added.iter().all(|added| {
-            (added.endpoint as usize) < plan.endpoints.len()
+            plan.get(VariantId(added.variant)).is_some()
+                && (added.endpoint as usize) < plan.endpoints.len()
                 && (added.request_type as usize) < plan.requests.len()
         })
         || !results.flows.keys().all(|&(_, lane)| is_its_lane(lane))

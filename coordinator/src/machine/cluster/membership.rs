@@ -370,9 +370,11 @@ impl Cluster {
             let Some(link) = member.link else { continue };
             let untold = log.steps.last().zip(member.region).filter(|_| !member.knows_step);
             let step_json = untold.map(|(logged, region)| {
+                let own = (logged.step.variant, region);
                 let calibrations =
-                    log.calibrations.iter().filter(|known| known.lane.region == region);
-                let added = log.added_tokens.iter().filter(|known| known.lane.region == region);
+                    log.calibrations.iter().filter(|it| (it.variant, it.lane.region) == own);
+                let added =
+                    log.added_tokens.iter().filter(|it| (it.variant, it.lane.region) == own);
                 let (step, clock) = (logged.step.clone(), logged.clock.clone());
                 let config = StepConfig {
                     step,

@@ -34,5 +34,6 @@ pub fn one_at_a_time(log: &RunLog, purpose: Purpose, lanes: Vec<Lane>, requests:
         lanes,
         input_tokens: None,
         sizing: Sizing::Fixed,
+        variant: Default::default(),
     }
 }

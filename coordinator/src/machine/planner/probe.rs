@@ -34,6 +34,7 @@ enum Outcome {
 }
 
 fn step_of(
+    plan: &Plan,
     log: &RunLog,
     probe: Probe,
     has_real_limit: bool,
@@ -43,7 +44,11 @@ fn step_of(
     let requests = request_types.len() as u64;
     let purpose =
         Purpose::Probe { request_types, streamed: probe == Probe::Streamed, has_real_limit };
-    Step { input_tokens: probe.input_tokens(), ..one_at_a_time(log, purpose, lanes, requests) }
+    Step {
+        input_tokens: probe.input_tokens(),
+        variant: plan.variant.id,
+        ..one_at_a_time(log, purpose, lanes, requests)
+    }
 }
 
 fn has_real_limit(step: &Step) -> bool {
@@ -51,8 +56,11 @@ fn has_real_limit(step: &Step) -> bool {
 }
 
 /// Whether a probe has been answered only once it had the real limit.
-fn needs_real_limit(log: &RunLog, cells: &Cells) -> bool {
-    let mut tried = log.steps.iter().map(|logged| &logged.step).filter(|step| has_real_limit(step));
+fn needs_real_limit(plan: &Plan, log: &RunLog, cells: &Cells) -> bool {
+    let mut tried = log
+        .steps_of(plan.variant.id)
+        .map(|logged| &logged.step)
+        .filter(|step| has_real_limit(step));
     tried.any(|step| tally_of(cells, step.id, |_| true).counts[Count::Succeeded] > 0)
 }
 
@@ -70,13 +78,22 @@ fn following(
     Probe::ALL.into_iter().filter(|&probe| Some(probe) > last).find_map(|probe| {
         let has_use = |&lane: &Lane| match probe {
             Probe::Streamed => plan.endpoints[lane.endpoint].can_stream(),
-            Probe::Long => calibration::counted_input(log, cells, lane, Probe::Short).is_some(),
+            Probe::Long => {
+                calibration::counted_input(plan, log, cells, lane, Probe::Short).is_some()
+            }
             Probe::Short | Probe::Own => true,
         };
         let lanes: Vec<_> = lanes.iter().copied().filter(has_use).collect();
         let request_types = probe.request_types(plan);
         (!lanes.is_empty() && !request_types.is_empty()).then(|| {
-            Next::Step(step_of(log, probe, needs_real_limit(log, cells), request_types, lanes))
+            Next::Step(step_of(
+                plan,
+                log,
+                probe,
+                needs_real_limit(plan, log, cells),
+                request_types,
+                lanes,
+            ))
         })
     })
 }
@@ -96,7 +113,7 @@ pub fn conclude(
         (Vec::new(), BTreeSet::new(), Micros::ZERO, None);
     let mut real_limit = has_real_limit(step);
     for &lane in &step.lanes {
-        calibration::learn(log, cells, step, lane);
+        calibration::learn(plan, log, cells, step, lane);
         let is_unanswered = |&&request_type: &&RequestTypeId| {
             let tally = tally_of(cells, step.id, |cell| {
                 (cell.lane, cell.request_type) == (lane, request_type)
@@ -134,7 +151,7 @@ pub fn conclude(
     if lanes.is_empty() {
         return following(Some(probe), plan, log, cells, all_lanes);
     }
-    let step = step_of(log, probe, real_limit, types.into_iter().collect(), lanes);
+    let step = step_of(plan, log, probe, real_limit, types.into_iter().collect(), lanes);
     Some(match cause {
         Some(cause) => Next::Retry { step, wait, cause },
         None => Next::Step(step),
@@ -160,7 +177,7 @@ fn after_failure(
     let has = |kinds: &[ErrorKind]| kinds.iter().any(|&kind| tally.errors_of(kind) > 0);
     let overran = tally.counts[Count::OverrunTokens] > 0;
     let may_have_cost = tally.cost().possible() > Money::ZERO;
-    let attempts_made = attempts(log, lane, probe).count();
+    let attempts_made = attempts(plan, log, lane, probe).count();
     let has_quick_attempts = attempts_made < QUICK_ATTEMPTS;
 
     if switch_limit_field(plan, log, lane, tally) {
@@ -173,13 +190,13 @@ fn after_failure(
     }
     // A gateway may derive a thinking budget that a short limit leaves no room for.
     let has_tried_real_limit =
-        attempts(log, lane, probe).any(|logged| has_real_limit(&logged.step));
+        attempts(plan, log, lane, probe).any(|logged| has_real_limit(&logged.step));
     if is_about_the_limit(tally, &["token", "limit", "budget"])
         && !has_tried_real_limit
         && probe != Probe::Long
     {
-        if log.steps.iter().all(|logged| logged.step.probe() == Some(probe)) {
-            calibration_of(log, lane).limit_field = None;
+        if log.steps_of(plan.variant.id).all(|logged| logged.step.probe() == Some(probe)) {
+            calibration_of(plan, log, lane).limit_field = None;
         }
         return Outcome::TryRealLimit;
     }
@@ -219,8 +236,9 @@ fn after_failure(
         let earlier = &log.steps[logged.step.id.index() - 1];
         logged.clock.start - earlier.ended.unwrap_or(logged.clock.start)
     };
-    let retries =
-        attempts(log, lane, probe).skip(1).map(|logged| wait_before(logged) + time_of(logged));
+    let retries = attempts(plan, log, lane, probe)
+        .skip(1)
+        .map(|logged| wait_before(logged) + time_of(logged));
     let tried = retries.fold(wait_after(attempts_made - 1), Add::add);
     let limit = if has(&[Connect]) { MAX_CONNECT_RETRY_TIME } else { MAX_RETRY_TIME };
     if tried <= limit {
@@ -243,7 +261,7 @@ fn switch_limit_field(plan: &Plan, log: &mut RunLog, lane: Lane, tally: &Tally) 
     if !(ignored || rejected) || other.is_none() {
         return false;
     }
-    let field = &mut calibration_of(log, lane).limit_field;
+    let field = &mut calibration_of(plan, log, lane).limit_field;
     let is_new = field.is_none();
     *field = other;
     is_new

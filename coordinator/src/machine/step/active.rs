@@ -35,6 +35,7 @@ impl ActiveStep {
         let step = &logged.step;
         let span = tracing::debug_span!(parent: None, "step", id = step.id.0, purpose = ?step.purpose, input_tokens = step.input_tokens);
         tracing::debug!(parent: &span, start = %logged.clock.start, lanes = step.lanes.len(), "the step begins");
+        let plan = plan.of(&logged.step);
         let dispatchers = Dispatcher::all_of(logged, plan, &log.regions, workload);
         Some(Self {
             id: step.id,

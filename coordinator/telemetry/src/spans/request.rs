@@ -51,8 +51,9 @@ pub fn span(recorder: &Recorder, origin: Origin, traced: &Traced) -> Option<Span
     let Origin { spec, log, worker, run_span } = origin;
     let record = traced.record.as_ref()?;
     let cell = Cell::from(record.cell?);
-    let endpoint = spec.plan.endpoints.get(cell.lane.endpoint.index())?;
-    let request = spec.plan.requests.get(cell.request_type.index())?;
+    let plan = log.steps.get(cell.step.index()).map_or(&spec.plan, |it| spec.plan.of(&it.step));
+    let endpoint = plan.endpoints.get(cell.lane.endpoint.index())?;
+    let request = plan.requests.get(cell.request_type.index())?;
     let region = log.regions.get(cell.lane.region.index())?;
     let target = endpoint.target(region);
     let url = Url::parse(&target.url).ok();

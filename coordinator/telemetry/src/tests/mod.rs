@@ -59,6 +59,7 @@ fn commit_at(second: u64) -> Commit {
             lanes: Vec::new(),
             input_tokens: None,
             sizing: Default::default(),
+            variant: Default::default(),
         },
         clock: StepClock { start: Micros::SECOND, ..StepClock::default() },
         progress: Vec::new(),

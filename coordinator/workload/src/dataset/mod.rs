@@ -63,6 +63,11 @@ impl Dataset {
         datasets.collect()
     }
 
+    /// Whether two variants can share their datasets.
+    pub fn are_read_alike(one: &Plan, other: &Plan) -> bool {
+        one.requests.iter().map(ReadOptions::of).eq(other.requests.iter().map(ReadOptions::of))
+    }
+
     fn open(options: ReadOptions, plan: &Plan, notes: &mut Vec<String>) -> Result<Self, Error> {
         let dataset = options.dataset;
         let source = Source::open(&dataset.path)?;

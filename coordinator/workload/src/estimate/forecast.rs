@@ -122,6 +122,7 @@ impl Forecaster<'_> {
             lanes: Vec::new(),
             input_tokens,
             sizing: Sizing::Fixed,
+            variant: self.sources.plan.variant.id,
         };
         Jobs::new(self.sources.clone(), &step, 0)
     }

@@ -4,6 +4,7 @@ mod display;
 mod forecast;
 mod meter;
 mod speed;
+pub(crate) mod sum;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -24,6 +25,10 @@ const NAME_WIDTH: usize = 20;
 /// A name cut to fit a table or a note.
 fn short(name: &str) -> String {
     common::plain(name).chars().take(NAME_WIDTH).collect()
+}
+
+fn tidy(usd: f64) -> f64 {
+    (usd * 1e12).round() / 1e12
 }
 
 /// Probes, baseline and warm-up are included.
@@ -293,7 +298,6 @@ impl Part {
         let typical = self.sum(&totals.typical);
         let per_request = (self.hourly_usd.is_none() && typical.requests > 0.0)
             .then(|| usd(typical) / typical.requests);
-        let tidy = |usd: f64| (usd * 1e12).round() / 1e12;
         (of_tokens.zip(of_time).map(|(tokens, time)| tidy(tokens + time)), per_request.map(tidy))
     }
 

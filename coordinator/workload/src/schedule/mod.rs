@@ -191,6 +191,7 @@ pub fn baseline_requests(sources: &Arc<Sources>, regions: usize) -> u64 {
         lanes: Vec::new(),
         input_tokens: None,
         sizing: Sizing::Fixed,
+        variant: plan.variant.id,
     };
     Jobs::new(sources.clone(), &load, 0).take(enough as usize).count() as u64 / for_each
 }

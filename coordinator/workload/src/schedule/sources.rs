@@ -18,7 +18,7 @@ pub struct Sources {
     pub plan: Arc<Plan>,
     /// By request type.
     pub datasets: Vec<Option<Arc<Dataset>>>,
-    pub trace: Option<Trace>,
+    pub trace: Option<Arc<Trace>>,
     pub mix: Mix,
 }
 
@@ -35,7 +35,11 @@ pub struct Order {
 }
 
 impl Sources {
-    pub fn new(plan: Arc<Plan>, datasets: Vec<Option<Arc<Dataset>>>, trace: Option<Trace>) -> Self {
+    pub fn new(
+        plan: Arc<Plan>,
+        datasets: Vec<Option<Arc<Dataset>>>,
+        trace: Option<Arc<Trace>>,
+    ) -> Self {
         let weights: Vec<_> = plan.requests.iter().map(|request| request.weight).collect();
         Self { mix: Mix::new(&weights), plan, datasets, trace }
     }

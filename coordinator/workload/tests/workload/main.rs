@@ -52,6 +52,7 @@ fn load_step(plan: &Plan) -> Step {
         lanes: Vec::new(),
         input_tokens: None,
         sizing: Default::default(),
+        variant: Default::default(),
     }
 }
 

@@ -97,6 +97,7 @@ fn window(warmup: Micros, length: Micros) -> Window {
         lanes: Vec::new(),
         input_tokens: None,
         sizing: Default::default(),
+        variant: Default::default(),
     };
     let logged = StepLog {
         step,

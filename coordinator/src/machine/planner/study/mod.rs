@@ -36,5 +36,13 @@ pub fn next_load(spec: &RunSpec, run: RunView, mut lanes: Vec<Lane>) -> Option<S
         }
     };
     let id = run.log.next_step_id();
-    Some(Step { id, purpose: Purpose::Load { level }, shape, lanes, input_tokens, sizing })
+    Some(Step {
+        id,
+        purpose: Purpose::Load { level },
+        shape,
+        lanes,
+        input_tokens,
+        sizing,
+        variant: run.plan.variant.id,
+    })
 }

@@ -1,0 +1,102 @@
+//! The variants of a profile that a grid runs, each a whole plan.
+//!
+//! A run's own plan is its first variant, and holds the others. They all have the same endpoints,
+//! connections, hourly prices and names of request types, so that an id means the same in each.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use crate::{Step, VariantId};
+
+/// Where a plan lies in its grid. Outside a grid it has no settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Variant {
+    pub id: VariantId,
+    /// One for each of the grid's dimensions, in the same order in every variant.
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    pub key: String,
+    /// As it is shown. A value that may hold a secret has only its number.
+    pub value: String,
+    /// The length of prompts or replies, where that is what it sets.
+    pub tokens: Option<u32>,
+}
+
+impl Variant {
+    /// Whether it differs from `other` in nothing but longer prompts or replies. The order of any
+    /// other values says nothing of their weight.
+    pub fn is_heavier_than(&self, other: &Self) -> bool {
+        let is_no_lighter = |(own, other): (&Setting, &Setting)| {
+            own == other || own.tokens.zip(other.tokens).is_some_and(|(own, other)| own > other)
+        };
+        self.id != other.id && self.settings.iter().zip(&other.settings).all(is_no_lighter)
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (place, Setting { key, value, .. }) in self.settings.iter().enumerate() {
+            write!(f, "{}{key}={value}", if place == 0 { "" } else { ", " })?;
+        }
+        Ok(())
+    }
+}
+
+impl Plan {
+    /// Whether it is one of several variants.
+    pub fn is_in_a_grid(&self) -> bool {
+        !self.variant.settings.is_empty()
+    }
+
+    /// Itself, and then the variants that it holds.
+    pub fn variants(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::once(self).chain(self.other_variants.iter().map(Arc::as_ref))
+    }
+
+    pub fn shared_variants(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::once(self).chain(&self.other_variants)
+    }
+
+    /// `None` unless it is that variant, or holds it.
+    pub fn get(&self, id: VariantId) -> Option<&Self> {
+        if id == self.variant.id {
+            return Some(self);
+        }
+        self.other_variants.get(id.index().checked_sub(1)?).map(Arc::as_ref)
+    }
+
+    /// The plan that a step runs under.
+    pub fn of(&self, step: &Step) -> &Self {
+        self.get(step.variant).expect("a step names one of its run's variants")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variant(id: u32, tokens: u32, effort: &str) -> Variant {
+        let length =
+            Setting { key: "input_tokens".into(), value: tokens.to_string(), tokens: Some(tokens) };
+        let effort = Setting { key: "effort".into(), value: effort.into(), tokens: None };
+        Variant { id: VariantId(id), settings: vec![length, effort] }
+    }
+
+    #[test]
+    fn only_a_greater_length_makes_a_variant_heavier() {
+        let base = variant(0, 1024, "1");
+        let others =
+            [(1, 8192, "1"), (2, 512, "1"), (3, 1024, "2"), (4, 8192, "2"), (0, 1024, "1")];
+        let heavier = others.map(|(id, n, effort)| variant(id, n, effort).is_heavier_than(&base));
+        assert_eq!(heavier, [true, false, false, false, false]);
+        assert_eq!(base.to_string(), "input_tokens=1024, effort=1");
+    }
+}
