@@ -99,7 +99,7 @@ impl Size {
         Self { spare_tokens: 4, ..Self::of_text(text) }
     }
 
-    fn of_unknown_images(count: usize) -> Self {
+    pub fn of_unknown_images(count: usize) -> Self {
         Self { spare_tokens: TOKENS_PER_UNKNOWN_IMAGE * count as u64, ..Self::default() }
     }
 

@@ -4,6 +4,7 @@ mod convert;
 mod dial;
 mod key;
 mod size;
+mod tree;
 
 use common::{AddedTokens, Calibration, Micros, RegionId, RequestTypeId, StageId, Step, StepClock};
 pub use prost::Message;
@@ -13,6 +14,7 @@ pub use self::convert::Malformed;
 pub use self::dial::{Address, DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
 pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
+pub use self::tree::{MAX_JOB_BYTES, MAX_TURNS, TreeError};
 
 // Messages move once, so boxing the large variants would gain nothing.
 #[allow(clippy::large_enum_variant)]
@@ -21,7 +23,7 @@ mod generated {
 }
 
 /// Raised whenever the two ends could misread each other.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 /// How long a lease lasts, from the frame that it answers.
 pub const LEASE: Micros = Micros::from_secs(3);
 pub const MAX_FRAME_BYTES: usize = 32 << 20;

@@ -78,7 +78,7 @@ impl Writer {
                     .any(|&field| body.get_mut(field).is_some_and(|value| prepend(&lead, value)));
                 return Prompt::Body(body);
             }
-            None => {}
+            None | Some(Input::Blocks(_) | Input::ToolResultTokens(_)) => {}
         }
         if let (0, Some(images), Some(last)) =
             (id.turn, self.plan.requests[request_type].images, messages.last_mut())
@@ -171,7 +171,7 @@ impl Writer {
 
 fn role_of(entry: &Entry) -> Role {
     match entry.role() {
-        entry::Role::User => Role::User,
+        entry::Role::User | entry::Role::Tool => Role::User,
         entry::Role::System => Role::System,
         entry::Role::Assistant => Role::Assistant,
     }

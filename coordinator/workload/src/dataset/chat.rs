@@ -10,7 +10,7 @@ use super::error::RowError;
 use crate::turn::turn_of;
 
 fn entry(role: Role, text: String) -> Entry {
-    Entry { role: role.into(), text }
+    Entry { role: role.into(), text, ..Entry::default() }
 }
 
 /// A message in OpenAI's or ShareGPT's spelling; `None` if it is not plain text in a usual role.
@@ -43,7 +43,7 @@ fn as_session(entries: impl IntoIterator<Item = Entry>) -> Vec<Turn> {
             (Role::Assistant, Some(turn)) => turn.expected = Some(entry.text),
             (Role::Assistant, None) => {}
             (Role::System, _) => pending.push(entry),
-            (Role::User, _) => {
+            (Role::User | Role::Tool, _) => {
                 pending.push(entry);
                 turns.push(as_one_turn(std::mem::take(&mut pending)));
             }
