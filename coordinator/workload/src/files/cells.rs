@@ -34,6 +34,18 @@ pub fn find_column(header: &[String], names: &[&str]) -> Option<usize> {
     })
 }
 
+/// As [`find_column`], but a name may also be the end of a path, as `prompt_tokens` is of
+/// `usage.prompt_tokens`. The shortest such path wins.
+pub fn find_nested(paths: &[String], names: &[&str]) -> Option<usize> {
+    names.iter().find_map(|name| {
+        let ends_in_name = |&at: &usize| {
+            paths[at].match_indices('.').any(|(dot, _)| same_name(&paths[at][dot..], name))
+        };
+        let nested = || (0..paths.len()).filter(ends_in_name).min_by_key(|&at| paths[at].len());
+        find_column(paths, &[name]).or_else(nested)
+    })
+}
+
 /// How one file writes its numbers.
 #[derive(Clone, Copy)]
 pub struct NumberFormat {

@@ -1,15 +1,14 @@
-//! JSON rows, one at a time: JSONL, one big array, or objects printed over several lines.
+//! JSON rows, one at a time: JSONL, one big array, objects printed over several lines, or the list
+//! inside a wrapper such as `{"data": [...]}`.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::io::Read;
+use std::ops::Range;
 
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8};
 use super::source::{HEAD_BYTES, Source};
+use super::wrapper::{self, Wrapper};
 use crate::Error;
 
 pub struct JsonRows<'a> {
@@ -19,38 +18,46 @@ pub struct JsonRows<'a> {
     at: usize,
     line: u64,
     rest: Box<dyn Read>,
-    in_array: bool,
+    wrapper: Wrapper,
+    /// What has been opened around the rows and not yet closed, the outermost first.
+    open: Vec<Bracket>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Bracket {
+    List,
+    Object,
 }
 
 impl<'a> JsonRows<'a> {
     pub fn new(source: Source<'a>) -> Self {
         let Source { file_name, head, rest } = source;
-        Self { file_name, buffer: head, at: 0, line: 1, rest, in_array: false }
+        Self { file_name, buffer: head, at: 0, line: 1, rest, wrapper: &[], open: Vec::new() }
     }
 
-    /// The field names in the rows at the start of the file, in the order of their first use.
-    pub fn names(source: &Source) -> Result<Vec<String>, Error> {
-        const MAX_NAMES: usize = 1000;
-        let head = Source {
-            file_name: source.file_name,
-            head: source.head.clone(),
-            rest: Box::new(&[][..]),
-        };
-        let (mut rows, mut names) = (JsonRows::new(head), Vec::<String>::new());
+    /// Also looks inside a wrapper. An object is no wrapper if its field names are those of a row.
+    pub fn unwrapping(source: Source<'a>, is_row: impl Fn(&[String]) -> bool) -> Self {
+        Self { wrapper: wrapper::find(&source.head, is_row), ..Self::new(source) }
+    }
+
+    /// Calls `take` with each whole row at the start of the file, which is then still unread.
+    pub fn preview(&mut self, mut take: impl FnMut(&str)) -> Result<(), Error> {
         loop {
-            match rows.next_row() {
-                Ok(Some((_, row))) => {
-                    for (name, _) in serde_json::from_str::<JsonFields>(row).unwrap_or_default().0 {
-                        if names.len() < MAX_NAMES && !names.iter().any(|known| *known == name.0) {
-                            names.push(name.0.into_owned());
-                        }
-                    }
+            let (buffer, rest) = (self.buffer.clone(), Box::new(&[][..]));
+            let (mut head, mut rows) = (Self { buffer, rest, open: Vec::new(), ..*self }, 0);
+            let error = loop {
+                match head.next_row() {
+                    Ok(Some((_, row))) => take(row),
+                    Ok(None) => return Ok(()),
+                    Err(error) => break error,
                 }
-                // The head may end in the middle of a row.
-                Err(error) if names.is_empty() || source.head.len() < HEAD_BYTES as usize => {
-                    return Err(error);
-                }
-                _ => return Ok(names),
+                rows += 1;
+            };
+            // The head may end in the middle of a row, even of the first.
+            if rows > 0 && self.buffer.len() >= HEAD_BYTES as usize {
+                return Ok(());
+            } else if self.buffer.len() >= MAX_ROW_BYTES || !self.read_more()? {
+                return Err(error);
             }
         }
     }
@@ -58,41 +65,80 @@ impl<'a> JsonRows<'a> {
     /// The next row's first line and its text.
     pub fn next_row(&mut self) -> Result<Option<(u64, &str)>, Error> {
         if !self.skip_to_row()? {
-            return match self.in_array {
-                true => {
+            return match self.open.is_empty() {
+                true => Ok(None),
+                false => {
                     Err(self.file_name.error_at(self.line, "the file ends before its list does"))
                 }
-                false => Ok(None),
             };
         }
+        let (line, row) = (self.line, self.take_value()?);
+        let row = str::from_utf8(&self.buffer[row]);
+        Ok(Some((line, row.map_err(|_| self.file_name.error_at(line, NOT_UTF8))?)))
+    }
+
+    /// Passes over one value, and says where in the buffer it is.
+    fn take_value(&mut self) -> Result<Range<usize>, Error> {
         let length = loop {
             let unread = &self.buffer[self.at..];
             let mut values = serde_json::Deserializer::from_slice(unread).into_iter::<IgnoredAny>();
-            let Some(Err(error)) = values.next() else { break values.byte_offset() };
-            if !(error.is_eof() && self.read_more()?) {
-                let cause = format!("the row that starts here is not JSON: {}", json_cause(&error));
-                return Err(self.file_name.error_at(self.line, cause));
+            let (value, length) = (values.next(), values.byte_offset());
+            // A number at the end of the buffer may go on.
+            let may_go_on = length == unread.len() && unread.last().is_some_and(u8::is_ascii_digit);
+            match value {
+                Some(Err(error)) if error.is_eof() && self.read_more()? => {}
+                Some(Err(error)) => {
+                    let cause =
+                        format!("the row that starts here is not JSON: {}", json_cause(&error));
+                    return Err(self.file_name.error_at(self.line, cause));
+                }
+                _ if may_go_on && self.read_more()? => {}
+                _ => break length,
             }
         };
-        let (line, row) = (self.line, &self.buffer[self.at..self.at + length]);
-        self.at += length;
-        self.line += memchr::memchr_iter(b'\n', row).count() as u64;
-        let row = str::from_utf8(row).map_err(|_| self.file_name.error_at(line, NOT_UTF8))?;
-        Ok(Some((line, row)))
+        let value = self.at..self.at + length;
+        self.at = value.end;
+        self.line += memchr::memchr_iter(b'\n', &self.buffer[value.clone()]).count() as u64;
+        Ok(value)
     }
 
     fn skip_to_row(&mut self) -> Result<bool, Error> {
-        while self.at < self.buffer.len() || self.read_more()? {
-            match self.buffer[self.at] {
-                b'\n' => self.line += 1,
-                b' ' | b'\t' | b',' => {}
-                b'[' if !self.in_array => self.in_array = true,
-                b']' if self.in_array => self.in_array = false,
+        while let Some(byte) = self.next_mark()? {
+            let depth = self.open.iter().filter(|&&open| open == Bracket::Object).count();
+            match (self.open.last(), byte) {
+                (Some(Bracket::Object), b'}') | (Some(Bracket::List), b']') => _ = self.open.pop(),
+                (Some(Bracket::Object), _) => {
+                    let name = self.take_value()?;
+                    let name = &self.buffer[name];
+                    let holds_rows =
+                        name.get(1..name.len() - 1) == Some(self.wrapper[depth - 1].as_bytes());
+                    if self.next_mark()? != Some(b'[') || !holds_rows {
+                        self.take_value()?;
+                        continue;
+                    }
+                    self.open.push(Bracket::List);
+                }
+                (None, b'[') => self.open.push(Bracket::List),
+                (_, b'{') if depth < self.wrapper.len() => self.open.push(Bracket::Object),
                 _ => return Ok(true),
             }
             self.at += 1;
         }
         Ok(false)
+    }
+
+    /// The next byte that is not a space or a separator.
+    fn next_mark(&mut self) -> Result<Option<u8>, Error> {
+        while self.at < self.buffer.len() || self.read_more()? {
+            match self.buffer[self.at] {
+                b'\n' => self.line += 1,
+                b' ' | b'\t' | b',' => {}
+                b':' if self.open.last() == Some(&Bracket::Object) => {}
+                mark => return Ok(Some(mark)),
+            }
+            self.at += 1;
+        }
+        Ok(None)
     }
 
     /// At least doubles the unread part, so that a long row is not scanned again and again.
@@ -111,48 +157,4 @@ impl<'a> JsonRows<'a> {
 pub fn json_cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
-}
-
-/// An object's fields, borrowed from its text.
-#[derive(Default)]
-pub struct JsonFields<'a>(Vec<(Text<'a>, &'a RawValue)>);
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'a> JsonFields<'a> {
-    /// A field as a CSV cell would hold it. A null or absent one is empty.
-    pub fn cell(&self, name: &str) -> Cow<'a, str> {
-        let Some((_, value)) = self.0.iter().find(|(key, _)| key.0 == name) else {
-            return "".into();
-        };
-        match value.get() {
-            "null" => "".into(),
-            json if json.starts_with('"') => {
-                serde_json::from_str::<Text>(json).map_or(json.into(), |text| text.0)
-            }
-            json => json.into(),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for JsonFields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::with_capacity(8)))
-    }
-}
-
-impl<'de> Visitor<'de> for JsonFields<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(field) = map.next_entry()? {
-            self.0.push(field);
-        }
-        Ok(self)
-    }
 }

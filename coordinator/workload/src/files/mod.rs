@@ -1,16 +1,22 @@
-//! Reads the user's files: JSON, CSV and plain text.
+//! Reads the user's files: JSON, CSV and plain text, packed or not.
 
 mod cells;
 mod delimited;
+mod fields;
 mod json;
 mod messages;
+mod path;
 mod quotes;
 mod source;
 mod temp;
+mod unpack;
+mod wrapper;
 
-pub use self::cells::{NumberError, NumberFormat, find_column, same_name};
+pub use self::cells::{NumberError, NumberFormat, find_column, find_nested, same_name};
 pub use self::delimited::{Delimited, Header};
-pub use self::json::{JsonFields, JsonRows, json_cause};
+pub use self::fields::{JsonFields, field_paths};
+pub use self::json::{JsonRows, json_cause};
 pub use self::messages::{FileName, RowNotes};
+pub use self::path::below;
 pub use self::source::{Source, open};
 pub use self::temp::{TempFile, TempFileWriter};

@@ -1,12 +1,12 @@
-//! Opens a text file, whatever its byte order mark and line endings.
+//! Opens a text file, whatever its compression, byte order mark and line endings.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8};
+use super::unpack;
 use crate::Error;
 
 /// How much of a file decides its format and its columns.
@@ -14,7 +14,7 @@ pub const HEAD_BYTES: u64 = 1 << 20;
 
 /// The file's text with no byte order mark, and with every line ending in a line feed.
 pub fn open(path: &Path) -> Result<Box<dyn Read>, Error> {
-    let file = File::open(path).map_err(|error| FileName(path).unreadable(error))?;
+    let file = unpack::open(path).map_err(|error| FileName(path).unreadable(error))?;
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     Ok(Box::new(LineFeeds { text, after_return: false }))
 }
@@ -61,16 +61,14 @@ impl<'a> Source<'a> {
             return Err(file_name.error("the file is empty"));
         }
         if head.iter().take(16).any(|&byte| byte == 0) {
-            return Err(file_name.error(
-                "this is not UTF-8 text; unpack an archive, and export a spreadsheet or Parquet \
-                 file as CSV or JSONL",
-            ));
+            return Err(file_name.error(NOT_UTF8));
         }
         Ok(Self { file_name, head, rest })
     }
 
+    /// That of `log.csv.gz` is `csv`.
     pub fn has_extension(&self, extensions: &[&str]) -> bool {
-        let extension = self.file_name.0.extension().unwrap_or_default();
+        let extension = unpack::inner_name(self.file_name.0).extension().unwrap_or_default();
         extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
     }
 

@@ -5,7 +5,7 @@ use enum_map::{Enum, EnumMap, enum_map};
 
 use super::time::unit_in_name;
 use crate::error::{quoted, quoted_list};
-use crate::files::{find_column, same_name};
+use crate::files::{below, find_column, find_nested, same_name};
 
 const TIME: &[&str] = &[
     "due_ms",
@@ -16,6 +16,8 @@ const TIME: &[&str] = &[
     "arrival_time",
     "arrived_at",
     "start_time",
+    "start_time_unix_nano",
+    "request_time",
     "created_at",
     "created",
     "ts",
@@ -33,6 +35,10 @@ const INPUT: &[&str] = &[
     "num_prefill_tokens",
     "tokens_in",
     "isl",
+    "input_token_count",
+    "prompt_token_count",
+    "prompt_eval_count",
+    "token_count.prompt",
 ];
 const OUTPUT: &[&str] = &[
     "output_tokens",
@@ -44,7 +50,13 @@ const OUTPUT: &[&str] = &[
     "num_decode_tokens",
     "tokens_out",
     "osl",
+    "output_token_count",
+    "candidates_token_count",
+    "eval_count",
+    "token_count.completion",
     "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
 ];
 
 /// The columns that a trace may have.
@@ -55,6 +67,9 @@ pub enum Field {
     Output,
     Request,
     Blocks,
+    // Anthropic counts these apart from the other input tokens.
+    CacheRead,
+    CacheWrite,
     // The rest are read only from a run's own `requests.jsonl`.
     AskedInput,
     AskedOutput,
@@ -72,7 +87,29 @@ fn usual_time_column(header: &[String]) -> Option<usize> {
         let stem = name.trim_end_matches(char::is_alphanumeric);
         unit_in_name(column).is_some() && TIME.iter().any(|name| same_name(stem, name))
     };
-    find_column(header, TIME).or_else(|| header.iter().position(with_unit))
+    let at_top = find_column(header, TIME).or_else(|| header.iter().position(with_unit));
+    at_top.or_else(|| find_nested(header, TIME))
+}
+
+fn named_paths(named: &TraceColumns) -> impl Iterator<Item = &String> {
+    [&named.time, &named.input_tokens, &named.output_tokens, &named.request].into_iter().flatten()
+}
+
+/// Whether an object with these fields is a request, and not a wrapper around many.
+pub fn is_row(names: &[String], named: &TraceColumns) -> bool {
+    let is_named = |name: &String| named_paths(named).any(|path| below(path, name).is_some());
+    names.iter().any(is_named) || find_column(names, INPUT).is_some()
+}
+
+/// Adds the profile's paths that go through a list, which no header shows.
+pub fn add_named_paths(header: &mut Vec<String>, named: &TraceColumns) {
+    for path in named_paths(named) {
+        let goes_through = |name: &String| below(path, name).is_some();
+        let has_index = path.split(['.', '/', '[', ']']).any(|step| step.parse::<i32>().is_ok());
+        if has_index && header.iter().any(goes_through) {
+            header.push(path.clone());
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,8 +125,8 @@ pub enum ColumnError {
 
 pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, ColumnError> {
     let column = |name: &Option<String>, usual: &[&str]| match name {
-        None => Ok(find_column(header, usual)),
-        Some(name) => find_column(header, &[name])
+        None => Ok(find_nested(header, usual)),
+        Some(name) => find_nested(header, &[name])
             .map(Some)
             .ok_or_else(|| ColumnError::Missing { name: name.clone(), header: header.into() }),
     };
@@ -99,9 +136,18 @@ pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, ColumnEr
     }
     let is_own_log = ["due_ms", "phase"].iter().all(|name| find_column(header, &[name]).is_some());
     let own_log_column = |name| find_column(header, &[name]).filter(|_| is_own_log);
+    let input = column(&named.input_tokens, INPUT)?;
+    let beside_input = |name| {
+        let usage = header[input?].strip_suffix("input_tokens")?;
+        // OpenTelemetry's count has the cached tokens in it.
+        let is_apart = named.input_tokens.is_none() && !usage.contains("gen_ai");
+        find_column(header, &[&format!("{usage}{name}")]).filter(|_| is_apart)
+    };
     Ok(enum_map! {
         Field::Time => time,
-        Field::Input => column(&named.input_tokens, INPUT)?,
+        Field::Input => input,
+        Field::CacheRead => beside_input("cache_read_input_tokens"),
+        Field::CacheWrite => beside_input("cache_creation_input_tokens"),
         Field::Output => column(&named.output_tokens, OUTPUT)?,
         Field::Request => column(&named.request, &[])?.or(own_log_column("request")),
         Field::Blocks => find_column(header, &["hash_ids"]),

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::error::{quoted, quoted_list};
 use crate::files::{
     Delimited, FileName, Header, JsonFields, JsonRows, NumberError, NumberFormat, RowNotes, Source,
-    json_cause,
+    field_paths, json_cause,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -39,10 +39,11 @@ pub fn read(
     let file_name = source.file_name;
     let mut reader;
     if source.is_json() {
-        let names = JsonRows::names(&source)?;
+        let mut rows = JsonRows::unwrapping(source, |names| columns::is_row(names, &trace.columns));
+        let mut names = field_paths(&mut rows)?;
+        columns::add_named_paths(&mut names, &trace.columns);
         reader = RowReader::new(file_name, trace, plan, &names, NumberFormat::POINT, notes)?;
         let columns = reader.columns.into_array();
-        let mut rows = JsonRows::new(source);
         while let Some((line, row)) = rows.next_row()? {
             let fields: JsonFields = serde_json::from_str(row)
                 .map_err(|error| file_name.error_at(line, json_cause(&error)))?;
@@ -174,6 +175,10 @@ impl<'a> RowReader<'a> {
             "" | "0" => tokens(cells[Field::AskedInput], cells[Field::Input])?,
             _ => tokens(cells[Field::Input], cells[Field::AskedInput])?,
         };
+        let cached = |field| self.number_format.tokens(cells[field]);
+        let cached =
+            cached(Field::CacheRead)?.unwrap_or(0) + cached(Field::CacheWrite)?.unwrap_or(0);
+        let input_tokens = input_tokens.map(|uncached| uncached + cached);
         let output_tokens = tokens(cells[Field::AskedOutput], cells[Field::Output])?;
         let lacks =
             |column: Option<usize>, tokens: Option<u32>| column.is_some() && tokens.is_none();

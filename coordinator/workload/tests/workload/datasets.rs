@@ -2,14 +2,14 @@ use common::plan::Dataset;
 
 use super::*;
 
-fn dataset(name: &str, content: impl AsRef<[u8]>) -> (tempfile::TempDir, Plan) {
+pub fn dataset(name: &str, content: impl AsRef<[u8]>) -> (tempfile::TempDir, Plan) {
     let (directory, path) = saved(name, content);
     let input = Input::Dataset(Dataset { path, ..Dataset::default() });
     (directory, plan(vec![RequestType { input, ..request(1.0, 1, 99) }]))
 }
 
 /// Each job as its turns, each as its input and its output limit.
-fn shown(plan: &Plan, count: usize) -> Vec<String> {
+pub fn shown(plan: &Plan, count: usize) -> Vec<String> {
     let show = |turn: &Turn| {
         let input = match turn.input.as_ref().unwrap() {
             turn::Input::Text(text) | turn::Input::Body(text) => text.clone(),
@@ -147,7 +147,7 @@ fn a_bad_dataset_is_refused_with_its_line() {
         ("a.csv", b"prompt;max_tokens\nok;2,000", "line 2: \"2,000\" could be 2 or 2000"),
         ("a.csv", b"ask,id\nok,1", "none of \"ask\", \"id\""),
         ("a.txt", b"ok\ncaf\xe9", "line 2: the text is not UTF-8"),
-        ("a.parquet", b"PAR1\0\0", "not UTF-8 text"),
+        ("a.parquet", b"PAR1\0\0", "not UTF-8"),
     ] {
         assert_says(&refusal(&dataset(name, content).1), cause);
     }

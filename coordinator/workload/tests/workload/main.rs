@@ -2,6 +2,7 @@
 
 mod datasets;
 mod estimates;
+mod packed;
 mod prices;
 mod schedules;
 mod tokenizers;

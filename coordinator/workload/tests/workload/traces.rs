@@ -1,9 +1,10 @@
 use common::Span;
 use common::plan::{Trace, TraceColumns};
+use serde_json::{Value, json};
 
 use super::*;
 
-struct Replayed {
+pub struct Replayed {
     _directory: tempfile::TempDir,
     plan: Plan,
 }
@@ -18,13 +19,13 @@ fn replay_with(content: impl AsRef<[u8]>, adjust: impl FnOnce(&mut Trace)) -> Re
     Replayed { _directory, plan }
 }
 
-fn replay(content: impl AsRef<[u8]>) -> Replayed {
+pub fn replay(content: impl AsRef<[u8]>) -> Replayed {
     replay_with(content, |_| {})
 }
 
 impl Replayed {
     /// Each job's due time in milliseconds, input tokens and output tokens.
-    fn rows(&self) -> Vec<(u64, u32, u32)> {
+    pub fn rows(&self) -> Vec<(u64, u32, u32)> {
         let row = |job: &Job| {
             (job.due_us() / 1000, synthetic(&job.turns[0]).tokens, job.turns[0].output_tokens)
         };
@@ -36,8 +37,8 @@ impl Replayed {
     }
 }
 
-const ROWS: [(u64, u32, u32); 3] = [(0, 100, 10), (1500, 2500, 20), (4000, 300, 30)];
-const AZURE: &str = "TIMESTAMP,ContextTokens,GeneratedTokens
+pub const ROWS: [(u64, u32, u32); 3] = [(0, 100, 10), (1500, 2500, 20), (4000, 300, 30)];
+pub const AZURE: &str = "TIMESTAMP,ContextTokens,GeneratedTokens
 2023-11-16 18:15:46.5000000,100,10
 2023-11-16 18:15:48,2500,20
 2023-11-16 18:15:50.5000000,300,30";
@@ -209,4 +210,65 @@ fn a_log_with_mooncake_s_names_is_not_taken_for_milliseconds() {
     let seconds = replay_with(log, |trace| trace.columns.time_unit = Some(Micros::SECOND));
     assert_eq!(seconds.rows(), [(0, 1, 2), (10_500, 3, 4), (60_000, 5, 6)]);
     assert_says(&seconds.notes(), &format!("read as 3 requests over {}", Micros::from_secs(60)));
+}
+
+/// The three requests of `ROWS`, each written by `row` from its time in ms and its lengths.
+fn log_of(row: impl Fn(u64, u32, u32) -> Value) -> Vec<Value> {
+    ROWS.map(|(ms, input, output)| row(1_700_000_000_000 + ms, input, output)).into()
+}
+
+fn lines(rows: &[Value]) -> String {
+    rows.iter().map(|row| format!("{row}\n")).collect()
+}
+
+#[test]
+fn counts_are_found_where_gateways_and_opentelemetry_nest_them() {
+    let openai = log_of(|ms, input, output| {
+        json!({"created": ms, "max_tokens": 999,
+            "response": {"usage": {"prompt_tokens": input, "completion_tokens": output}}})
+    });
+    let anthropic = log_of(|ms, input, output| {
+        json!({"ts": ms, "usage": {"input_tokens": input - 90, "output_tokens": output,
+            "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30}})
+    });
+    let flat_spans = log_of(|ms, input, output| {
+        json!({"start_time": ms, "attributes": {"gen_ai.usage.cache_read.input_tokens": 7,
+            "gen_ai.usage.input_tokens": input, "gen_ai.usage.output_tokens": output}})
+    });
+    let otlp = log_of(|ms, input, output| {
+        json!({"startTimeUnixNano": format!("{ms}000000"), "attributes": [
+            {"key": "gen_ai.usage.input_tokens", "value": {"intValue": input.to_string()}},
+            {"key": "gen_ai.usage.output_tokens", "value": {"intValue": output}}]})
+    });
+    let export = |spans: &[Value]| json!({"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": spans, "url": ""}]}]});
+    for log in [
+        lines(&openai),
+        lines(&anthropic),
+        lines(&flat_spans),
+        lines(&[export(&otlp[..1]), export(&otlp[1..])]),
+        format!("{:#}", json!({"created": 5, "tags": [1], "data": openai, "has_more": false})),
+    ] {
+        assert_eq!(replay(&log).rows(), ROWS, "{log}");
+    }
+}
+
+#[test]
+fn named_columns_may_be_paths() {
+    let log = log_of(|ms, input, output| json!({"meta": {"at": ms}, "data": [input, output]}));
+    let named = replay_with(lines(&log), |trace| {
+        trace.columns.time = Some("meta.at".into());
+        trace.columns.input_tokens = Some("data[0]".into());
+        trace.columns.output_tokens = Some("data[-1]".into());
+    });
+    assert_eq!(named.rows(), ROWS);
+}
+
+#[test]
+fn a_first_row_or_a_wrapper_may_be_longer_than_the_part_that_is_looked_at() {
+    let padding = "x".repeat(1_200_000);
+    let log = log_of(
+        |ms, input, output| json!({"ts": ms, "padding": padding, "isl": input, "osl": output}),
+    );
+    assert_eq!(replay(lines(&log)).rows(), ROWS);
+    assert_eq!(replay(json!({"data": log}).to_string()).rows(), ROWS);
 }
