@@ -14,7 +14,7 @@ mod study;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 mod verdict;
 
 use std::io::{self, Write};
@@ -26,7 +26,8 @@ use self::atomic_file::AtomicFile;
 pub use self::error::Error;
 pub use self::figures::{Capacity, Group};
 use self::output::RequestRows;
-pub use self::output::{Table, escape_markdown};
+pub use self::output::page::{chart, layout};
+pub use self::output::{Table, escape_markdown, screen};
 use self::records::RecordScan;
 pub use self::report::Report;
 use self::run::Run;
@@ -97,7 +98,7 @@ pub fn write_all(dir: &Path) -> Result<Report, Error> {
 }
 
 impl Report {
-    /// At most 100 columns wide.
+    /// At most 80 columns wide.
     pub fn terminal(&self, color: bool) -> String {
         output::terminal(self, color)
     }

@@ -32,8 +32,15 @@ pub fn shorten(text: &str, columns: usize) -> String {
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     let words: Vec<_> = text.split_ascii_whitespace().collect();
-    let is_unit = |word: &str| matches!(word.trim_end_matches([',', '.']), "ms" | "s");
-    for together in words.chunk_by(|_, next| is_unit(next)).map(|words| words.join(" ")) {
+    // A number stays with its unit.
+    let is_unit = |word: &str| {
+        let word = word.trim_end_matches([',', '.', ';', ':', ')']);
+        matches!(word, "ms" | "s" | "min" | "h" | "users" | "tokens") || word.ends_with("/s")
+    };
+    let is_number = |word: &str| word.ends_with(|it: char| it.is_ascii_digit());
+    for together in
+        words.chunk_by(|word, next| is_number(word) && is_unit(next)).map(|words| words.join(" "))
+    {
         let mut word = together.as_str();
         match lines.last_mut() {
             Some(line) if line.width() + 1 + word.width() <= columns => line.extend([" ", word]),
@@ -91,6 +98,20 @@ pub fn part_of(part: u64, whole: u64, noun: &str) -> String {
 
 pub fn usd(amount: f64) -> String {
     Money::from_usd(amount).to_string()
+}
+
+/// An RFC 3339 time in UTC, as people write it.
+pub fn date(time: &str) -> String {
+    time.replace('T', " ").replace('Z', " UTC")
+}
+
+/// As in "44.1 to 45.3 ms": a unit that both ends share is written once.
+pub fn range(low: &str, high: &str) -> String {
+    match (low.split_once(' '), high.split_once(' ')) {
+        _ if low == high => low.into(),
+        (Some((low, unit)), Some((_, same))) if unit == same => format!("{low} to {high}"),
+        _ => format!("{low} to {high}"),
+    }
 }
 
 pub fn or_absent<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {

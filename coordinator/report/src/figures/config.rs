@@ -58,8 +58,8 @@ pub struct TargetConfig {
 #[derive(Serialize)]
 pub struct RequestConfig {
     weight: f64,
-    input: String,
-    output_tokens: String,
+    pub input: String,
+    pub output_tokens: String,
     stream: bool,
     exact_output: bool,
     system_prompt_bytes: Option<usize>,

@@ -1,7 +1,7 @@
 //! `summary.md`, for a pull request or a CI job's summary.
 
 use super::table::Table;
-use super::{overview, tables};
+use super::{overview, tables, tested};
 use crate::Report;
 use crate::findings::Severity;
 use crate::text::{about, plain};
@@ -33,7 +33,7 @@ impl Table {
     pub fn markdown(&self) -> String {
         let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let columns = || self.columns.iter();
-        let mut text = row(columns().map(|column| escape(column.heading)).collect());
+        let mut text = row(columns().map(|column| escape(&column.heading)).collect());
         text += &row(columns()
             .map(|column| if column.is_text { ":--" } else { "--:" }.into())
             .collect());
@@ -51,26 +51,34 @@ fn table(table: Table) -> String {
     text
 }
 
+/// A line with no label continues the one before.
+fn facts(lines: &[(&str, String)]) -> String {
+    let item = |(label, line): &(&str, String)| match *label {
+        "" => format!("  - {}\n", escape(line)),
+        label => format!("- {label}: {}\n", escape(line)),
+    };
+    lines.iter().map(item).collect()
+}
+
 pub fn markdown(report: &Report) -> String {
     let summary = &report.summary;
-    let mut blocks =
-        vec![format!("## {}\n", overview::verdict_word(summary)), escape(&summary.reason) + "\n"];
+    let title =
+        format!("## {}: {}\n", overview::verdict_word(summary), escape(&tested::title(report)));
+    let mut blocks = vec![title, escape(&summary.reason) + "\n", facts(&tested::facts(report))];
     let findings = summary.findings.iter().map(|finding| match finding.severity {
         Severity::Warning => format!("- **Warning:** {}\n", escape(&finding.text)),
         Severity::Note => format!("- {}\n", escape(&finding.text)),
     });
+    blocks.extend((!summary.findings.is_empty()).then(|| "### Findings\n".into()));
     blocks.push(findings.collect());
     blocks.extend(tables::study(report).into_iter().chain(tables::objectives(summary)).map(table));
     for (name, group) in overview::endpoints(summary) {
         blocks.push(format!("### {}\n", escape(&about(name, "Results"))));
-        let lines = overview::totals(group).into_iter();
-        blocks.push(lines.map(|(label, line)| format!("- {label}: {}\n", escape(&line))).collect());
+        blocks.push(facts(&overview::totals(group)));
         blocks.extend(tables::latencies(name, group).map(table));
     }
     let details = [tables::errors(summary), tables::baseline(summary), tables::breakdown(report)];
-    blocks.extend(tables::main_splits(summary).chain(details.into_iter().flatten()).map(table));
-    let footer = [Some(overview::setting(summary)), overview::spend(summary)];
-    blocks.extend(footer.into_iter().flatten().map(|line| escape(&line) + "\n"));
+    blocks.extend(tables::extras(report).chain(details.into_iter().flatten()).map(table));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }

@@ -4,12 +4,14 @@ mod interval_log;
 mod junit;
 mod markdown;
 mod overview;
-mod page;
+pub mod page;
 mod requests;
+pub mod screen;
 mod spreadsheet;
 mod table;
 mod tables;
 mod terminal;
+mod tested;
 
 pub use self::interval_log::interval_log;
 pub use self::junit::junit;

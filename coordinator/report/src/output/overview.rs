@@ -4,41 +4,8 @@ use common::Micros;
 
 use crate::Verdict;
 use crate::figures::Group;
-use crate::study::StudyKind;
 use crate::summary::Summary;
-use crate::text::{self, count, counted, number, percent, usd};
-
-/// What ran, in one line.
-pub fn setting(summary: &Summary) -> String {
-    let config = &summary.config;
-    let models = config.endpoints.0.iter().map(|(name, endpoint)| match &endpoint.target.model {
-        model if model == name || model.is_empty() => name.clone(),
-        model => format!("{name} ({model})"),
-    });
-    let load = match &summary.study {
-        Some(study) if study.kind == StudyKind::Sweep => format!("sweep of {}", study.axis),
-        Some(study) => format!("search of {}", study.axis),
-        None => text::some_of(&config.load_model.stages),
-    };
-    let names: std::collections::BTreeSet<_> =
-        summary.workers.iter().map(|one| &one.name).collect();
-    let mut workers = counted(names.len() as u64, "worker");
-    if summary.by_region.0.len() > 1 {
-        workers += &format!(" in {} regions", summary.by_region.0.len());
-    }
-    let models = text::some_of(&models.collect::<Vec<_>>());
-    format!("{models} · {} · {load} · {workers}", config.load_model.pacing)
-}
-
-pub fn spend(summary: &Summary) -> Option<String> {
-    let spend = &summary.spend;
-    let cap = spend.max_spend_usd.map(|cap| format!(" of a {} cap", usd(cap))).unwrap_or_default();
-    let others = match summary.unmeasured_requests {
-        0 => String::new(),
-        unmeasured => format!(", with {}", counted(unmeasured, "unmeasured request")),
-    };
-    Some(format!("Spent {}{cap}{others}.", usd(spend.spend_usd?)))
-}
+use crate::text::{count, number, percent, usd};
 
 pub fn verdict_word(summary: &Summary) -> String {
     let word =
@@ -65,13 +32,13 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
         |value: Option<f64>, what: &str| value.map(|value| format!("{} {what}", number(value)));
     let (requests, tokens, concurrency) = (&group.requests, &group.tokens, &group.concurrency);
     let per_million = &group.cost_per_million_tokens_usd;
-    let views = [
-        (per_million.output, "output"),
-        (per_million.input, "input"),
-        (per_million.total, "total"),
+    let unit_costs = [
+        (per_million.output, "a million output tokens"),
+        (per_million.input, "a million input tokens"),
+        (per_million.total, "a million of both"),
     ];
-    let views: Vec<_> =
-        views.iter().filter_map(|(cost, of)| Some(format!("{} {of}", usd((*cost)?)))).collect();
+    let unit_costs = unit_costs.iter().filter_map(|(it, of)| Some(format!("{} {of}", usd((*it)?))));
+    let unit_costs = unit_costs.reduce(|first, next| format!("{first}, or {next}"));
     let lines = [
         (
             "Requests",
@@ -84,7 +51,7 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
                 group.duration_s.map(|seconds| format!("in {}", Micros::from_secs_f64(seconds))),
                 rate(group.request_rate().filter(|&rate| rate > 0.0), "a second"),
                 rate(group.offered_sessions_per_s.or(group.sessions_per_s), "sessions a second"),
-                group.goodput.map(|share| format!("goodput {}", percent(share))),
+                group.goodput.map(|share| format!("{} within the SLO (goodput)", percent(share))),
             ]),
         ),
         (
@@ -104,7 +71,7 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
                     rate(group.throughput(), "output tokens/s"),
                     rate(
                         group.steady_output_tokens_per_s.and(group.output_tokens_per_s),
-                        "with the start and drain",
+                        "counting the start and end",
                     ),
                     rate(group.per_user_tokens_per_s, "per user"),
                     rate(group.input_tokens_per_s, "input tokens/s"),
@@ -119,7 +86,7 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
                     concurrency.offered.as_ref().map(|users| format!("{users} offered")),
                     rate(concurrency.mean, "mean"),
                     concurrency.peak.map(|peak| format!("{peak} peak")),
-                    rate(concurrency.littles_law, "by Little's law"),
+                    rate(concurrency.littles_law, "expected from the rate and latency"),
                 ]
                 .map(|part| part.filter(|_| requests.succeeded > 0)),
             ),
@@ -132,12 +99,8 @@ pub fn totals(group: &Group) -> Vec<(&'static str, String)> {
             ]),
         ),
         (
-            "Per million",
-            if views.is_empty() {
-                String::new()
-            } else {
-                views.join(" or ") + " tokens: views of one bill"
-            },
+            "Unit cost",
+            unit_costs.map(|it| format!("the whole cost comes to {it}")).unwrap_or_default(),
         ),
     ];
     lines.into_iter().filter(|(_, line)| !line.is_empty()).collect()

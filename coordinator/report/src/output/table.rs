@@ -12,7 +12,7 @@ pub struct Table {
 }
 
 pub struct Column {
-    pub heading: &'static str,
+    pub heading: String,
     /// Text is left-aligned and may be shortened. Numbers are right-aligned and never are.
     pub is_text: bool,
 }
@@ -25,12 +25,12 @@ pub struct Row {
 
 impl Table {
     /// A heading that starts with `<` marks a column of text.
-    pub fn new(title: &str, headings: &[&'static str]) -> Self {
-        let column = |heading: &&'static str| Column {
-            heading: heading.trim_start_matches('<'),
+    pub fn new(title: &str, headings: &[impl AsRef<str>]) -> Self {
+        let column = |heading: &str| Column {
+            heading: plain(heading.strip_prefix('<').unwrap_or(heading)),
             is_text: heading.starts_with('<'),
         };
-        let columns = headings.iter().map(column).collect();
+        let columns = headings.iter().map(|it| column(it.as_ref())).collect();
         Self { title: plain(title), columns, rows: Vec::new(), note: None }
     }
 

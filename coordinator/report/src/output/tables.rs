@@ -102,7 +102,7 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
                 judged.check.limit.to_string(),
                 or_absent(judged.check.actual, |actual| actual.to_string()),
                 match judged.check.interval {
-                    [Some(low), Some(high)] => format!("{low} to {high}"),
+                    [Some(low), Some(high)] => text::range(&low.to_string(), &high.to_string()),
                     [Some(low), None] => format!("{low} or more"),
                     [None, _] => text::ABSENT.into(),
                 },
@@ -167,15 +167,16 @@ fn crossed(summary: &Summary, title: &str, endpoints: &Named<Named<Group>>) -> O
     comparison(title, rows)
 }
 
-/// The splits that every format shows.
-pub fn main_splits(summary: &Summary) -> impl Iterator<Item = Table> {
+/// The tables that every format shows after the totals.
+pub fn extras(report: &Report) -> impl Iterator<Item = Table> {
+    let summary = &report.summary;
     let stages = summary.study.is_none().then(|| split(summary, "By stage", &summary.by_stage));
     [
         crossed(summary, "By request type", &summary.by_endpoint_and_request),
         crossed(summary, "By region", &summary.by_endpoint_and_region),
         stages.flatten(),
         split(summary, "By backend", &summary.by_backend),
-        split(summary, "By turn, from 0", &summary.by_turn),
+        split(summary, "By turn, counting from 0", &summary.by_turn),
     ]
     .into_iter()
     .flatten()
@@ -190,7 +191,7 @@ pub fn study(report: &Report) -> Vec<Table> {
         let label = report.run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
         let headings = [
             "level", "tokens/s", "req/s", "TTFT p95", "TPOT p50", "E2E p95", "goodput", "$/M out",
-            "<SLO", "<",
+            "<SLO",
         ];
         let mut table =
             Table::new(&text::about(&label, &format!("Steps of {}", study.axis)), &headings);
@@ -201,7 +202,6 @@ pub fn study(report: &Report) -> Vec<Table> {
                 continue;
             }
             let slo = group.result.as_ref().map(|result| result.slo);
-            let marks = [(*knee == Some(step.level), "knee"), (step.confirmation, "long")];
             let mut time = |metric, share| percentile(&mut table, group, metric, share);
             let row = [
                 round_level(step.level).to_string(),
@@ -213,14 +213,18 @@ pub fn study(report: &Report) -> Vec<Table> {
                 or_absent(group.goodput, percent),
                 or_absent(group.cost_per_million_tokens_usd.output, usd),
                 or_absent(slo, |outcome| outcome.to_string()),
-                marks
-                    .iter()
-                    .filter(|(is, _)| *is)
-                    .map(|(_, mark)| *mark)
-                    .collect::<Vec<_>>()
-                    .join(", "),
             ];
             table.add_judged(slo, row);
+            if step.confirmation {
+                table.add_note(&format!("The step at {} was a long one.", round_level(step.level)));
+            }
+        }
+        if report.plan().has_slo() {
+            table.add_note("Goodput is the share of requests that succeeded within the SLO.");
+        }
+        if let Some(knee) = knee {
+            let load = study.describe(*knee);
+            table.add_note(&format!("Throughput stops growing at {load}, the knee."));
         }
         table.finish()
     };

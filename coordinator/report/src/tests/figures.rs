@@ -128,7 +128,7 @@ fn an_hourly_price_gives_three_views_of_one_bill_at_the_steady_rate() {
     }
     assert_near(&json["overall"]["cost_usd"], 0.03);
     assert_near(&json["spend_usd"], 0.031);
-    assert_says(&run.report().terminal(false), "views of one bill");
+    assert_says(&run.report().terminal(false), "the whole cost comes to");
 }
 
 #[test]

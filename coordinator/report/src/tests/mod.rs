@@ -3,6 +3,7 @@
 mod diagnosis;
 mod figures;
 mod outputs;
+mod page;
 mod studies;
 mod verdicts;
 

@@ -9,9 +9,9 @@ use unicode_width::UnicodeWidthStr;
 use super::*;
 use crate::output;
 
-const HOSTILE: &str = "=cmd()|\x1b[2J\u{202e}\r\n</script><img src=x onerror=alert(1)>\"&[a](http://b) @team \u{ffff}";
+pub const HOSTILE: &str = "=cmd()|\x1b[2J\u{202e}\r\n</script><img src=x onerror=alert(1)>\"&[a](http://b) @team \u{ffff}";
 
-fn hostile(name: &'static str) -> Fixture {
+pub fn hostile(name: &'static str) -> Fixture {
     let other = format!("{name}2");
     let mut run = Fixture::new(users(1.0)).with_lanes(&[name, &other], &[name, &other]);
     run.plan().requests =
@@ -47,7 +47,7 @@ fn the_terminal_leads_with_the_verdict_and_fits_whatever_the_names() {
     for run in runs {
         let text = run.report().terminal(false);
         assert!(text.starts_with("FAIL (partial)  The SLO is missed"), "{text}");
-        assert!(text.lines().all(|line| line.width() <= 100), "{text}");
+        assert!(text.lines().all(|line| line.width() <= 80), "{text}");
     }
 }
 
@@ -127,15 +127,6 @@ fn a_week_makes_a_page_under_three_megabytes() {
     let page = run.report().html();
     assert!(page.len() < 3_000_000, "{} bytes", page.len());
     assert_says(&page, "Licensed to the Apache Software Foundation");
-}
-
-#[test]
-fn a_study_is_charted_by_its_steps() {
-    let page = studies::sweep(&[(1, 20, 100), (2, 40, 100), (4, 40, 300)]).report().html();
-    assert_says(
-        &page,
-        r#""points":[[1.0,101.0],[2.0,202.0],[4.0,202.0]]}],"marks":[[2.0,"knee"]]"#,
-    );
 }
 
 #[test]

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use common::{Axis, EndpointId, Histogram, Metric, RequestTypeId, Share};
+use common::{Axis, Histogram, Metric, Share};
 
-use super::chart::{Chart, Style, Unit};
+use super::chart::{Chart, Color, Style, Unit};
+use super::limits;
 use crate::Report;
 use crate::figures::{Breakdown, Group};
 use crate::run::Scope;
-use crate::summary::Summary;
-use crate::text::about;
+use crate::study::Study;
+use crate::text::{about, plain};
 
 const MAX_CURVES: usize = 24;
 const POINTS_PER_NINE: u32 = 20;
@@ -32,27 +33,66 @@ fn percentile_curve(histogram: &Histogram) -> Vec<(f64, Option<f64>)> {
     nines.map_while(point).collect()
 }
 
-/// Groups that pool neither endpoints nor steps.
-fn distinct_groups(report: &Report) -> Vec<(String, &Group)> {
-    let (run, summary) = (&report.run, &report.summary);
-    let of_endpoint = |endpoint| Scope { endpoint: Some(endpoint), ..Scope::default() };
-    let mut groups = Vec::new();
-    if let Some(study) = summary.study.as_ref().filter(|_| summary.pools_steps()) {
-        for step in &study.steps {
-            let endpoints = EndpointId::zip(step.by_endpoint.values());
-            groups.extend(
-                endpoints
-                    .map(|(id, group)| (about(&run.label(of_endpoint(id)), &step.name), group)),
-            );
-        }
-    } else {
-        for (endpoint, types) in EndpointId::zip(summary.by_endpoint_and_request.values()) {
-            let label = |id| run.label(Scope { request_type: Some(id), ..of_endpoint(endpoint) });
-            groups.extend(RequestTypeId::zip(types.values()).map(|(id, group)| (label(id), group)));
-        }
+/// Requests that pool neither endpoints nor steps.
+struct Curve<'a> {
+    label: String,
+    group: &'a Group,
+    color: Color,
+    is_shown: bool,
+}
+
+/// Of a study's steps, each endpoint's lightest, its heaviest and the one that was examined show.
+fn of_steps<'a>(report: &Report, study: &'a Study) -> Vec<Curve<'a>> {
+    let mut curves = Vec::new();
+    for (endpoint, _) in report.run.endpoints() {
+        let label = report.run.label(Scope { endpoint: Some(endpoint), ..Scope::default() });
+        let steps = study.steps.iter().map(|it| (it, &it.by_endpoint.0[endpoint.index()].1));
+        let mut steps =
+            Vec::from_iter(steps.filter(|(it, own)| !it.superseded && own.requests.scheduled > 0));
+        steps.sort_by(|(one, _), (other, _)| one.level.total_cmp(&other.level));
+        let (last, examined) = (steps.len().saturating_sub(1), study.examined(endpoint));
+        curves.extend(steps.into_iter().enumerate().map(|(place, (step, group))| {
+            let is_examined = examined.is_some_and(|trial| trial.step == step.id);
+            let is_alone = label.is_empty();
+            Curve {
+                label: if step.name.starts_with(&label) {
+                    step.name.clone()
+                } else {
+                    about(&label, &step.name)
+                },
+                group,
+                color: match is_examined && !is_alone {
+                    true => Color::Of(label.clone()),
+                    false => Color::Ranked(place as f32 / last.max(1) as f32),
+                },
+                is_shown: is_examined || (is_alone && [0, last].contains(&place)),
+            }
+        }));
     }
-    groups.truncate(MAX_CURVES);
-    groups
+    curves
+}
+
+fn curves(report: &Report) -> Vec<Curve<'_>> {
+    let (run, summary) = (&report.run, &report.summary);
+    let of_types = || {
+        let endpoints = summary.by_endpoint_and_request.0.iter();
+        let groups = endpoints.flat_map(|(endpoint, it)| it.0.iter().map(move |it| (endpoint, it)));
+        let curves = groups.map(|(endpoint, (request, group))| {
+            let names =
+                [(endpoint, run.plan().endpoints.len()), (request, run.plan().requests.len())];
+            let names = names.iter().filter(|(_, among)| *among > 1).map(|(it, _)| it.as_str());
+            let label = Vec::from_iter(names).join(" / ");
+            Curve { color: Color::Of(plain(&label)), label, group, is_shown: true }
+        });
+        curves.collect()
+    };
+    let study = summary.study.as_ref().filter(|_| summary.pools_steps());
+    let mut curves = study.map_or_else(of_types, |study| of_steps(report, study));
+    if curves.len() > MAX_CURVES {
+        curves.sort_by_key(|curve| !curve.is_shown);
+        curves.truncate(MAX_CURVES);
+    }
+    curves
 }
 
 fn or<'a>(label: &'a str, otherwise: &'a str) -> &'a str {
@@ -62,7 +102,7 @@ fn or<'a>(label: &'a str, otherwise: &'a str) -> &'a str {
 fn against_prompt_length(report: &Report) -> Chart {
     let summary = &report.summary;
     let mut chart = Chart::new(
-        "First text against prompt length",
+        "Time to first token, by the prompt's length",
         (Unit::Number, "prompt tokens"),
         Unit::Milliseconds,
     );
@@ -84,18 +124,15 @@ fn against_prompt_length(report: &Report) -> Chart {
         series.entry(point.cell.lane).or_default().push(dot);
     }
     for (lane, dots) in series {
-        chart.add(
-            or(&report.run.label(Scope::default().in_lane(lane)), "request"),
-            Style::Dots,
-            dots,
-        );
+        let label = report.run.label(Scope::default().in_lane(lane));
+        chart.add(or(&label, "request"), Style::Dots, dots).of(&label);
     }
     chart
 }
 
 pub fn latency(report: &Report) -> Vec<Chart> {
-    let groups = distinct_groups(report);
-    let in_lumps = groups.iter().any(|(_, group)| group.tally.tokens_per_lump().is_some());
+    let groups = curves(report);
+    let in_lumps = groups.iter().any(|it| it.group.tally.tokens_per_lump().is_some());
     let gaps = if in_lumps {
         "Gap between events of several tokens, by percentile"
     } else {
@@ -107,13 +144,15 @@ pub fn latency(report: &Report) -> Vec<Chart> {
         ("Whole reply, by percentile", Metric::E2e),
     ];
     let curves = metrics.map(|(title, metric)| {
-        let mut chart = Chart::new(title, (Unit::Nines, ""), Unit::Milliseconds);
-        for (label, group) in &groups {
+        let mut chart = Chart::new(title, (Unit::Nines, ""), Unit::Milliseconds).log_y();
+        for Curve { label, group, color, is_shown } in &groups {
             let curve = percentile_curve(&group.tally.latencies[metric]);
             if curve.len() > 1 {
-                chart.add(or(label, "all requests"), Style::Line, curve);
+                let series = chart.add(or(label, "all requests"), Style::Line, curve);
+                series.colored(color.clone()).shown_if(*is_shown);
             }
         }
+        limits::draw(&mut chart, limits::shared(report.plan(), metric));
         chart
     });
     curves.into_iter().chain([against_prompt_length(report)]).collect()
@@ -121,8 +160,11 @@ pub fn latency(report: &Report) -> Vec<Chart> {
 
 pub fn breakdown(report: &Report) -> Chart {
     let times = &report.summary.time_breakdown;
-    let mut chart =
-        Chart::new("Mean time to the first text", (Unit::Number, ""), Unit::Milliseconds);
+    let mut chart = Chart::new(
+        "Where the time to the first token goes, on average",
+        (Unit::Number, ""),
+        Unit::Milliseconds,
+    );
     for time in times {
         chart.add_category(or(
             &report.run.label(Scope::default().in_lane(time.lane)),
@@ -142,47 +184,4 @@ pub fn breakdown(report: &Report) -> Chart {
         chart.add(name, Style::Bar, (0..).map(f64::from).zip(times.iter().map(part)));
     }
     chart
-}
-
-pub fn study(summary: &Summary) -> Vec<Chart> {
-    let Some(study) = &summary.study else { return Vec::new() };
-    let mut steps: Vec<_> = study.steps.iter().filter(|step| !step.superseded).collect();
-    steps.sort_by(|one, other| one.level.total_cmp(&other.level));
-    let level = match study.axis {
-        Axis::Rate => "arrivals/s",
-        Axis::Concurrency => "users",
-        Axis::InputTokens => "prompt tokens",
-    };
-    type Figure = fn(&Group) -> Option<f64>;
-    let (ttft, e2e): (Figure, Figure) =
-        (|group| group.latency(Metric::Ttft).p95, |group| group.latency(Metric::E2e).p95);
-    let cost: Figure = |group| group.cost_per_million_tokens_usd.output;
-    // Each chart's title, its figure along x if that is not the level, and its figure along y.
-    let plots: [(&str, Option<Figure>, Unit, Figure); 6] = [
-        ("Output tokens a second", None, Unit::Number, Group::throughput),
-        ("Whole reply p95 against throughput", Some(Group::throughput), Unit::Milliseconds, e2e),
-        ("Time to first token, p95", None, Unit::Milliseconds, ttft),
-        ("Good requests a second", None, Unit::Number, |group| group.good_requests_per_s),
-        ("Tokens a second for each user", None, Unit::Number, |group| group.per_user_tokens_per_s),
-        ("Cost per million output tokens", None, Unit::Dollars, cost),
-    ];
-    let plot = |(title, x, unit, y): (&str, Option<Figure>, Unit, Figure)| {
-        let x_name = if x.is_some() { "output tokens/s" } else { level };
-        let mut chart = Chart::new(title, (Unit::Number, x_name), unit);
-        for (endpoint, (name, knee)) in study.knee.0.iter().enumerate() {
-            let mut points = Vec::new();
-            for step in &steps {
-                let group = &step.by_endpoint.0[endpoint].1;
-                let at = x.map_or(Some(step.level), |x| x(group));
-                let Some(at) = at.filter(|_| group.requests.scheduled > 0) else { continue };
-                points.push((at, y(group)));
-                if *knee == Some(step.level) {
-                    chart.mark(at, &about(if study.knee.0.len() > 1 { name } else { "" }, "knee"));
-                }
-            }
-            chart.add(name, Style::Steps, points);
-        }
-        chart
-    };
-    plots.into_iter().map(plot).collect()
 }

@@ -21,7 +21,7 @@ fn run_time(seconds: f64) -> String {
 pub fn over_time(summary: &Summary) -> impl Iterator<Item = Table> {
     let headings =
         ["<", "from", "until", "tokens/s", "TTFT p50", "TTFT p95", "TPOT p50", "E2E p95", "failed"];
-    let mut drift = Table::new("Drift under a level load", &headings);
+    let mut drift = Table::new("Whether it changed while the load stayed the same", &headings);
     for each in &summary.drift {
         let samples = [
             ("first fifth", &each.first),
@@ -43,7 +43,7 @@ pub fn over_time(summary: &Summary) -> impl Iterator<Item = Table> {
         }
     }
     let mut stalls =
-        Table::new("The longest stall inside a stream", &["<", "length", "request due at"]);
+        Table::new("The longest pause inside a reply", &["<", "length", "request due at"]);
     for stall in &summary.stalls {
         let due = or_absent(stall.longest_stall_at_s, run_time);
         stalls.add([stall.label.clone(), millis(stall.longest_stall_ms), due]);

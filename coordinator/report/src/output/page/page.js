@@ -1,166 +1,171 @@
-// Draws each chart that chart.rs describes. Tooltips are drawn as text, never parsed as HTML.
+// Puts each chart on the page, with its legend, its tooltip and the buttons that save it. Text from
+// a run is only ever set as text.
 "use strict";
 
-const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
-const twoDigits = (value) => String(Math.floor(value)).padStart(2, "0");
+const SAVED = { width: 900, legend: 230, margin: 16 };
 
-const FORMATS = {
-  number: (value) => (value < 1000 ? number(value) : Math.round(value).toLocaleString("en")),
-  milliseconds: (ms) => (ms < 1000 ? `${number(ms)} ms` : `${number(ms / 1000)} s`),
-  dollars: (usd) => `$${number(usd)}`,
-  share: (share) => `${number(share * 100)}%`,
-  nines: (nines) => (nines ? `p${+(100 - 100 / 10 ** nines).toFixed(Math.floor(nines))}` : "min"),
-  run_time(ms) {
-    const s = ms / 1000;
-    if (s < 120) return `${number(s)} s`;
-    if (s < 3600) return `${Math.floor(s / 60)}m ${twoDigits(s % 60)}s`;
-    return `${Math.floor(s / 3600)}h ${twoDigits((s % 3600) / 60)}m`;
-  },
-};
-
-function theme(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+function make(tag, className, text) {
+  return Object.assign(document.createElement(tag), { className, textContent: text ?? "" });
 }
 
-function axis(unit, extra) {
+function swatch(color, style) {
+  const element = make("i", `swatch ${style ?? ""}`);
+  element.style.color = color;
+  return element;
+}
+
+function heightOf(chart) {
+  if (chart.heat) return 60 + 30 * chart.y.categories.length + (chart.y.name ? 14 : 0);
+  if (chart.is_flipped) return 64 + (chart.x.categories.length > 12 ? 22 : 38) * chart.x.categories.length;
+  return { small: 180, usual: 230, wide: 400 }[chart.size];
+}
+
+function tooltip(chart) {
+  // Lines that share their x values are read together.
+  const isByPoint = chart.heat || chart.y.name || chart.series.some((it) => it.style === "dots");
   return {
-    type: "value",
-    axisLabel: { color: theme("faint"), formatter: FORMATS[unit], hideOverlap: true },
-    axisLine: { lineStyle: { color: theme("rule") } },
-    splitLine: { lineStyle: { color: theme("rule") } },
-    nameTextStyle: { color: theme("faint") },
-    ...extra,
+    trigger: isByPoint ? "item" : "axis",
+    confine: true,
+    backgroundColor: theme("card"),
+    borderColor: theme("rule"),
+    textStyle: { color: theme("text"), fontSize: 12 },
+    formatter(hovered) {
+      const box = make("div", "tip");
+      for (const [text, color] of tooltipLines(chart, hovered)) {
+        box.appendChild(make("div", "", text)).prepend(color ? swatch(color) : "");
+      }
+      return box.children.length ? box : "";
+    },
   };
 }
 
-function annotations(chart) {
-  const color = theme("faint");
-  const line = (at, text, label) => ({
-    ...at,
-    label: { color, formatter: () => text, ...label },
-    emphasis: { label: { show: true } },
+/** The chart as a file that stands alone: with its title, what was tested, a legend and a caption. */
+function picture(chart, kind) {
+  const { width, margin } = SAVED;
+  const names = chart.series.length > 1 ? shownSeries(chart) : [];
+  const key = keyOf(chart).join("    ");
+  const small = { fill: theme("faint"), font: `12px ${FONT}`, lineHeight: 16 };
+  const wrapped = (text, style) => ({ text, width: width - 2 * margin, overflow: "break", ...style });
+  const above = [
+    wrapped(chart.title, { fill: theme("text"), font: `600 16px ${FONT}`, lineHeight: 22 }),
+    wrapped(document.querySelector("h1").textContent, small),
+  ];
+  const below = [key, chart.caption].filter(Boolean).map((text) => wrapped(text, small));
+  let top = margin;
+  const place = (style) => {
+    const element = { type: "text", x: margin, y: top, style };
+    top += new echarts.graphic.Text({ style: { ...style } }).getBoundingRect().height + 2;
+    return element;
+  };
+  const graphic = above.map(place);
+  const plot = { top, height: Math.max(heightOf(chart), chart.heat ? 0 : 380, 20 * names.length + 20) };
+  names.forEach((series, index) => {
+    const [x, y] = [width - SAVED.legend, plot.top + 28 + 20 * index];
+    const lineDash = { dashed: [5, 3], dotted: [2, 2] }[series.style];
+    const isPale = ["highlight", "region"].includes(series.style);
+    const style = { stroke: colorOf(series), lineWidth: lineDash ? 2 : isPale ? 10 : 4, lineDash, opacity: isPale ? 0.3 : 1 };
+    const text = { ...small, text: series.name, width: SAVED.legend - 40, overflow: "truncate", verticalAlign: "middle" };
+    graphic.push({ type: "line", shape: { x1: x, y1: y, x2: x + 16, y2: y }, style });
+    graphic.push({ type: "text", x: x + 22, y, style: text });
   });
-  // Events can crowd each other, so each shows its text only under the pointer.
-  const markLabel = { show: chart.x !== "run_time", position: "end" };
-  return {
-    markLine: {
-      symbol: "none",
-      lineStyle: { color, type: "dashed" },
-      data: [
-        ...chart.marks.map(([xAxis, text]) => line({ xAxis }, text, markLabel)),
-        ...chart.limits.map(([yAxis, text]) => line({ yAxis }, text, { position: "insideEndTop" })),
-      ],
-    },
-    markArea: {
-      silent: true,
-      label: { color, position: "insideBottomLeft" },
-      data: chart.shaded.map(([from, until, name]) => [
-        { name, xAxis: from, itemStyle: { color: name === "outage" ? "#e5484d26" : "#8b93a126" } },
-        { xAxis: until },
-      ]),
-    },
-  };
+  top += plot.height + 8;
+  graphic.push(...below.map(place));
+  const height = Math.ceil(top + margin);
+
+  const beside = names.length ? SAVED.legend : margin;
+  const options = chartOptions(chart, width - beside);
+  const { grid } = options;
+  const bottom = height - plot.top - plot.height + grid.bottom;
+  Object.assign(grid, { left: margin, right: beside + grid.right, top: plot.top + grid.top + 8, bottom });
+  const holder = make("div", "");
+  const view = echarts.init(holder, null, { renderer: kind === "svg" ? "svg" : "canvas", width, height });
+  view.setOption({ ...options, graphic, backgroundColor: theme("card") });
+  // The browser's own serializer escapes all text.
+  const url =
+    kind === "svg"
+      ? `data:image/svg+xml;charset=utf-8,${encodeURIComponent(new XMLSerializer().serializeToString(holder.querySelector("svg")))}`
+      : view.getDataURL({ type: "png", pixelRatio: 2 });
+  view.dispose();
+  return url;
 }
 
-function series(chart) {
-  const palettes = [theme("series"), theme("error-series")].map((colors) => colors.split(/\s+/));
-  const used = [0, 0];
-  return chart.series.map(({ name, style, is_error, points }, index) => {
-    const palette = palettes[+is_error];
-    const color = palette[used[+is_error]++ % palette.length];
-    if (style === "bar") {
-      return { name, color, type: "bar", stack: "all", barMaxWidth: 26, data: points.map(([, y]) => y) };
-    }
-    const common = { name, color, data: points, ...(index === 0 && annotations(chart)) };
-    if (style === "dots") return { ...common, type: "scatter", symbolSize: 5, itemStyle: { opacity: 0.55 } };
-    // A value between two gaps has no line to show it.
-    const hasValue = (at) => (points[at]?.[1] ?? null) !== null;
-    const isMarked = (at) => style === "steps" || !(hasValue(at - 1) || hasValue(at + 1));
-    return {
-      ...common,
-      type: "line",
-      symbol: "circle",
-      symbolSize: (_, { dataIndex }) => (isMarked(dataIndex) ? 6 : 0),
-      lineStyle: { width: 1.8, type: style === "dashed" ? "dashed" : "solid" },
+function saveButtons(chart) {
+  const buttons = make("span", "save");
+  for (const kind of ["svg", "png"]) {
+    const button = buttons.appendChild(make("button", "", kind.toUpperCase()));
+    button.title = `Save this chart as ${kind.toUpperCase()}`;
+    button.onclick = () => {
+      const name = chart.title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 80);
+      Object.assign(make("a", ""), { href: picture(chart, kind), download: `${name}.${kind}` }).click();
     };
-  });
+  }
+  return buttons;
 }
 
-function tooltipText(chart, hovered) {
-  const points = [hovered].flat().filter((point) => point.componentType === "series");
-  if (!points.length) return "";
-  const isBar = chart.categories.length > 0;
-  const heading = isBar ? points[0].name : `${FORMATS[chart.x](points[0].value[0])} ${chart.x_name}`;
-  const lines = points.map(({ marker, seriesName, value }) => {
-    const y = isBar ? value : value[1];
-    return `${marker} ${seriesName}: ${Number.isFinite(y) ? FORMATS[chart.y](y) : "-"}`;
+/** A button for each series, which shows or hides it, and the key to the markers. */
+function fillLegend(legend, chart, redraw) {
+  const isNeeded = chart.series.length > 1 || chart.series[0].color === "bad" || chart.series[0].style === "bar";
+  const buttons = (isNeeded ? chart.series : []).map((series) => {
+    const button = make("button", "", series.name);
+    button.prepend(swatch(colorOf(series), series.style));
+    button.setAttribute("aria-pressed", !series.is_hidden);
+    button.title = series.is_hidden ? "Show" : "Hide";
+    button.onclick = () => {
+      series.is_hidden = !series.is_hidden && shownSeries(chart).length > 1;
+      redraw();
+      legend.children[chart.series.indexOf(series)].focus();
+    };
+    return button;
   });
-  return [heading, ...lines].join("\n");
+  const key = keyOf(chart).map((text) => make("span", "", text));
+  legend.replaceChildren(...buttons, ...key);
 }
 
-function options(chart) {
-  const isBar = chart.categories.length > 0;
-  const x = axis(chart.x, {
-    name: chart.x_name,
-    nameLocation: "middle",
-    nameGap: 24,
-    splitLine: { show: false },
-    ...(chart.x === "run_time" && { type: "time", min: "dataMin", max: "dataMax", splitNumber: 5 }),
-    ...(chart.x === "nines" && { minInterval: 1, max: "dataMax" }),
-  });
-  if (chart.x === "nines") x.axisLabel.showMaxLabel = false;
-  const categories = { type: "category", inverse: true, data: chart.categories, axisLabel: { color: theme("text") } };
-  const showsLegend = chart.series.length > 1 || chart.series[0].is_error || isBar;
-  return {
-    animation: false,
-    useUTC: true,
-    // A layer of its own for what is hovered would cover the tooltip.
-    hoverLayerThreshold: Infinity,
-    textStyle: { fontFamily: "system-ui, sans-serif" },
-    grid: { left: 4, right: 22, top: 32, bottom: chart.x_name ? 22 : 4, containLabel: true },
-    legend: {
-      show: showsLegend,
-      type: "scroll",
-      left: 0,
-      top: 0,
-      padding: 2,
-      icon: "circle",
-      itemWidth: 10,
-      itemHeight: 14,
-      pageIconSize: 11,
-      textStyle: { color: theme("faint") },
-      pageTextStyle: { color: theme("faint") },
-    },
-    tooltip: {
-      trigger: chart.series[0].style === "dots" ? "item" : "axis",
-      renderMode: "richText",
-      confine: true,
-      backgroundColor: theme("card"),
-      borderColor: theme("rule"),
-      textStyle: { color: theme("text"), fontSize: 12 },
-      formatter: (hovered) => tooltipText(chart, hovered),
-    },
-    // Dragging to zoom needs the toolbox, but not its buttons.
-    toolbox: { show: !isBar, top: -100, feature: { dataZoom: { yAxisIndex: "none", filterMode: "none" } } },
-    xAxis: isBar ? axis(chart.y) : x,
-    yAxis: isBar ? categories : axis(chart.y, { axisLine: { show: false }, axisTick: { show: false } }),
-    series: series(chart),
-  };
-}
-
-for (const element of document.querySelectorAll(".chart")) {
-  const chart = JSON.parse(element.nextElementSibling.textContent);
-  if (chart.categories.length) element.style.height = `${70 + 38 * chart.categories.length}px`;
-  const view = echarts.init(element);
+/** Gives the function that draws the chart. */
+function mount(element) {
+  const chart = parseChart(element.nextElementSibling.textContent);
+  const legend = make("div", "legend");
+  element.style.height = `${heightOf(chart)}px`;
+  element.before(legend);
+  element.parentElement.prepend(saveButtons(chart));
+  const zooms = chart.x.unit === "run_time";
+  let view;
+  let drawnWidth;
   const draw = () => {
-    view.setOption(options(chart), true);
-    view.dispatchAction({ type: "takeGlobalCursor", key: "dataZoomSelect", dataZoomSelectActive: true });
+    fillLegend(legend, chart, draw);
+    // A folded chart has no width until it is opened.
+    const width = (drawnWidth = element.clientWidth) || 500;
+    if (view) {
+      view.resize({ width });
+    } else {
+      view = echarts.init(element, null, { width, height: heightOf(chart) });
+      view.getZr().on("dblclick", () => view.dispatchAction({ type: "dataZoom", start: 0, end: 100 }));
+      new ResizeObserver(() => element.clientWidth !== drawnWidth && requestAnimationFrame(draw)).observe(element);
+    }
+    // Dragging to zoom needs the toolbox, but not its buttons.
+    const toolbox = { top: -100, feature: { dataZoom: { yAxisIndex: "none", filterMode: "none" } } };
+    view.setOption({ ...chartOptions(chart, width), tooltip: tooltip(chart), ...(zooms && { toolbox }) }, true);
+    if (zooms) {
+      view.group = "timeline";
+      view.dispatchAction({ type: "takeGlobalCursor", key: "dataZoomSelect", dataZoomSelectActive: true });
+    }
+    element.dataset.drawn = view.getZr().storage.getDisplayList(true).length > 0;
   };
-  draw();
-  if (chart.x === "run_time") view.group = "timeline";
-  view.getZr().on("dblclick", () => view.dispatchAction({ type: "dataZoom", start: 0, end: 100 }));
-  new ResizeObserver(() => view.resize()).observe(element);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-  element.dataset.drawn = view.getZr().storage.getDisplayList(true).length > 0;
+  return draw;
 }
+
+/** Draws from the top down, a few charts at a time, so that the page can be read meanwhile. */
+function drawAll(pending) {
+  const until = performance.now() + 60;
+  while (pending.length && performance.now() < until) pending.shift()();
+  if (pending.length) setTimeout(drawAll, 0, pending);
+  else document.body.dataset.drawnMs = Math.round(performance.now());
+}
+
+const drawers = Array.from(document.querySelectorAll(".chart"), mount);
 echarts.connect("timeline");
+drawAll([...drawers]);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  themeValues.clear();
+  drawAll([...drawers]);
+});

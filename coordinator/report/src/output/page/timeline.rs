@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::{Count, EndpointId, Metric, Micros, ServerSample, Share, Span};
 
-use super::chart::{Chart, Style, Unit};
+use super::chart::{Chart, Color, Shade, Style, Unit};
+use super::limits;
 use crate::Report;
 use crate::figures::{Period, bucket_length, percentile_ms, time_buckets};
 use crate::run::{Run, Scope};
-use crate::text::about;
+use crate::text::{about, usd};
 
 // These keep the page small, however long the run and however many its endpoints.
 const MAX_POINTS: u64 = 500;
 const MAX_POINTS_IN_ALL: u64 = 1500;
 const MAX_MARKS: usize = 40;
+const MAX_STEPS: usize = 250;
 
 fn chart(title: &str, y: Unit) -> Chart {
     Chart::new(title, (Unit::RunTime, ""), y)
@@ -37,11 +39,8 @@ fn one_line(
 ) -> Chart {
     let mut chart = chart(title, Unit::Number);
     for (label, periods) in endpoints {
-        chart.add(
-            if label.is_empty() { title } else { label },
-            Style::Line,
-            points(periods, value),
-        );
+        let name = if label.is_empty() { title } else { label };
+        chart.add(name, Style::Line, points(periods, value)).of(label);
     }
     chart
 }
@@ -51,11 +50,14 @@ fn load(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
     for (label, periods) in endpoints {
         let rate = |count| points(periods, |period| period.rate(period.tally.counts[count]));
         let due = points(periods, |period| period.rate(period.flow.due));
-        chart.add(&about(label, "succeeded"), Style::Line, rate(Count::Succeeded));
-        chart.add(&about(label, "offered"), Style::Dashed, due);
+        chart.add(&about(label, "succeeded"), Style::Line, rate(Count::Succeeded)).of(label);
+        chart
+            .add(&about(label, "offered"), Style::Dashed, due)
+            .of(label)
+            .shown_if(endpoints.len() <= 2);
         chart.add_errors(&about(label, "failed"), rate(Count::Failed));
         let skipped = points(periods, |period| period.rate(period.tally.skipped()));
-        chart.add_errors(&about(label, "skipped"), skipped);
+        chart.add_errors(&about(label, "skipped"), skipped).colored(Color::Doubt);
     }
     let events = &report.summary.events;
     let load_began =
@@ -69,47 +71,43 @@ fn load(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
 
 fn latency(run: &Run, title: &str, metric: Metric, endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart(title, Unit::Milliseconds);
-    let shares = [Share::P50, Share::P95, Share::P99];
-    for (label, periods) in endpoints {
-        for &share in &shares[..if endpoints.len() > 1 { 2 } else { 3 }] {
+    let main = limits::main_percentile(run.plan(), metric);
+    let others =
+        [(Share::P50, Style::Dashed), (Share::P95, Style::Dotted), (Share::P99, Style::Dotted)];
+    let others = others.into_iter().filter(|(share, _)| *share != main);
+    for (share, style) in [(main, Style::Line)].into_iter().chain(others.take(2)) {
+        for (label, periods) in endpoints {
             let values = points(periods, |period| percentile_ms(&period.tally, metric, share));
-            chart.add(&about(label, &format!("p{}", share.as_percent())), Style::Line, values);
+            let is_shown = share == main || (share == Share::P50 && endpoints.len() == 1);
+            let name = about(label, &format!("p{}", share.as_percent()));
+            chart.add(&name, style, values).of(label).shown_if(is_shown);
         }
     }
-    // The lines pool the regions and the types of request, so only a limit that they all share belongs here.
-    let types = &run.plan().requests;
-    let limits = types.iter().take(1).flat_map(|request| &request.slo.latencies);
-    for limit in limits.filter(|limit| limit.metric == metric) {
-        let targets = run.plan().endpoints.iter().flat_map(|endpoint| endpoint.targets());
-        let mut slos = types.iter().map(|it| &it.slo).chain(targets.flat_map(|it| &it.slos));
-        if slos.all(|slo| slo.latencies.contains(limit)) {
-            chart.limit(
-                limit.limit.as_millis_f64(),
-                &format!("SLO p{}", limit.percentile.as_percent()),
-            );
-        }
-    }
-    chart
+    limits::draw(&mut chart, limits::shared(run.plan(), metric));
+    chart.log_y()
 }
 
 fn errors(endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart("Errors a second", Unit::Number);
     let periods = endpoints.iter().flat_map(|(_, periods)| periods);
     let kinds: BTreeSet<_> = periods.flat_map(|period| period.tally.errors.keys()).collect();
-    for &kind in kinds {
+    for &&kind in &kinds {
         let mut sums = points(&endpoints[0].1, |_| Some(0.0));
         for (_, periods) in endpoints {
             for ((_, sum), period) in sums.iter_mut().zip(periods) {
                 *sum = sum.zip(period.rate(period.tally.errors_of(kind))).map(|(a, b)| a + b);
             }
         }
-        chart.add_errors(&kind.to_string(), sums);
+        let series = chart.add_errors(&kind.to_string(), sums);
+        if kinds.len() > 1 {
+            series.of(&kind.to_string());
+        }
     }
     chart
 }
 
 fn spend(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
-    let mut chart = chart("Spend on the load so far", Unit::Dollars);
+    let mut chart = chart("Cost of the load so far", Unit::Dollars);
     let rentals = report.run.rentals();
     let groups = report.summary.by_endpoint.values();
     for (endpoint, ((label, periods), group)) in EndpointId::zip(endpoints.iter().zip(groups)) {
@@ -122,10 +120,10 @@ fn spend(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
                 period.tally.token_cost().as_usd() + usd_per_s * period.span.length().as_secs_f64();
             group.cost_usd.and(Some(so_far))
         });
-        chart.add(if label.is_empty() { "spend" } else { label }, Style::Line, values);
+        chart.add(if label.is_empty() { "cost" } else { label }, Style::Line, values).of(label);
     }
     if let Some(cap) = report.summary.spend.max_spend_usd {
-        chart.limit(cap, "cap");
+        chart.limit(cap, &format!("Cap: {}", usd(cap)));
     }
     chart
 }
@@ -147,13 +145,37 @@ fn server(run: &Run, title: &str, unit: Unit, value: fn(&ServerSample) -> Option
     chart
 }
 
-fn shaded(run: &Run) -> Vec<(Span, &'static str)> {
-    let warm_ups = run.load_steps().filter_map(|log| {
-        let length = log.step.shape.warm_up()?;
-        Some((Span { from: log.clock.start, until: log.clock.run_time(length) }, "warm-up"))
+/// Each step of a study, or else each measured stage, if there are several.
+fn named_spans(report: &Report) -> Vec<(Span, String)> {
+    let (run, study) = (&report.run, report.summary.study.as_ref());
+    let spans = run.load_steps().flat_map(|log| {
+        let whole = Span { from: log.clock.start, until: run.end_of(log) };
+        if let Some(study) = study {
+            let step = study.step(log.step.id);
+            return Vec::from_iter(step.map(|step| (whole, study.describe(step.level))));
+        }
+        let stages = log.step.shape.stages.iter().zip(log.step.shape.stage_spans());
+        let spans = stages.filter(|(stage, _)| !stage.warmup).map(|(stage, span)| {
+            let ran = log.clock.offset(whole.until);
+            let [from, until] = [span.from, span.until].map(|it| log.clock.run_time(it.min(ran)));
+            (Span { from, until }, stage.name.clone())
+        });
+        spans.collect()
     });
-    let outages = run.outages().into_iter().map(|span| (span, "outage"));
-    warm_ups.take(MAX_MARKS).chain(outages.take(MAX_MARKS)).collect()
+    Some(Vec::from_iter(spans.take(MAX_STEPS))).filter(|it| it.len() > 1).unwrap_or_default()
+}
+
+fn shaded(report: &Report) -> Vec<(Span, String, Shade)> {
+    let run = &report.run;
+    // In a study, the steps' names matter more.
+    let name = if report.summary.study.is_some() { "" } else { "warm-up" };
+    let warm_ups = run.load_steps().filter_map(|log| {
+        let until = log.clock.run_time(log.step.shape.warm_up()?);
+        Some((Span { from: log.clock.start, until }, name.into(), Shade::Unmeasured))
+    });
+    let outages = run.outages().into_iter().map(|span| (span, "outage".into(), Shade::Trouble));
+    let named = named_spans(report).into_iter().map(|(span, name)| (span, name, Shade::Step));
+    named.chain(warm_ups.take(MAX_MARKS)).chain(outages.take(MAX_MARKS)).collect()
 }
 
 pub fn charts(report: &Report) -> Vec<Chart> {
@@ -184,9 +206,9 @@ pub fn charts(report: &Report) -> Vec<Chart> {
         server(run, "Running, by the server's count", Unit::Number, |sample| sample.running),
         server(run, "KV cache in use", Unit::Share, |sample| sample.kv_cache_use),
     ];
-    for (span, label) in shaded(run) {
+    for (span, label, shade) in shaded(report) {
         let [from, until] = [span.from, span.until].map(Micros::as_millis_f64);
-        charts.iter_mut().for_each(|chart| chart.shade(from, until, label));
+        charts.iter_mut().for_each(|chart| chart.shade(from, until, &label, shade));
     }
     charts
 }
