@@ -23,6 +23,7 @@ pub struct Admitted {
     pub reply: Reply,
     pub prompt: Prompt,
     pub streamed: bool,
+    pub replica: usize,
     pub batch_entry: BatchEntry,
 }
 
@@ -48,18 +49,19 @@ pub fn check_key(engine: &Engine, api: &dyn Api, headers: &HeaderMap) -> Result<
     Ok(())
 }
 
-/// Adds rate-limit headers to `headers`, whether or not the request is admitted.
+/// Adds rate-limit headers and the replica's name to `headers`, even if the request is refused.
 pub fn admit(
     engine: &Engine,
     api: &dyn Api,
     inference: Inference,
+    request_headers: &HeaderMap,
     number: u64,
     fault: Option<Fault>,
     headers: &mut Headers,
 ) -> Result<Admitted, ApiError> {
     let settings = &engine.settings;
     check_size(&inference)?;
-    let repeated = engine.prompts.repeats(&inference.prompt);
+    let repeated = engine.repeats(&inference.prompt);
     let billed = {
         let mut truth = engine.truth();
         truth.count_model(&inference.model);
@@ -71,6 +73,10 @@ pub fn admit(
         && !settings.models.contains(&inference.model)
     {
         return Err(ApiError::UnknownModel(inference.model));
+    }
+    let replica = engine.route(&inference.prompt, request_headers);
+    if settings.replicas.is_some() {
+        headers.push(("x-backend".into(), format!("replica-{}", replica + 1)));
     }
     match fault {
         Some(Fault::ServerError) => return Err(ApiError::Internal),
@@ -94,12 +100,9 @@ pub fn admit(
     if fault == Some(Fault::DripTokens) {
         reply.tokens = u64::MAX;
     }
-    let batch_entry = engine.batch.join().ok_or(ApiError::Overloaded)?;
-    Ok(Admitted { reply, prompt: inference.prompt, streamed: inference.streamed, batch_entry })
-}
-
-pub fn tokens_in(settings: &Settings, words: usize) -> u64 {
-    (words as f64 * settings.tokens_per_word).round() as u64
+    let batch_entry = engine.batches[replica].join().ok_or(ApiError::Overloaded)?;
+    let Inference { prompt, streamed, .. } = inference;
+    Ok(Admitted { reply, prompt, streamed, replica, batch_entry })
 }
 
 fn check_size(inference: &Inference) -> Result<(), ApiError> {
@@ -122,7 +125,7 @@ fn plan(
     fault: Option<Fault>,
 ) -> Result<Reply, ApiError> {
     let template = if inference.templated { s.template_tokens } else { 0 };
-    let prompt = tokens_in(s, inference.prompt.words) + u64::from(template);
+    let prompt = s.tokens_in(inference.prompt.words) + u64::from(template);
     let prompt_tokens = match s.context {
         Some(limit) if prompt > limit && s.cut_prompts => limit,
         Some(limit) if prompt > limit => return Err(ApiError::ContextExceeded { limit, prompt }),

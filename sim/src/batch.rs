@@ -30,6 +30,11 @@ impl Batch {
         }
     }
 
+    /// Running or waiting.
+    pub fn present(&self) -> u32 {
+        self.present.load(Relaxed)
+    }
+
     pub fn running(&self) -> u32 {
         self.present.load(Relaxed).min(self.size)
     }

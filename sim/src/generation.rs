@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::admission::{Admitted, tokens_in};
+use crate::admission::Admitted;
 use crate::api::{Api, EventWriter, Framing};
 use crate::api_error::ApiError;
 use crate::engine::{Engine, Outcome, RequestGuard};
@@ -33,6 +33,7 @@ type Chunk = io::Result<Bytes>;
 struct Generation {
     engine: Arc<Engine>,
     api: &'static dyn Api,
+    replica: usize,
     reply: Reply,
     streamed: bool,
     fault: Option<Fault>,
@@ -55,7 +56,7 @@ pub fn spawn(
     guard: RequestGuard,
     arrived: Instant,
 ) -> mpsc::Receiver<Chunk> {
-    let Admitted { reply, prompt, streamed, mut batch_entry } = admitted;
+    let Admitted { reply, prompt, streamed, replica, mut batch_entry } = admitted;
     let (client, body) = mpsc::channel(WRITES_AHEAD);
     let jitter = (engine.settings.jitter > 0.0).then(|| {
         let mut random = ChaCha8Rng::seed_from_u64(engine.settings.seed);
@@ -71,6 +72,7 @@ pub fn spawn(
         text: String::new(),
         engine,
         api,
+        replica,
         reply,
         streamed,
         fault,
@@ -96,14 +98,9 @@ pub fn spawn(
 impl Generation {
     async fn prefill(&mut self, prompt: Prompt, entered: Instant) {
         let (settings, reply) = (&self.engine.settings, &mut self.reply);
-        let cached = tokens_in(settings, self.engine.prompts.cache(&prompt));
-        reply.cached_tokens = cached.min(reply.prompt_tokens);
-        {
-            let mut truth = self.engine.truth();
-            truth.prompt_tokens += reply.prompt_tokens;
-            truth.cached_tokens += reply.cached_tokens;
-        }
-        let uncached = reply.prompt_tokens - reply.cached_tokens;
+        let cached = self.engine.prefill(self.replica, &prompt, reply.prompt_tokens);
+        reply.cached_tokens = if settings.hide_cached_tokens { 0 } else { cached };
+        let uncached = reply.prompt_tokens - cached;
         let planned = settings.ttft + settings.prefill.mul_f64(uncached as f64);
         self.reply.times.prefill = self.jittered(planned);
         self.due = entered + self.reply.times.prefill;
@@ -177,8 +174,8 @@ impl Generation {
 
     fn token_gap(&self) -> Duration {
         let settings = &self.engine.settings;
-        let gap =
-            settings.itl + settings.itl_growth * self.engine.batch.running().saturating_sub(1);
+        let others = self.engine.batches[self.replica].running().saturating_sub(1);
+        let gap = settings.itl + settings.itl_growth * others;
         if self.fault == Some(Fault::DripTokens) { gap.max(DRIP_GAP) } else { gap }
     }
 

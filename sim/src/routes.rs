@@ -114,7 +114,9 @@ async fn check(
     let inference =
         api.read(&RawRequest { head: &head, body: &body, settings: &engine.settings })?;
     let fault = admission::choose_fault(engine, &head.headers)?;
-    Ok((admission::admit(engine, api, inference, number, fault, response_headers)?, fault))
+    let admitted =
+        admission::admit(engine, api, inference, &head.headers, number, fault, response_headers)?;
+    Ok((admitted, fault))
 }
 
 fn in_place_of_reply(fault: Fault, content_type: &str) -> Option<Response> {

@@ -5,13 +5,15 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Command, FromArgMatches, ValueEnum};
+use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
+use hyper::header::HeaderName;
 
 use crate::fault::{self, FaultRule};
-use crate::parse::{ratio, share, time};
+use crate::parse::{block, ratio, share, time};
 
 const SERVER: &str = "Server";
 const SPEED: &str = "Speed and capacity";
+const CACHE: &str = "Replicas and the prefix cache";
 const MODEL: &str = "Model";
 const LIMITS: &str = "Keys and limits";
 const FAULTS: &str = "Faults";
@@ -61,18 +63,41 @@ pub struct Settings {
     /// Vary the time of each token by up to this share, either way
     #[arg(long, value_name = "SHARE", default_value = "0%", value_parser = share, help_heading = SPEED)]
     pub jitter: f64,
-    /// Seed of the jitter
+    /// Seed of the jitter, and of random routing
     #[arg(long, value_name = "N", default_value = "0", help_heading = SPEED)]
     pub seed: u64,
     /// Delay each request by this much, outside the timings that the server reports
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = time, help_heading = SPEED)]
     pub network_delay: Duration,
-    /// Size of the prefix cache; 0 turns it off
-    #[arg(long, value_name = "WORDS", default_value = "1000000", help_heading = SPEED)]
-    pub prefix_cache: usize,
     /// How the server reports its own timings
     #[arg(long, value_name = "STYLE", default_value = "vllm", help_heading = SPEED)]
     pub timings: Timings,
+
+    /// Replicas, each with its own batch, queue and cache, and named in the x-backend header
+    /// [default: one, with no name]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256), conflicts_with = "backends", help_heading = CACHE)]
+    pub replicas: Option<u16>,
+    /// How each request's replica is chosen
+    #[arg(long, value_name = "POLICY", default_value = "round-robin", help_heading = CACHE)]
+    pub routing: Routing,
+    /// The request header that `--routing session` reads
+    #[arg(long, value_name = "NAME", default_value = "x-session-id", help_heading = CACHE)]
+    pub session_header: HeaderName,
+    /// Size of each replica's prefix cache; 0 turns it off
+    #[arg(long, value_name = "WORDS", default_value = "1000000", help_heading = CACHE)]
+    pub prefix_cache: usize,
+    /// Drop cached text that no request has used for this long [default: keep it]
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = CACHE)]
+    pub cache_lifetime: Option<Duration>,
+    /// The cache holds whole blocks of this size, a multiple of 16
+    #[arg(long, value_name = "WORDS", default_value = "16", value_parser = block, help_heading = CACHE)]
+    pub cache_block: usize,
+    /// A shorter prefix than this is never read from the cache
+    #[arg(long, value_name = "TOKENS", default_value = "0", help_heading = CACHE)]
+    pub cache_minimum: u64,
+    /// Report no cached tokens, though the cache still works
+    #[arg(long, help_heading = CACHE)]
+    pub hide_cached_tokens: bool,
 
     /// A model to serve, repeatable; others get 404 [default: any]
     #[arg(long = "model", value_name = "NAME", help_heading = MODEL)]
@@ -150,6 +175,20 @@ pub enum Timings {
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routing {
+    /// Each in turn
+    RoundRobin,
+    /// Any, by chance
+    Random,
+    /// The one with the fewest requests running or waiting
+    LeastBusy,
+    /// By a hash of the session header; requests without it take turns
+    Session,
+    /// The one that has most of the prompt cached, if that is a third of it; else the least busy
+    Prefix,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LimitField {
     Either,
     #[value(name = "max_tokens")]
@@ -175,5 +214,13 @@ impl Settings {
     pub fn instant() -> Self {
         let none = Duration::ZERO;
         Self { ttft: none, prefill: none, itl: none, ..Self::on_free_port() }
+    }
+
+    pub(crate) fn replica_count(&self) -> usize {
+        self.replicas.map_or(1, usize::from)
+    }
+
+    pub(crate) fn tokens_in(&self, words: usize) -> u64 {
+        (words as f64 * self.tokens_per_word).round() as u64
     }
 }

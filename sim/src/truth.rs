@@ -1,6 +1,7 @@
 //! The server's own count of what it served.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,7 @@ pub struct Truth {
     /// Billed when a request enters the batch. Includes `cached_tokens`.
     pub prompt_tokens: u64,
     pub cached_tokens: u64,
+    pub cache_misses: CacheMisses,
     /// Billed as they are made, however the request ends. Includes reasoning.
     pub completion_tokens: u64,
     /// Prompts equal to a recent one.
@@ -31,6 +33,25 @@ pub struct Truth {
     pub by_model: BTreeMap<String, u64>,
     /// Requests with each accepted key, in the order of `Settings::api_keys`.
     pub by_key: Vec<u64>,
+    /// Requests routed to each replica.
+    pub by_replica: Vec<u64>,
+}
+
+/// Prompt tokens that some replica had processed before, by why they were processed again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CacheMisses {
+    /// This replica had never had them.
+    pub routing: u64,
+    pub eviction: u64,
+    pub expiry: u64,
+}
+
+impl AddAssign for CacheMisses {
+    fn add_assign(&mut self, other: Self) {
+        self.routing += other.routing;
+        self.eviction += other.eviction;
+        self.expiry += other.expiry;
+    }
 }
 
 impl Truth {

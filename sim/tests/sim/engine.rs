@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokenstorm_sim::{LimitField, Settings, start};
+use tokenstorm_sim::{CacheMisses, LimitField, Routing, Settings, start};
 
 use crate::{chat, client_builder, events, number_at, text_at, until};
 
@@ -38,7 +38,7 @@ async fn reported_times_follow_the_settings_and_the_cache() {
         ..Settings::on_free_port()
     };
     let server = start(settings).await.unwrap();
-    for (cached, ttft_ms) in [(0.0, 69.0), (48.0, 21.0)] {
+    for (cached, ttft_ms) in [(0.0, 69.0), (52.0, 17.0)] {
         let request = chat(&server, json!({"messages": [{"content": "word ".repeat(40)}]}));
         let events = events(request.send().await.unwrap()).await;
         let number = |pointer| number_at(&events, pointer).unwrap();
@@ -47,6 +47,34 @@ async fn reported_times_follow_the_settings_and_the_cache() {
         assert_eq!(number("/metrics/time_to_first_token_ms"), ttft_ms);
         assert_eq!(number("/metrics/generation_time_ms"), 14.0);
         assert_eq!(number("/metrics/queue_time_ms"), 0.0);
+    }
+}
+
+#[tokio::test]
+async fn replicas_name_themselves_and_each_has_its_own_cache() {
+    for (routing, hide_cached_tokens, reported, cached, missed) in [
+        (Routing::RoundRobin, false, [0.0, 0.0, 32.0], 32, 64),
+        (Routing::Session, false, [0.0, 32.0, 64.0], 96, 0),
+        (Routing::Prefix, true, [0.0; 3], 96, 0),
+    ] {
+        let settings =
+            Settings { replicas: Some(2), routing, hide_cached_tokens, ..Settings::instant() };
+        let server = start(settings).await.unwrap();
+        let mut names = Vec::new();
+        for (words, reported) in [32, 64, 96].into_iter().zip(reported) {
+            let request = chat(&server, json!({"messages": [{"content": "word ".repeat(words)}]}));
+            let response = request.header("X-Session-ID", "one").send().await.unwrap();
+            names.push(response.headers()["x-backend"].to_str().unwrap().to_owned());
+            let pointer = "/usage/prompt_tokens_details/cached_tokens";
+            assert_eq!(number_at(&events(response).await, pointer), Some(reported), "{routing:?}");
+        }
+        match routing {
+            Routing::RoundRobin => assert_eq!(names, ["replica-1", "replica-2", "replica-1"]),
+            _ => assert!(names.iter().all(|name| *name == names[0]), "{names:?}"),
+        }
+        let truth = server.truth();
+        let misses = CacheMisses { routing: missed, ..CacheMisses::default() };
+        assert_eq!((truth.cached_tokens, truth.cache_misses), (cached, misses), "{routing:?}");
     }
 }
 
