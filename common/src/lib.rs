@@ -18,6 +18,7 @@ mod results;
 mod run;
 mod secret;
 mod series;
+mod server_sample;
 mod service;
 mod size;
 mod stats;
@@ -35,6 +36,6 @@ pub use enum_map::Enum;
 
 pub use self::{
     cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, quota::*,
-    reply::*, request_ids::*, results::*, run::*, secret::*, series::*, service::*, size::*,
-    status::*, step::*, tally::*, tariff::*, text::*, units::*, view::*,
+    reply::*, request_ids::*, results::*, run::*, secret::*, series::*, server_sample::*,
+    service::*, size::*, status::*, step::*, tally::*, tariff::*, text::*, units::*, view::*,
 };

@@ -358,15 +358,3 @@ pub struct Event {
     pub at: Micros,
     pub text: String,
 }
-
-/// One reading of a replica's own metrics page.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ServerSample {
-    pub at: Micros,
-    pub endpoint: EndpointId,
-    /// Its position in the endpoint's `metrics_urls`.
-    pub replica: u32,
-    pub queued: Option<f64>,
-    pub running: Option<f64>,
-    pub kv_cache_use: Option<f64>,
-}

@@ -88,6 +88,7 @@ impl Launch {
         let coordinator = Coordinator::new(machine, journal, clock, credentials.values());
         let remote = coordinator.remote();
         tasks.spawn(obey_signals(signals, remote.clone()));
+        let secrets = credentials.values().clone();
         let key_was_rejected = Arc::<AtomicBool>::default();
         tasks.spawn(reread_keys(
             plan.clone(),
@@ -96,7 +97,8 @@ impl Launch {
             remote.clone(),
         ));
         tasks.spawn(show_progress(remote.clone()));
-        tasks.spawn(telemetry::scrape_servers(plan, move |sample| {
+        let (step_count, steps) = tokio::sync::watch::channel(0);
+        tasks.spawn(telemetry::scrape_servers(plan, secrets, steps, move |sample| {
             let remote = remote.clone();
             tokio::spawn(async move { remote.send(Command::ServerSample(sample)).await });
         }));
@@ -109,6 +111,8 @@ impl Launch {
         };
         let observe = |commit: &journal::Commit| {
             telemetry.observe(commit);
+            let steps = commit.log.steps.len();
+            step_count.send_if_modified(|count| std::mem::replace(count, steps) != steps);
             let mut pieces = commit.frames.iter().flat_map(|frame| frame.results.pieces.values());
             if pieces.any(|piece| piece.tally.errors_of(common::ErrorKind::Auth) > 0) {
                 key_was_rejected.store(true, Ordering::Relaxed);

@@ -1,11 +1,10 @@
-//! The lists that a run keeps within bounds: events, server samples and the slowest requests.
+//! The lists that a run keeps within bounds: events and the slowest requests.
 
-use common::{Event, ServerSample};
+use common::Event;
 use prost::Message;
 use rusqlite::{Connection, params};
 
 use crate::store::{self, execute, to_json};
-use crate::timeline::{Widening, widenings};
 use crate::{Error, WorkerRecord};
 
 pub const FIRST_EVENTS_KEPT: usize = 2_000;
@@ -31,32 +30,6 @@ pub fn events(db: &Connection) -> Result<Vec<Event>, Error> {
         events.insert(FIRST_EVENTS_KEPT, Event { at, text });
     }
     Ok(events)
-}
-
-/// Keeps each replica's first sample in each of the timeline's intervals.
-pub fn add_server_samples(
-    db: &Connection,
-    samples: &[ServerSample],
-    latest_second: u64,
-) -> Result<(), Error> {
-    for sample in samples {
-        let values = (sample.at.whole_secs(), sample.endpoint.0, sample.replica, to_json(sample)?);
-        execute(db, "INSERT OR IGNORE INTO server_samples VALUES (1, ?, ?, ?, ?)", values)?;
-    }
-    for Widening { from, to, before } in widenings(latest_second) {
-        let sql = "INSERT OR IGNORE INTO server_samples
-            SELECT ?3, start / ?3 * ?3, endpoint, replica, json FROM server_samples
-            WHERE width = ?1 AND start < ?2 ORDER BY start";
-        execute(db, sql, [from, before, to])?;
-        execute(db, "DELETE FROM server_samples WHERE width = ? AND start < ?", [from, before])?;
-    }
-    Ok(())
-}
-
-pub fn server_samples(db: &Connection) -> Result<Vec<ServerSample>, Error> {
-    let mut samples: Vec<ServerSample> = store::json_rows(db, "SELECT json FROM server_samples")?;
-    samples.sort_by_key(|sample| (sample.at, sample.endpoint, sample.replica));
-    Ok(samples)
 }
 
 pub fn add_slowest(db: &Connection, worker: &str, records: &[proto::Record]) -> Result<(), Error> {

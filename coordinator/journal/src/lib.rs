@@ -12,6 +12,7 @@ mod file;
 mod history;
 mod latest;
 mod reader;
+mod server_samples;
 mod store;
 mod sums;
 #[cfg(test)]

@@ -46,7 +46,7 @@ impl Reader {
             slices,
             timeline: timeline::read(db, delta.seconds, run.latest_second)?,
             events: history::events(db)?,
-            server_samples: history::server_samples(db)?,
+            server_samples: crate::server_samples::read(db)?,
             slowest: history::slowest(db)?,
             state: state(db, run, delta.cells)?,
         })

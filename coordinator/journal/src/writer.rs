@@ -9,6 +9,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension};
 
 use crate::directory::Directory;
 use crate::latest::{LatestCommit, SideFiles};
+use crate::server_samples::SampleWriter;
 use crate::store::{self, RunRow, execute, to_json};
 use crate::sums::{self, Delta, Slices};
 use crate::{AcceptedFrame, Commit, Error, RunState, file, history, reader};
@@ -28,6 +29,7 @@ pub struct Journal {
     unfolded: Option<Unfolded>,
     latest_commit: LatestCommit,
     has_committed: bool,
+    server_samples: SampleWriter,
     /// Locked.
     directory: Directory,
 }
@@ -69,7 +71,15 @@ impl Journal {
         db.pragma_update(None, "journal_size_limit", MAX_IDLE_LOG_BYTES)?;
         // A container may have nowhere to put a temporary file.
         db.pragma_update(None, "temp_store", "MEMORY")?;
-        Ok(Self { db, unfolded: None, latest_commit, has_committed: false, directory })
+        let server_samples = SampleWriter::default();
+        Ok(Self {
+            db,
+            unfolded: None,
+            latest_commit,
+            has_committed: false,
+            server_samples,
+            directory,
+        })
     }
 
     fn take_unfolded(&mut self) -> Result<Unfolded, Error> {
@@ -89,7 +99,7 @@ impl Journal {
             unfolded.delta.add(&commit.log, &frame.results);
         }
         history::add_events(&db, &commit.events)?;
-        history::add_server_samples(&db, &commit.server_samples, latest_second)?;
+        self.server_samples.add(&db, commit, latest_second)?;
 
         if latest_second >= unfolded.since_second + FOLD_AFTER_SECONDS
             || unfolded.bytes >= FOLD_AFTER_BYTES

@@ -10,6 +10,7 @@ mod records;
 mod report;
 mod run;
 mod slo;
+mod steps;
 mod study;
 mod summary;
 #[cfg(test)]

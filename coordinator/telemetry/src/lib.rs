@@ -4,7 +4,6 @@
 
 mod connect;
 mod error;
-mod gauges;
 mod metrics;
 mod resource;
 mod run_end;

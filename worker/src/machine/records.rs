@@ -178,6 +178,7 @@ fn describe(ended: &Ended) -> Record {
         first_answer_us: timed(figures.first_answer),
         tpot_us: timed(figures.tpot),
         e2e_us: timed(Some(figures.e2e)),
+        after_text_us: reply.text_times.last().map_or(0, |&last| (reply.end - last).0),
         longest_gap_us: timed(gaps(reply).max()),
         connect_us: timed(reply.connect),
         input_tokens: figures.usage.input,

@@ -88,14 +88,7 @@ fn random_commit(rng: &mut ChaCha8Rng, now: u64) -> Commit {
         }],
         frames: (0..rng.random_range(0..10)).map(|_| random_frame(rng, now)).collect(),
         events: vec![Event { at, text: "something".into() }],
-        server_samples: vec![ServerSample {
-            at,
-            endpoint: EndpointId(0),
-            replica: 0,
-            queued,
-            running: None,
-            kv_cache_use: None,
-        }],
+        server_samples: vec![ServerSample { at, queued, ..Default::default() }],
     }
 }
 

@@ -1,5 +1,6 @@
 mod files;
 mod merging;
+mod server_samples;
 
 use std::path::Path;
 

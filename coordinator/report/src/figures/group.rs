@@ -8,6 +8,7 @@ use common::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, r
 use serde::Serialize;
 
 use super::gpus::gpus_serving;
+use super::server::{ServerPages, ServerSide};
 use super::{
     Capacity, HourlyCosts, Named, Offered, active_span, json_number, max_in_flight, per,
     priced_types,
@@ -61,6 +62,8 @@ pub struct Group {
     pub counted_by: Named<u64>,
     pub quality: Named<u64>,
     pub resent: u64,
+    #[serde(flatten)]
+    pub side: ServerSide,
     /// Of one endpoint in a study.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Capacity>,
@@ -183,6 +186,7 @@ pub struct GroupBuilder<'a> {
     pub records: &'a Records,
     windows: Vec<Window>,
     hourly_costs: HourlyCosts,
+    server_pages: ServerPages<'a>,
 }
 
 impl<'a> GroupBuilder<'a> {
@@ -192,7 +196,13 @@ impl<'a> GroupBuilder<'a> {
             .flat_map(|log| log.step.endpoints().into_iter().map(move |id| (log, id)));
         let stages = loads.flat_map(|(log, endpoint)| LevelStage::all(run.view(), log, endpoint));
         let windows = stages.filter_map(|stage| stage.window()).collect();
-        Self { run, records, windows, hourly_costs: HourlyCosts::new(run) }
+        Self {
+            run,
+            records,
+            windows,
+            hourly_costs: HourlyCosts::new(run),
+            server_pages: ServerPages::new(run),
+        }
     }
 
     /// The scopes must not overlap.
@@ -369,6 +379,7 @@ impl<'a> GroupBuilder<'a> {
             counted_by: named(&COUNTING_METHODS),
             quality: named(&QUALITIES),
             resent: counts[Count::Resent],
+            side: self.server_pages.side(scope, &parts, throughput),
             capacity: None,
             result: None,
             tally,

@@ -13,10 +13,12 @@ mod load;
 mod named;
 mod quota;
 mod ratio;
+mod server;
 mod timeline;
 
 pub use self::attempts::Attempts;
 pub use self::quota::{Quota, quotas};
+pub use self::server::{Engine, FEWER_TOKENS, GpuGap, GpuUse};
 pub use self::{
     baseline::*, breakdown::*, capacity::*, config::*, cost::*, drift::*, group::*, load::*,
     named::*, ratio::*, timeline::*,

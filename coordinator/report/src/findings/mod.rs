@@ -5,6 +5,7 @@ mod finding;
 mod gateway;
 mod generator;
 mod requests;
+mod server;
 
 use self::finding::Findings;
 pub use self::finding::{Finding, Severity};
@@ -23,6 +24,7 @@ pub fn find(run: &Run, summary: &Summary) -> Vec<Finding> {
     findings.drift(summary);
     findings.replies(run, summary);
     findings.gateway(run, summary);
+    findings.servers(run, summary);
     findings.spend(run, summary);
     findings.method(run, summary);
     findings.0.sort_by_key(|finding| finding.severity);

@@ -7,6 +7,7 @@ mod overview;
 pub mod page;
 mod requests;
 pub mod screen;
+mod server_tables;
 mod spreadsheet;
 mod table;
 mod tables;

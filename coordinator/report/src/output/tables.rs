@@ -180,6 +180,7 @@ pub fn extras(report: &Report) -> impl Iterator<Item = Table> {
     ]
     .into_iter()
     .flatten()
+    .chain(super::server_tables::all(report))
 }
 
 /// One for each endpoint.

@@ -4,6 +4,7 @@ mod diagnosis;
 mod figures;
 mod outputs;
 mod page;
+mod servers;
 mod studies;
 mod verdicts;
 

@@ -2,85 +2,21 @@ use std::sync::{Arc, Mutex};
 
 use axum::response::Redirect;
 use axum::routing::get;
+use common::{Credential, SecretPlace, SecretSource, ServerSample};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 
 use super::*;
-use crate::gauges::Gauges;
 
-fn read(page: &str) -> Option<[Option<f64>; 3]> {
-    Gauges::read(page).map(|gauges| [gauges.queued, gauges.running, gauges.kv_cache_use])
-}
-
-#[test]
-fn each_servers_gauges_are_read() {
-    let vllm = r#"# HELP vllm:num_requests_waiting 9
-vllm:num_requests_waiting{engine="0",model_name="a} 7"} 3.0
-vllm:num_requests_waiting{engine="1",model_name="a"} 1e1 1700000000
-vllm:num_requests_waiting_by_reason{reason="capacity"} 13
-vllm:num_requests_running{engine="0"} NaN
-vllm:gpu_cache_usage_perc{engine="0"} 0.9
-vllm:kv_cache_usage_perc{engine="0"} 0.25
-vllm:kv_cache_usage_perc{engine="1"} 0.75"#;
-    assert_eq!(read(vllm), Some([Some(13.0), None, Some(0.5)]));
-    let sglang = "sglang:num_queue_reqs 1\nsglang:num_running_reqs 2\nsglang:token_usage 0.3\n";
-    assert_eq!(read(sglang), Some([Some(1.0), Some(2.0), Some(0.3)]));
-    let llama = "llamacpp:requests_deferred 1\r\nllamacpp:requests_processing 2\r\n";
-    for page in [llama, "tgi_queue_size 1\ntgi_batch_current_size 2"] {
-        assert_eq!(read(page), Some([Some(1.0), Some(2.0), None]));
-    }
-    assert_eq!(read("<html> 1 </html>\nprocess_open_fds 12"), None);
-}
-
-#[test]
-fn sglangs_shards_count_once_and_its_replicas_add_up() {
-    for other_ranks in [0.0, 1.0] {
-        let mut page = String::new();
-        for rank in 0..16 {
-            let (replica, share) = (rank / 8, if rank % 8 == 0 { 1.0 } else { other_ranks });
-            let labels = format!(
-                r#"dp_rank="{replica}",model_name="a\",b\\",moe_ep_rank="{rank}",pp_rank="{}",tp_rank="{rank}""#,
-                rank % 2
-            );
-            for (name, priority, value) in [
-                ("num_queue_reqs", "", 3.0),
-                ("num_queue_reqs", "7", 2.0),
-                ("num_running_reqs", "", 10.0),
-                ("token_usage", "", 0.25 + 0.5 * f64::from(replica)),
-            ] {
-                page += &format!(
-                    "sglang:{name}{{{labels},priority=\"{priority}\"}} {}\n",
-                    value * share
-                );
-            }
-        }
-        assert_eq!(read(&page), Some([Some(6.0), Some(20.0), Some(0.5)]));
-    }
-}
-
-#[test]
-fn tensorrt_llm_and_nim_are_read() {
-    let serve = r#"trtllm_num_requests_waiting{engine_type="pytorch",model_name="a"} 1.0
-trtllm_num_requests_running{engine_type="pytorch",model_name="a"} 2.0
-trtllm_kv_cache_utilization{engine_type="pytorch",model_name="a"} 0.3"#;
-    let triton = r#"nv_trt_llm_request_metrics{model="a",request_type="max",version="1"} 512
-nv_trt_llm_request_metrics{model="a",request_type="waiting",version="1"} 1
-nv_trt_llm_request_metrics{model="a",request_type="scheduled",version="1"} 2
-nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="used",model="a",version="1"} 900
-nv_trt_llm_kv_cache_block_metrics{kv_cache_block_type="fraction",model="a",version="1"} 0.3"#;
-    let nim = "num_requests_waiting 1\nnum_requests_running 2\ngpu_cache_usage_perc 0.3";
-    for page in [serve, triton, nim] {
-        assert_eq!(read(page), Some([Some(1.0), Some(2.0), Some(0.3)]), "{page}");
-    }
-}
-
-#[test]
-fn dynamos_queued_requests_are_not_running_too() {
-    let frontend = r#"dynamo_frontend_queued_requests{model="a"} 6
-dynamo_frontend_active_requests{model="a"} 8
-dynamo_frontend_inflight_requests{model="a"} 8"#;
-    assert_eq!(read(frontend), Some([Some(6.0), Some(2.0), None]));
-    let worker = r#"dynamo_component_gpu_cache_usage_percent{dp_rank="0",model="a"} 0.3"#;
-    assert_eq!(read(worker), Some([None, None, Some(0.3)]));
+fn scrape(endpoint: Endpoint, secrets: Secrets) -> Arc<Mutex<Vec<ServerSample>>> {
+    let mut plan = spec().plan;
+    plan.endpoints.push(endpoint);
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let list = seen.clone();
+    let on_sample = move |sample| list.lock().unwrap().push(sample);
+    tokio::spawn(crate::scrape_servers(plan.into(), secrets, watch::channel(0).1, on_sample));
+    seen
 }
 
 #[tokio::test]
@@ -93,14 +29,53 @@ async fn a_stalled_huge_or_moved_page_gives_nothing_and_holds_up_no_other() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, router).into_future());
-    let mut plan = spec().plan;
     let urls = ["stalled", "huge", "moved", "good"].map(|path| format!("http://{address}/{path}"));
-    plan.endpoints.push(Endpoint { metrics_urls: urls.into(), ..Endpoint::default() });
-    let seen = Arc::new(Mutex::new(Vec::new()));
-    let list = seen.clone();
-    tokio::spawn(crate::scrape_servers(plan.into(), move |sample| {
-        list.lock().unwrap().push((sample.endpoint, sample.replica, sample.queued));
-    }));
+    let seen =
+        scrape(Endpoint { metrics_urls: urls.into(), ..Endpoint::default() }, Secrets::new());
     eventually(async || seen.lock().unwrap().len() >= 2).await;
-    assert_eq!(seen.lock().unwrap()[..2], [(EndpointId(1), 3, Some(4.0)); 2]);
+    for sample in seen.lock().unwrap().iter() {
+        assert_eq!((sample.endpoint, sample.replica, sample.queued), (EndpointId(1), 3, Some(4.0)));
+    }
+}
+
+#[tokio::test]
+async fn insecure_applies_to_every_page_and_a_client_certificate_only_to_its_own_origin() {
+    #[expect(deprecated, reason = "ring builds with only a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+    // Its queue is 1 for a client that showed a certificate.
+    let page = async |request: axum::extract::Request| {
+        type Info =
+            tonic::transport::server::TlsConnectInfo<tonic::transport::server::TcpConnectInfo>;
+        let shown = request.extensions().get::<Info>().unwrap().peer_certs().is_some();
+        format!("tgi_queue_size {}", u8::from(shown))
+    };
+    let mut origins = Vec::new();
+    for _ in 0..2 {
+        let tls = ServerTlsConfig::new()
+            .identity(Identity::from_pem(&certificate, &key))
+            .client_ca_root(Certificate::from_pem(&certificate))
+            .client_auth_optional(true);
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        origins.push(format!("https://{}/", listener.local_addr().unwrap()));
+        let routes = axum::Router::new().route("/", get(page)).into();
+        let mut server = Server::builder().accept_http1(true).tls_config(tls).unwrap();
+        let incoming = tonic::transport::server::TcpIncoming::from(listener);
+        tokio::spawn(server.add_routes(routes).serve_with_incoming(incoming));
+    }
+    let mut endpoint = Endpoint { metrics_urls: origins.clone(), ..Endpoint::default() };
+    (endpoint.default_target.url, endpoint.connection.insecure) = (origins[0].clone(), true);
+    let mut secrets = Secrets::new();
+    for (place, pem) in
+        [(SecretPlace::ClientCertificate, certificate), (SecretPlace::ClientKey, key)]
+    {
+        let source = SecretSource::File(format!("{place:?}").into());
+        secrets.insert(source.id(), pem.into());
+        endpoint.default_target.credentials.push(Credential { place, source });
+    }
+    let seen = scrape(endpoint, secrets);
+    let queued = |replica| seen.lock().unwrap().iter().find(|it| it.replica == replica)?.queued;
+    eventually(async || queued(0).and(queued(1)).is_some()).await;
+    assert_eq!([queued(0), queued(1)], [Some(1.0), Some(0.0)]);
 }
