@@ -54,6 +54,8 @@ pub enum Doubt {
     TooFewSamples,
     #[strum(to_string = "the load ended before the endpoint had filled")]
     NeverFull,
+    #[strum(to_string = "it may have been a burst that a rate limit allows only for a while")]
+    Burst,
     #[strum(to_string = "it is missed only by the users' first requests, which came all at once")]
     Lockstep,
     #[strum(
@@ -76,6 +78,8 @@ pub enum Doubt {
     Buffered,
     #[strum(to_string = "replies were shorter than asked, so the load was lighter than planned")]
     ShortReplies,
+    #[strum(to_string = "replies were cut short under load")]
+    CutUnderLoad,
     #[strum(to_string = "the replies that a content filter stopped could change it")]
     Filtered,
     #[strum(to_string = "the prompts that the server cut could change it")]
@@ -94,6 +98,7 @@ impl Doubt {
         match self {
             Self::NoSamples | Self::TooFewSamples => "send more requests",
             Self::NeverFull | Self::Lockstep => "add a warm-up",
+            Self::Burst => "make each step at least two minutes long",
             Self::Resent => "check the server's keep-alive settings",
             Self::SendLag | Self::LostRequests => {
                 "run again, with more workers if they were the limit"
@@ -103,6 +108,7 @@ impl Doubt {
             Self::NoText => "raise the output limit",
             Self::Buffered => "turn off buffering in any proxy, or set the limit on e2e",
             Self::ShortReplies => "set exact_output, or ask for fewer tokens",
+            Self::CutUnderLoad => "lower the load, or set exact_output if the model ends early",
             Self::Filtered => "use other prompts",
             Self::PromptsCut => "raise the server's context length",
             Self::UnconfirmedEnd => "have the server send a standard finish reason",

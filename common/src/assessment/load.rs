@@ -240,7 +240,7 @@ impl<'a> Load<'a> {
     }
 
     /// A server that cuts replies short when it is busy sheds load without failing a request.
-    pub fn shortened_replies(&self, tally: &Tally) -> Option<String> {
+    pub fn shortened_replies(&self, tally: &Tally) -> Option<(Doubt, String)> {
         let is_exact = self.run.plan.requests.iter().all(|request| request.exact_output);
         let least = if is_exact { WHOLE_LENGTH } else { MIN_LENGTH_UNDER_LOAD };
         let loaded = tally.share_of_asked_length().filter(|&length| length < least)?;
@@ -249,9 +249,9 @@ impl<'a> Load<'a> {
         let alone = alone.iter().sum::<Totals>().tally;
         let was_whole = alone.counts[Count::Succeeded] >= BASELINE_REQUESTS
             && alone.share_of_asked_length() >= Some(WHOLE_LENGTH);
-        was_whole.then(|| {
-            format!("{:.0}% of the asked length, though whole for a single user", loaded * 100.0)
-        })
+        let percent = loaded * 100.0;
+        let detail = format!("{percent:.0}% of the asked length, though whole for a single user");
+        was_whole.then_some((Doubt::CutUnderLoad, detail))
     }
 
     pub fn missing_stage(&self) -> Option<(Doubt, String)> {

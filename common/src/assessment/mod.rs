@@ -64,24 +64,26 @@ impl Assessment {
         let grew = growth.map(|Growth { metric, from, to, .. }| {
             (Doubt::QueueGrows, format!("mean {metric} rose from {from} to {to}"))
         });
-        let mut load_doubts = Vec::new();
-        for (doubt, detail) in
-            [grew, load.missing_users(&whole), load.missing_stage()].into_iter().flatten()
-        {
-            load_doubts.push(doubt);
-            checks.iter_mut().for_each(|check| check.cast_doubt(doubt, &detail));
-        }
-        if let Some(detail) = load.shortened_replies(&whole.tally) {
-            checks.iter_mut().for_each(|check| check.cast_doubt(Doubt::ShortReplies, &detail));
-        }
-        let refused = logged.trial.as_ref().filter(|trial| !trial.passed);
-        if let Some(trial) =
-            refused.filter(|_| checks.iter().all(|it| it.standing == Standing::Met))
-        {
-            checks.iter_mut().for_each(|check| check.cast_doubt(Doubt::QueueGrows, &trial.reason));
-        }
         let throughput = Throughput::of(&load.windows, &parts);
-        Self { endpoint, checks, tally: whole.tally, throughput, growth, load_doubts }
+        let doubts = [grew, load.missing_users(&whole), load.missing_stage()].into_iter().flatten();
+        let cut = load.shortened_replies(&whole.tally);
+        let load_doubts = doubts.clone().map(|(doubt, _)| doubt).collect();
+        let mut own =
+            Self { endpoint, checks, tally: whole.tally, throughput, growth, load_doubts };
+        doubts.chain(cut).for_each(|(doubt, detail)| own.cast_doubt(doubt, &detail));
+        let refused = logged.trial.as_ref().filter(|trial| !trial.passed);
+        if let Some(trial) = refused.filter(|_| own.outcome() == Outcome::Met) {
+            own.cast_doubt(Doubt::QueueGrows, &trial.reason);
+        }
+        own
+    }
+
+    pub(crate) fn cast_doubt(&mut self, doubt: Doubt, detail: &str) {
+        self.checks.iter_mut().for_each(|check| check.cast_doubt(doubt, detail));
+    }
+
+    pub fn has_doubt(&self, doubt: Doubt) -> bool {
+        self.checks.iter().any(|check| check.standing.doubt() == Some(doubt))
     }
 
     /// Some requests of one type, taken out of their step.

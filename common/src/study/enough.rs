@@ -1,10 +1,10 @@
 //! When a step that chooses its own length has enough.
 
 use super::sizing::{Pace, RATE_LIMIT_WINDOW, shows_no_queue};
-use super::trial::{CLEAR_GROWTH, Grade, certainty, is_stray};
-use crate::assessment::{AMPLE, Assessment, Check, Outcome, Standing};
+use super::trial::{CLEAR_GROWTH, CONFIRMED, Grade, certainty, is_stray};
+use crate::assessment::{AMPLE, Assessment, Check, Standing};
 use crate::plan::Cache;
-use crate::{Metric, RunView, Share, Sizing, StepLog};
+use crate::{Metric, Micros, Money, RunView, Share, Sizing, StepLog};
 
 /// A step is looked at many times, so a miss must be this many standard errors out to end it.
 const CLEAR_MISS: f64 = 3.0;
@@ -31,9 +31,14 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
     let is_past_a_burst = sizing == Sizing::Coarse
         || !logged.step.shape.is_random()
         || tally.scheduled() >= length.least_requests / 2;
+    // So does one pause of the server, which the rest of a confirmation may make up for.
+    let is_past_a_pause = sizing != Sizing::Confirm || elapsed >= RATE_LIMIT_WINDOW;
     let is_missed = |check: &Check| {
-        let is_fair =
-            if sizing.is_search() { is_past_a_burst } else { has_samples(check) && is_cache_warm };
+        let is_fair = if sizing.is_search() {
+            is_past_a_burst && is_past_a_pause
+        } else {
+            has_samples(check) && is_cache_warm
+        };
         check.standing == Standing::Missed && check.certainty >= CLEAR_MISS && is_fair
     };
     let piles_up = growth.is_some_and(|growth| {
@@ -58,9 +63,9 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
     let is_calm = checks.iter().all(|check| check.is_far || is_stray(assessment, check))
         && (shows_no_queue(tally) || logged.step.shape.is_closed_loop())
         && !(sizing == Sizing::Confirm && logged.step.shape.is_random());
-    // A limit that no header states shows only within its window. Under a cap, waiting for that
-    // could use up the money of a run that is decided.
-    let awaits_a_window = sizing == Sizing::Auto && run.log.cap.is_none() && grade == Grade::Holds;
+    // A limit that no header states shows only within its window.
+    let awaits_a_window =
+        sizing == Sizing::Auto && grade == Grade::Holds && affords_a_window(run, elapsed);
     let is_long_enough = elapsed >= sizing.least_time(run.plan, pace)
         && (elapsed >= RATE_LIMIT_WINDOW || !awaits_a_window)
         && tally.scheduled() >= run.plan.load.shape.requests.unwrap_or(0)
@@ -73,12 +78,21 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
             certainty(run, check) >= length.certainty || (check.is_far && sizing == Sizing::Coarse);
         (can_wait && check.standing != Standing::Missed) || (has_samples(check) && is_clear)
     };
+    let is_likely_missed =
+        |check: &Check| check.standing == Standing::Missed && check.certainty >= CONFIRMED;
     is_long_enough
         && match grade {
             Grade::Holds | Grade::TooLight => checks.iter().all(is_settled),
-            Grade::Marginal => sizing == Sizing::Confirm && assessment.outcome() == Outcome::Missed,
+            Grade::Marginal => sizing == Sizing::Confirm && checks.iter().any(is_likely_missed),
             Grade::TooHeavy => !checks.iter().any(|check| check.standing == Standing::Missed),
             Grade::Disturbed => sizing.is_search(),
             Grade::Invalid => true,
         }
+}
+
+/// Whether the load can go on to a whole window without the cap ending a run that is decided.
+fn affords_a_window(run: RunView, elapsed: Micros) -> bool {
+    let spent: Money = run.cells.values().map(|totals| totals.tally.token_cost()).sum();
+    let by_then = (spent + run.log.time_cost).scaled(RATE_LIMIT_WINDOW.0, elapsed.0.max(1));
+    run.log.cap.is_none_or(|cap| by_then <= cap.scaled(3, 4))
 }

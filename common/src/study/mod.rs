@@ -2,6 +2,7 @@
 
 mod capacity;
 mod enough;
+mod hindsight;
 mod knee;
 mod sizing;
 mod trial;

@@ -1,16 +1,15 @@
 //! What one step's assessment says about the load: whether to go up or down from it.
 
-use super::sizing::{Pace, RATE_LIMIT_WINDOW};
 use crate::assessment::{AMPLE, Assessment, Check, Doubt, Objective, Standing};
 use crate::stats::Z_95;
-use crate::{EndpointId, ErrorKind, Micros, Purpose, RunView, Sizing, StepId, StepLog, StopReason};
+use crate::{
+    Count, EndpointId, ErrorKind, Micros, Purpose, RunView, Sizing, StepId, StepLog, StopReason,
+};
 
 /// How far inside its limits a confirmation must end, in standard errors.
-const CONFIRMED: f64 = 0.7;
+pub(super) const CONFIRMED: f64 = 0.7;
 /// Growth this strong is no accident of a queue that is merely busy.
 pub(super) const CLEAR_GROWTH: f64 = 1.3;
-/// A rate this close to the most that an endpoint served leaves its queue no room to shrink.
-const NEAR_CEILING: f64 = 0.02;
 const MAX_CEILING_ERROR: f64 = 0.02;
 
 /// Where a step has several, the last one counts.
@@ -75,8 +74,8 @@ impl Grade {
                 QueueGrows if assessment.growth.is_none_or(|it| it.strength >= CLEAR_GROWTH) => {
                     Self::TooHeavy
                 }
-                Skipped => Self::TooHeavy,
-                QueueGrows | Lockstep => Self::Marginal,
+                Skipped | CutUnderLoad => Self::TooHeavy,
+                QueueGrows | Lockstep | Burst => Self::Marginal,
                 SendLag | LostRequests | UsersMissing | StageNotReached | Resent => Self::Disturbed,
                 NoText | Buffered | ShortReplies | Filtered | PromptsCut | UnconfirmedEnd => {
                     Self::Invalid
@@ -111,10 +110,14 @@ pub struct Trial {
     /// `None` if it shows nothing: the run stopped it, a later step took its level again, or it was
     /// too short to meet a rate limit that others met.
     pub grade: Option<Grade>,
+    /// It was too heavy, whatever a later step at its level showed.
+    pub was_too_heavy: bool,
     /// The run stopped before it had ended.
     pub was_cut_short: bool,
     /// Its measured time.
     pub length: Micros,
+    /// Its successes a second: the steady rate, or else over its whole length and drain.
+    pub(super) requests_per_s: f64,
     /// The least of its checks that depend on the load.
     pub certainty: f64,
     /// The standard deviation of the load that chance offered it, as a share of its level.
@@ -122,37 +125,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// In the order they ran.
-    pub fn all(run: RunView, endpoint: EndpointId) -> Vec<Self> {
-        let steps = run.log.steps.iter().filter(|it| it.step.endpoints().contains(&endpoint));
-        let mut trials: Vec<_> =
-            steps.filter_map(|logged| Self::new(run, logged, endpoint)).collect();
-        let met_a_rate_limit = trials.iter().any(|trial| {
-            trial.grade > Some(Grade::TooLight) && Pace::of(&trial.assessment.tally).was_refused
-        });
-        let ceiling = Self::ceiling(run, &trials);
-        for place in 0..trials.len() {
-            let (trial, later) = trials[place..].split_first_mut().expect("it is in range");
-            let is_light =
-                trial.sizing.is_search() && trial.grade.is_some_and(|it| it <= Grade::TooLight);
-            if later.iter().any(|later| later.level == trial.level && later.grade.is_some())
-                || (is_light && met_a_rate_limit && trial.length < RATE_LIMIT_WINDOW)
-            {
-                trial.grade = None;
-            }
-            // A step that drew few arrivals does not show that the endpoint can serve more.
-            let is_lucky = ceiling.zip(trial.served(run)).is_some_and(|(ceiling, served)| {
-                trial.level > ceiling * (1.0 - NEAR_CEILING)
-                    && served < ceiling * (1.0 + NEAR_CEILING)
-            });
-            if is_light && is_lucky {
-                trial.grade = trial.grade.map(|_| Grade::Marginal);
-            }
-        }
-        trials
-    }
-
-    fn new(run: RunView, logged: &StepLog, endpoint: EndpointId) -> Option<Self> {
+    /// As the step alone shows it. `None` unless it is a study's, and has ended.
+    pub(super) fn new(run: RunView, logged: &StepLog, endpoint: EndpointId) -> Option<Self> {
         let StepLog { step, clock, ended, .. } = logged;
         let Purpose::Load { level: Some(level) } = step.purpose else { return None };
         let length = logged.measured_time(clock.offered_until().min((*ended)?));
@@ -166,7 +140,11 @@ impl Trial {
         let certainty = of_load.map(|check| certainty(run, check)).fold(f64::INFINITY, f64::min);
         let load_error =
             (step.shape.load_variance() / assessment.tally.scheduled().max(1) as f64).sqrt();
+        let with_drain = length + (ended.unwrap_or_default() - clock.offered_until());
+        let overall = assessment.tally.counts[Count::Succeeded] as f64 / with_drain.as_secs_f64();
         Some(Self {
+            requests_per_s: assessment.throughput.map_or(overall, |steady| steady.requests_per_s),
+            was_too_heavy: grade == Some(Grade::TooHeavy),
             step: step.id,
             level,
             sizing: step.sizing,
@@ -180,7 +158,7 @@ impl Trial {
     }
 
     /// Its steady rate, in the unit of an open loop's level.
-    fn served(&self, run: RunView) -> Option<f64> {
+    pub(super) fn served(&self, run: RunView) -> Option<f64> {
         let copies = if run.plan.load.replicate { run.log.regions.len() } else { 1 };
         // A step's end cuts its last sessions short.
         let turns = self.assessment.tally.requests_per_session().max(run.plan.mean_turns());

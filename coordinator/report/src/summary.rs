@@ -214,6 +214,7 @@ impl Summary {
         };
         let (_, overall) = builder.split([(String::new(), scope)]).0.remove(0);
         let (verdict, reason) = verdict::decide(run, &overall, &assessments, study.as_ref());
+        let drift = if study.is_some() { Vec::new() } else { drifts(&builder, scope) };
         let lost_workers = run.lost_workers();
         let unshown = state.cells.iter().filter(|(cell, _)| run.phase(cell) != run.shown_phase());
         Self {
@@ -256,8 +257,8 @@ impl Summary {
             by_endpoint_and_region: endpoints().map(|(name, of)| (name, by_region(of))).collect(),
             examined_step: examined_steps.pop().filter(|_| examined_steps.is_empty()),
             baseline: baselines(run, examined_scope),
-            time_breakdown: breakdowns(run, examined_scope),
-            drift: if study.is_some() { Vec::new() } else { drifts(&builder, scope) },
+            time_breakdown: breakdowns(run, &drift, examined_scope),
+            drift,
             stalls: stalls(&builder),
             study,
             workers: state.members.iter().map(Worker::from).collect(),

@@ -1,12 +1,12 @@
 //! The run's verdict. A result that is in doubt is never a pass.
 
-use common::assessment::{Assessment, Outcome};
+use common::assessment::{Assessment, Doubt, Outcome};
 use common::plan::Pacing;
 use common::study::Grade;
 use common::{EndpointId, Micros, StopReason, Tally};
 use serde::Serialize;
 
-use crate::figures::Group;
+use crate::figures::{Capacity, Group};
 use crate::run::{Run, Scope};
 use crate::study::{Study, StudyKind, round_level};
 use crate::text::{self, about};
@@ -139,14 +139,19 @@ fn of_endpoint(run: &Run, endpoint: EndpointId, sentence: &str) -> String {
     about(&run.label(Scope { endpoint: Some(endpoint), ..Scope::default() }), sentence)
 }
 
+fn caveat(study: &Study, capacity: &Capacity) -> &'static str {
+    let is_unconfirmed = study.kind == StudyKind::Search && !capacity.confirmed;
+    if is_unconfirmed { " No long step confirmed it." } else { "" }
+}
+
 /// What a study that was stopped had found.
 fn describe_so_far(run: &Run, study: &Study) -> String {
     let found = run.endpoints().filter_map(|(endpoint, _)| {
         let capacity = study.capacity(endpoint)?;
         let low = study.describe(capacity.level);
         let high = capacity.range.1.map(|high| format!(", and under {}", round_level(high)));
-        let sentence =
-            format!("So far the capacity is at least {low}{}.", high.unwrap_or_default());
+        let (high, unconfirmed) = (high.unwrap_or_default(), caveat(study, &capacity));
+        let sentence = format!("So far the capacity is at least {low}{high}.{unconfirmed}");
         Some(format!(" {}", of_endpoint(run, endpoint, &sentence)))
     });
     found.collect()
@@ -168,14 +173,17 @@ fn decide_endpoint(run: &Run, study: &Study, endpoint: EndpointId) -> (Verdict, 
     let capacity = study.capacity(endpoint);
     let unmet = study.first_unmet_above(endpoint, capacity.map_or(0.0, |it| it.level));
     let is_missed = |trial: &common::study::Trial| {
-        trial.grade == Some(Grade::TooHeavy) || trial.assessment.outcome() == Outcome::Missed
+        // If replies are short at every load, the model may just end them early.
+        let is_overloaded = trial.grade == Some(Grade::TooHeavy)
+            && !trial.assessment.has_doubt(Doubt::CutUnderLoad);
+        is_overloaded || trial.assessment.outcome() == Outcome::Missed
     };
     let (verdict, mut reason) = match capacity {
         Some(capacity) => {
             let level = study.describe(capacity.level);
             let below =
                 study.first_unmet_above(endpoint, 0.0).filter(|it| it.level < capacity.level);
-            let unconfirmed = if capacity.confirmed { "" } else { " No long step confirmed it." };
+            let unconfirmed = caveat(study, &capacity);
             let reason = match (study.kind, capacity.range.1) {
                 (StudyKind::Search, Some(high)) => {
                     let [low, high] = [capacity.range.0, high].map(round_level);

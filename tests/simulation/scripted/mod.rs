@@ -23,6 +23,6 @@ use common::{ErrorKind, Micros};
 use serde_json::json;
 
 use self::harness::{FOR_GOOD, Outcome, PRICE, Run, Setup, ms, secs};
-use self::server::{Answer, Request, slots};
+use self::server::{Answer, Request, per_minute, slots};
 use crate::scenario::Fault;
 use crate::summary::assert_within;

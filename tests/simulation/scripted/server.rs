@@ -1,6 +1,6 @@
 //! An endpoint that answers as a test tells it to, and remembers what it was sent.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use common::{Ending, EndpointId, ErrorKind, Failure, Micros, Money, RegionId, Reply, Usage};
@@ -57,6 +57,19 @@ pub fn slots(counts: &'static [usize], service: Micros) -> impl Fn(&Request) -> 
         let (start, itl) = (request.run_time.max(*slot), Micros(service.0 / request.output_tokens));
         *slot = start + service;
         Answer::Stream { ttft: start - request.run_time + itl, itl, tokens_per_event: 1 }
+    }
+}
+
+/// A server that refuses what is past `limit` in each minute, and states no limit.
+pub fn per_minute(limit: u32) -> impl Fn(&Request) -> Answer {
+    let used = Cell::new((0, 0));
+    move |request| {
+        let (minute, (last, count)) = (request.run_time.whole_secs() / 60, used.get());
+        used.set((minute, if minute == last { count + 1 } else { 1 }));
+        match used.get().1 > limit {
+            true => Answer::Refuse(429, ErrorKind::RateLimited),
+            false => Answer::after_ms(60),
+        }
     }
 }
 

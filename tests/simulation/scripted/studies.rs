@@ -48,27 +48,9 @@ fn a_search_stays_under_what_the_server_can_serve_however_loose_the_slo() {
 fn a_rate_limit_is_found_with_steps_shorter_than_its_window_and_is_named() {
     let profile =
         "[load]\nrate = 1\narrivals = 'constant'\nduration = '10s'\n[slo]\nttft = { p95 = '1s' }";
-    let window = std::cell::Cell::new((0, 0));
-    let outcome = search(Axis::Rate, profile).answering(move |request| {
-        let (minute, (last, used)) = (request.run_time.whole_secs() / 60, window.get());
-        window.set((minute, if minute == last { used + 1 } else { 1 }));
-        if window.get().1 > 120 {
-            Answer::Refuse(429, ErrorKind::RateLimited)
-        } else {
-            Answer::after_ms(60)
-        }
-    });
-    let outcome = outcome.run();
+    let outcome = search(Axis::Rate, profile).answering(per_minute(120)).run();
     assert_within(outcome.says("pass", "a rate limit").number("capacity.rate"), 1.9..=2.02);
     assert_within(outcome.number("quota.0.requests_per_min"), 114.0..=130.0);
-}
-
-#[test]
-fn a_confirmation_does_not_fit_between_pauses_that_come_each_minute() {
-    let profile = "[load]\nconcurrency = 8\nduration = 'auto'\n[slo]\nttft = { p95 = '150ms' }";
-    let outcome = search(Axis::Concurrency, profile).answering(slots(&[16], ms(100))).run();
-    outcome.has(json!({"capacity.confirmed": true}));
-    assert_within(outcome.number("overall.duration_s"), 60.0..);
 }
 
 #[test]
@@ -107,4 +89,90 @@ fn only_a_server_that_saturates_has_a_knee() {
     };
     assert_eq!(sweep(&[100]), None);
     assert_within(sweep(&[3]).unwrap(), 3.0..=4.0);
+}
+
+const RATE: &str = "[load]\nrate = 2\nduration = 'auto'\n[slo]\nttft = { p95 = '500ms' }";
+
+#[test]
+fn a_rate_limit_that_delays_is_found_behind_its_burst() {
+    let server = || {
+        // When the bucket of 300, filled at 5 a second, will be full again.
+        let full_at = std::cell::Cell::new(Micros::ZERO);
+        move |request: &Request| {
+            full_at.set(full_at.get().max(request.run_time) + ms(200));
+            Answer::after_ms(60 + (full_at.get() - secs(60) - request.run_time).0 / 1000)
+        }
+    };
+    let outcome = search(Axis::Rate, RATE).answering(server()).run();
+    assert_within(outcome.says("pass", "The capacity is").number("capacity.rate"), 4.0..=5.25);
+
+    let stopped = search(Axis::Rate, RATE).answering(server()).start().at(secs(400)).stop();
+    let stopped = stopped.finish();
+    assert_within(stopped.says("inconclusive", "So far").number("capacity.range.0"), ..=5.0);
+}
+
+#[test]
+fn a_server_that_does_less_when_overloaded_keeps_its_capacity() {
+    let ends = std::cell::RefCell::new(Vec::new());
+    let thrashing = move |request: &Request| {
+        let mut ends = ends.borrow_mut();
+        ends.retain(|&end| end > request.run_time);
+        let ttft = if ends.len() < 20 { 60 } else { 2000 };
+        ends.push(request.run_time + ms(ttft + 40));
+        Answer::after_ms(ttft)
+    };
+    let outcome = search(Axis::Concurrency, USERS).answering(thrashing).run();
+    outcome.has(json!({"capacity.concurrency": 20, "capacity.confirmed": true}));
+}
+
+#[test]
+fn a_server_that_pauses_each_minute_holds_the_users_that_the_pauses_leave_room_for() {
+    // Each pause makes every user late once, among the 880 requests of a minute: 8 are within 1%.
+    let profile = "[load]\nconcurrency = 2\nduration = 'auto'\n[slo]\nttft = { p99 = '1s' }";
+    let server = slots(&[8], ms(500));
+    let outcome = search(Axis::Concurrency, profile).answering(move |request| {
+        let pause = secs(60) - Micros(request.run_time.0 % secs(60).0);
+        let wait = if pause <= secs(5) { pause } else { Micros::ZERO };
+        match server(&Request { run_time: request.run_time + wait, ..*request }) {
+            Answer::Stream { ttft, itl, tokens_per_event } => {
+                Answer::Stream { ttft: ttft + wait, itl, tokens_per_event }
+            }
+            other => other,
+        }
+    });
+    outcome.run().has(json!({"capacity.concurrency": 8, "capacity.confirmed": true}));
+}
+
+#[test]
+fn a_miss_that_a_cold_server_made_is_looked_at_again() {
+    let server = slots(&[6], ms(500));
+    let outcome = search(Axis::Concurrency, USERS).answering(move |request| match request.at {
+        Some(at) if at < secs(4) => Answer::after_ms(900),
+        _ => server(request),
+    });
+    outcome.run().has(json!({"capacity.concurrency": 6}));
+}
+
+#[test]
+fn replies_that_shrink_under_load_send_the_search_down() {
+    let ends = std::cell::RefCell::new(Vec::new());
+    let outcome = search(Axis::Concurrency, USERS).answering(move |request| {
+        let mut ends = ends.borrow_mut();
+        ends.retain(|&end| end > request.run_time);
+        ends.push(request.run_time + ms(100));
+        match ends.len() > 5 {
+            true => Answer::Altered(|reply| reply.usage.as_mut().unwrap().output = 1),
+            false => Answer::after_ms(60),
+        }
+    });
+    outcome.run().has(json!({"capacity.concurrency": 5, "capacity.range": [5, 6]}));
+}
+
+#[test]
+fn a_sweep_does_not_take_a_minutes_allowance_for_a_rate() {
+    let study = Study::Sweep { axis: Axis::Rate, levels: vec![2.0, 4.0, 8.0, 16.0, 32.0] };
+    let profile =
+        "[load]\nrate = 2\narrivals = 'constant'\nduration = '10s'\n[slo]\nttft = { p90 = '1s' }";
+    let outcome = Setup::new(profile).study(study).answering(per_minute(320)).run();
+    outcome.says("pass", "met up to 4 requests/s").says("pass", "may have been a burst");
 }

@@ -224,27 +224,21 @@ fn a_load_of_automatic_length_ends_once_it_is_decided() {
         let profile = format!("{PRICE}\n{load}\n{TTFT}\nbaseline = false");
         Setup::new(&profile).answering(move |_| Answer::after_ms(ttft_ms)).run()
     };
-    assert_within(run(460).says("pass", "met").requests("succeeded"), 60..=70);
+    assert_within(run(460).says("pass", "met").requests("succeeded"), 120..=130);
     assert_within(run(1460).says("fail", "ttft.p95").requests("succeeded"), 60..=70);
 }
 
 #[test]
 fn a_load_of_automatic_length_meets_a_limit_that_no_header_states() {
-    let run = |rate: u32| {
+    let run = |rate: u32, budget: &str| {
         let load = format!("[load]\nrate = {rate}\narrivals = 'constant'\nduration = 'auto'");
-        let used = std::cell::Cell::new((0, 0));
-        let limited = move |request: &Request| {
-            let (minute, (last, count)) = (request.run_time.whole_secs() / 60, used.get());
-            used.set((minute, if minute == last { count + 1 } else { 1 }));
-            match used.get().1 > 300 {
-                true => Answer::Refuse(429, common::ErrorKind::RateLimited),
-                false => Answer::after_ms(60),
-            }
-        };
-        Setup::new(&format!("{load}\n{TTFT}")).answering(limited).run()
+        Setup::new(&format!("{PRICE}\n{load}\n{TTFT}\n{budget}")).answering(per_minute(300)).run()
     };
-    run(4).says("pass", "met");
-    run(10).says("fail", "a rate limit");
+    run(4, "").says("pass", "met");
+    run(10, "").says("fail", "a rate limit");
+    run(10, "[budget]\nmax_spend = 1").says("fail", "a rate limit");
+    // A cap that cannot pay for a minute leaves a shorter run its result.
+    run(4, "[budget]\nmax_spend = 0.006").says("pass", "met");
 }
 
 #[test]

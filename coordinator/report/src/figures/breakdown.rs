@@ -3,7 +3,7 @@
 use common::{EndpointId, Lane, Metric, Share, Tally};
 use serde::Serialize;
 
-use super::{max_in_flight, median_ms, per, percentile_ms, prompts_are_alike};
+use super::{Drift, max_in_flight, median_ms, per, percentile_ms, prompts_are_alike};
 use crate::run::{Phase, Run, Scope};
 
 /// A delay below this is never named as a cause.
@@ -12,6 +12,8 @@ const NOTICEABLE_MS: f64 = 20.0;
 const NOTICEABLE_SHARE: f64 = 0.25;
 /// How many standard errors make a slowdown sure. It is high, as five requests show a spread poorly.
 const BEYOND_CHANCE: f64 = 5.0;
+/// Five requests all miss a delay that the slowest 40% have only once in thirteen times.
+const COMMON: Share = Share(600_000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -101,14 +103,16 @@ impl LaneTallies {
     }
 
     /// How much the load adds to a mean latency. `None` if it seems to add much, but the baseline's
-    /// own spread could explain that.
+    /// own spread could explain that, or a tail that its few requests would hardly have met.
     fn added_ms(&self, loaded: &Tally, alone: &Tally, metric: Metric) -> Option<f64> {
         let (under_load, own) = (&loaded.latencies[metric], &alone.latencies[metric]);
         let usual = own.mean_ms().filter(|_| prompts_are_alike(loaded, alone))?;
         let added = if self.is_one_user { 0.0 } else { (under_load.mean_ms()? - usual).max(0.0) };
         let spread = if own.count() > 1 { own } else { under_load };
         let error_ms = (spread.variance() / own.count() as f64).sqrt() / 1e3;
-        (added > BEYOND_CHANCE * error_ms || added < usual * NOTICEABLE_SHARE).then_some(added)
+        let is_common = percentile_ms(loaded, metric, COMMON)? > usual * (1.0 + NOTICEABLE_SHARE);
+        let is_sure = added > BEYOND_CHANCE * error_ms && is_common;
+        (is_sure || added < usual * NOTICEABLE_SHARE).then_some(added)
     }
 
     /// A mean over the types that have a value, each weighed by its requests under load.
@@ -172,7 +176,13 @@ impl LaneTallies {
         inferred.into_iter().chain(self.round_trip_ms()).reduce(f64::max)
     }
 
-    fn breakdown(&self, run: &Run, path_ms: Option<f64>, nearest: f64) -> Option<Breakdown> {
+    fn breakdown(
+        &self,
+        run: &Run,
+        drifted: bool,
+        path_ms: Option<f64>,
+        nearest: f64,
+    ) -> Option<Breakdown> {
         let loaded = &self.loaded;
         let metric = first_text(loaded);
         let first_text_ms = mean_ms(loaded, metric)?;
@@ -236,6 +246,8 @@ impl LaneTallies {
         };
         breakdown.cause = match breakdown.diagnose(reported.is_some()) {
             cause @ (Cause::Queueing | Cause::Network) => cause,
+            // The baseline came before the server slowed, so it says nothing of the batch.
+            Cause::Batching if drifted => Cause::Unknown,
             _ if loaded.is_buffered() => Cause::Buffering,
             cause => cause,
         };
@@ -271,7 +283,11 @@ impl Breakdown {
 }
 
 /// `loaded` gives the load to explain, for each endpoint.
-pub fn breakdowns(run: &Run, loaded: impl Fn(EndpointId) -> Scope<'static>) -> Vec<Breakdown> {
+pub fn breakdowns(
+    run: &Run,
+    drifts: &[Drift],
+    loaded: impl Fn(EndpointId) -> Scope<'static>,
+) -> Vec<Breakdown> {
     let lanes: Vec<_> =
         run.lanes().map(|lane| LaneTallies::new(run, loaded(lane.endpoint), lane)).collect();
     let model = |lane: Lane| (lane.endpoint, &run.target(lane).model);
@@ -284,7 +300,10 @@ pub fn breakdowns(run: &Run, loaded: impl Fn(EndpointId) -> Scope<'static>) -> V
             .zip(&paths_ms)
             .filter(|(other, _)| other.lane.endpoint == one.lane.endpoint);
         let nearest = of_endpoint.map(|(_, path_ms)| path_ms.unwrap_or(0.0)).reduce(f64::min)?;
-        one.breakdown(run, path_ms, nearest)
+        let name = run.endpoint_name(one.lane.endpoint);
+        let drifted = run.plan().load.shape.is_closed_loop()
+            && drifts.iter().any(|drift| drift.endpoint == name && drift.slowed_tokens());
+        one.breakdown(run, drifted, path_ms, nearest)
     };
     lanes.iter().zip(&paths_ms).filter_map(of_lane).collect()
 }

@@ -26,6 +26,13 @@ pub struct Drift {
     pub worst: Sample,
 }
 
+impl Drift {
+    /// Whether tokens came a quarter more slowly at the end than at the start.
+    pub fn slowed_tokens(&self) -> bool {
+        self.first.tpot_p50_ms.zip(self.last.tpot_p50_ms).is_some_and(|(from, to)| to > from * 1.25)
+    }
+}
+
 /// The longest gap inside any of an endpoint's streams.
 #[derive(Serialize)]
 pub struct Stall {

@@ -84,6 +84,24 @@ fn a_long_tail_that_the_baseline_has_too_is_not_a_queue() {
 }
 
 #[test]
+fn a_few_late_starts_that_five_requests_would_not_meet_are_not_a_queue() {
+    let with_late = |late| {
+        let run = Fixture::new(users(4.0)).with(from(BASELINE, 0, 100));
+        let on_time = Requests { count: 100 - late, gap: ms(100), ..from(LOAD, 0, 100) };
+        run.with(on_time).with(Requests { count: late, gap: ms(100), ..from(LOAD, 0, 8000) })
+    };
+    assert_eq!(causes(&with_late(8)), [Unknown]);
+    assert_eq!(causes(&with_late(50)), [Queueing]);
+}
+
+#[test]
+fn tokens_that_slow_over_time_under_the_same_users_are_not_batching() {
+    let half = Requests { count: 100, gap: ms(100), ..from(LOAD, 0, 100) };
+    let run = Fixture::new(users(10.0)).with(from(BASELINE, 0, 100)).with(half.clone());
+    assert_eq!(causes(&run.with(Requests { first: secs(10), e2e: secs(3), ..half })), [Unknown]);
+}
+
+#[test]
 fn a_wait_under_load_is_queueing() {
     let queued = with_slow_baseline().with(from(LOAD, 0, 6000));
     assert_eq!(causes(&queued), [Queueing]);

@@ -1,6 +1,6 @@
 //! The baseline: a few requests of each type from one user, before any load.
 
-use common::assessment::Assessment;
+use common::assessment::{Assessment, Objective};
 use common::plan::Input;
 use common::{
     EndpointId, Lane, Metric, Micros, Money, Observed, Purpose, REFERENCE_TIME, RunSpec, RunView,
@@ -80,6 +80,8 @@ pub fn gate(spec: &RunSpec, run: RunView, step: &Step) -> Option<Stop> {
     let name = &run.plan.requests[check.request_type?].name;
     let errors = run.totals(step.id, |_| true).tally.describe_errors();
     let errors = errors.map_or(String::new(), |errors| format!("; {errors}"));
-    let detail = format!("at {place}, request type {name}: {check}{errors}");
+    let is_slow = check.objective != Objective::ErrorRate;
+    let hint = if is_slow { ". If the server was still cold, set a warm-up" } else { "" };
+    let detail = format!("at {place}, request type {name}: {check}{errors}{hint}");
     Some(Stop { reason: StopReason::Baseline, detail })
 }

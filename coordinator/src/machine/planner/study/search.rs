@@ -1,6 +1,6 @@
 //! Where a search looks next: it climbs to a bracket, narrows it, and confirms its lower end.
 
-use common::assessment::Outcome;
+use common::assessment::{Doubt, Outcome};
 use common::study::{Bracket, Grade, Pace, SEARCH_REACH, SEARCH_STRIDES, Trial};
 use common::{Axis, EndpointId, Metric, Micros, Purpose, RunView, Sizing, Tally};
 
@@ -50,6 +50,9 @@ impl Search<'_> {
             _ if is_blind(last) && last.sizing == Sizing::Confirm => None,
             (Some(low), _) if must_conclude => confirm(low).filter(|_| self.confirmed().is_none()),
             (None, _) if self.trials.iter().any(is_blind) => None,
+            (_, Some(high)) if high.assessment.has_doubt(Doubt::Burst) => {
+                Some((high.level, Sizing::Fine))
+            }
             (Some(low), None) => self.climb(low).or(confirm(low)),
             (None, high) => self.descend(high?),
             (Some(low), Some(high)) => match self.confirmed() {
@@ -123,6 +126,14 @@ impl Search<'_> {
                 level,
                 if top > low.level * 2.5 { Sizing::Coarse } else { Sizing::Fine },
             ));
+        }
+        // A miss next to a load that came nowhere near one may have met a cold or paused server.
+        let is_sudden = low.assessment.checks.iter().all(|check| check.is_far)
+            && high.assessment.growth.is_none()
+            && !self.pace().is_rate_limited;
+        let looks = self.trials.iter().filter(|it| it.level == high.level).count();
+        if is_sudden && looks == 1 && high.sizing != Sizing::Confirm {
+            return Some((high.level, Sizing::Fine));
         }
         let is_near_the_top = is_close && low.grade == Some(Grade::Holds);
         let level =
