@@ -92,6 +92,23 @@ pub fn public_url(node: &Node) -> Result<String> {
     Ok(node.str().trim().into())
 }
 
+/// A metrics page. After a # it may name the labels of the series to read, as in `#gpu=0,1&pod=a`.
+pub fn page_url(node: &Node) -> Result<String> {
+    let Some((url, labels)) = node.str().trim().split_once('#') else { return public_url(node) };
+    let is_label = |pair: &str| {
+        let (name, values) = pair.split_once('=').unwrap_or_default();
+        let is_name = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        // An @ means that the # was part of a password.
+        is_name && !name.is_empty() && !is_secret(name, values) && !values.contains(['@', '#'])
+    };
+    node.ensure(
+        labels.split('&').all(is_label),
+        "takes only labels after a #, as in #gpu=0,1&pod=a, and no password or key",
+    )?;
+    let url = public_url(&Node { value: &url.into(), path: node.path.clone() })?;
+    Ok(format!("{url}#{labels}"))
+}
+
 impl Context {
     /// Stores a secret that is written at `node`. `part` says where in a URL it was.
     fn store_inline(&mut self, node: &Node, part: &str, text: &str) -> Result<SecretSource> {

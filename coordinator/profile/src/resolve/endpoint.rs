@@ -6,7 +6,7 @@ use common::{Credential, SecretPlace};
 use super::body;
 use super::connection::connection;
 use super::context::Context;
-use super::credentials::{Fields, header_name, public_url};
+use super::credentials::{Fields, header_name, page_url};
 use super::names::UniqueNames;
 use crate::keys;
 use crate::node::{Node, Result};
@@ -80,7 +80,7 @@ fn endpoint(node: &keys::Endpoint, name: String, context: &mut Context) -> Resul
 fn pages(list: &Node) -> Result<Vec<String>> {
     let mut urls = Vec::new();
     for item in list.items() {
-        let url = public_url(&item)?;
+        let url = page_url(&item)?;
         item.ensure(!urls.contains(&url), "names a page twice, which would count it twice")?;
         urls.push(url);
     }

@@ -132,3 +132,15 @@ fn no_damage_to_a_profile_panics_or_reaches_the_terminal() {
         }
     }
 }
+
+#[test]
+fn a_metrics_page_is_named_once_and_takes_only_labels_after_a_hash() {
+    for (urls, expected) in [
+        ("'http://a/m#0,1'", "takes only labels"),
+        ("'http://a/m#api_key=x'", "takes only labels"),
+        ("'http://me:1#a=b@host/m'", "takes only labels"),
+        ("['http://a/m', 'http://a/m']", "names a page twice"),
+    ] {
+        assert_says(&error(&with(&format!("gpu_metrics_urls = {urls}")), &[]), expected);
+    }
+}

@@ -189,7 +189,7 @@ fn the_other_keys_reach_the_plan() {
         "seed = 7\nlabels = {{ tp = 2 }}\ncache.shared_prefix = 64\ntokenizer = 'o200k_base'\nevent_times = true
         {ENDPOINT}limit_field = 'max_tokens'\nhttp2 = true\nconnection_lifetime = 0\nbackend_header = 'X-Pod'
         metrics_urls = 'http://127.0.0.1:1/metrics'\nquery.api-version = '1'\nregion.eu.model = 'eu'
-        gpus = 8\ngpu_metrics_urls = ['http://127.0.0.1:2/metrics']
+        gpus = 8\ngpu_metrics_urls = ['http://127.0.0.1:2/metrics#gpu=0,1&UUID=GPU-1']
         [load]\nrate = 1\nrequests = 1e3\nburstiness = 0.5\nregion_weights.eu = 3
         [stop]\nerror_rate = '5%'\nerror_window = '1s'\non_spent_quota = false
         rejected_key_grace = 'never'\nno_workers_grace = '2s'
@@ -209,7 +209,7 @@ fn the_other_keys_reach_the_plan() {
         ("/endpoints/0/backend_header", json!("X-Pod")),
         ("/endpoints/0/metrics_urls", json!(["http://127.0.0.1:1/metrics"])),
         ("/endpoints/0/gpus", json!(8)),
-        ("/endpoints/0/gpu_metrics_urls", json!(["http://127.0.0.1:2/metrics"])),
+        ("/endpoints/0/gpu_metrics_urls", json!(["http://127.0.0.1:2/metrics#gpu=0,1&UUID=GPU-1"])),
         ("/endpoints/0/regional_targets/eu/url", json!("http://127.0.0.1:8000/v1?api-version=1")),
         ("/endpoints/0/regional_targets/eu/model", json!("eu")),
         ("/load/shape/requests", json!(1000)),
