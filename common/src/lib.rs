@@ -1,6 +1,7 @@
 //! The plan, money, histograms and SLO rules: pure, with no I/O.
 
 pub mod assessment;
+mod body_texts;
 mod cost;
 mod histogram;
 mod hub_model;
@@ -35,7 +36,8 @@ mod view;
 pub use enum_map::Enum;
 
 pub use self::{
-    cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*, prompt::*, quota::*,
-    reply::*, request_ids::*, results::*, run::*, secret::*, series::*, server_sample::*,
-    service::*, size::*, status::*, step::*, tally::*, tariff::*, text::*, units::*, view::*,
+    body_texts::*, cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*,
+    prompt::*, quota::*, reply::*, request_ids::*, results::*, run::*, secret::*, series::*,
+    server_sample::*, service::*, size::*, status::*, step::*, tally::*, tariff::*, text::*,
+    units::*, view::*,
 };

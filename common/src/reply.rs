@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Micros, Money, QuotaReading, Service};
+use crate::{Micros, Money, QuotaReading, Reasoning, Service, ToolCall};
 
 /// What a reply says it was billed for. `input` and `output` include the counts that follow them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -163,6 +163,12 @@ pub struct Reply {
     pub answer: String,
     /// Reasoning and tool-call text, likewise.
     pub other_text: String,
+    /// The calls that the client is to answer. They have their arguments only if text is kept.
+    pub tool_calls: Vec<ToolCall>,
+    /// The arguments of those calls that a limit cut.
+    pub cut_arguments: String,
+    /// What must go back with the calls, if text is kept.
+    pub reasoning: Vec<Reasoning>,
 }
 
 impl Reply {

@@ -23,9 +23,27 @@ pub struct PieceKey {
     /// Whole seconds of run time.
     pub second: u64,
     pub cell: Cell,
-    /// The turn of its session, from 0.
+    /// See [`turn_bucket`].
     pub turn: u32,
+    /// See [`context_bucket`]. Only a session's calls have one.
+    pub context: Option<u32>,
     pub backend: Option<String>,
+}
+
+/// Turns from this one on are pooled in ranges that double.
+pub const FIRST_POOLED_TURN: u32 = 64;
+/// Shorter contexts are pooled.
+pub const SHORTEST_CONTEXT_BUCKET: u32 = 1000;
+
+/// The first of the turns that this one is pooled with. They count from 0.
+pub fn turn_bucket(turn: u32) -> u32 {
+    if turn < FIRST_POOLED_TURN { turn } else { 1 << turn.ilog2() }
+}
+
+/// The least of the lengths that this one is pooled with: 0, 1,000, 2,000, 4,000 and so on.
+pub fn context_bucket(tokens: u64) -> u32 {
+    let thousands = u32::try_from(tokens).unwrap_or(u32::MAX) / SHORTEST_CONTEXT_BUCKET;
+    thousands.checked_ilog2().map_or(0, |doublings| SHORTEST_CONTEXT_BUCKET << doublings)
 }
 
 /// A tally, and when its requests ran.

@@ -5,6 +5,7 @@ use std::ops::Add;
 
 use serde_json::Value;
 
+use crate::ToolCall;
 use crate::plan::JsonObject;
 
 /// Of ordinary English text, in usual vocabularies.
@@ -37,8 +38,10 @@ pub struct Size {
 /// One turn of a job, as far as its cost goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TurnSize {
-    /// What it adds to the conversation.
+    /// Its messages, with its history.
     pub input: Size,
+    /// Its tools and its own fields.
+    pub extras: Size,
     /// How many replies its own body asks for.
     pub replies: u64,
     pub output_tokens: u32,
@@ -59,6 +62,13 @@ impl Size {
 
     pub fn of_reply(tokens: u64) -> Self {
         Self { reply_tokens: tokens, ..Self::MESSAGE }
+    }
+
+    /// Besides the tokens of the reply that made the call: its id and name, there and in its
+    /// result, and what a template puts round the two.
+    pub fn around_tool_call(call: &ToolCall) -> Self {
+        let named = (call.id.escaped().len() + call.name.escaped().len()) as u64;
+        Self { spare_tokens: 4 * TOKENS_PER_MESSAGE + 2 * named, ..Self::default() }
     }
 
     pub fn of_message(text: &str) -> Self {

@@ -112,6 +112,26 @@ pub enum Count {
     RateLimitInUse,
     /// Requests that an HTTP/2 server refused unprocessed at least once.
     RefusedStream,
+
+    // Sessions, in the stage in which they began. Each that started ends in one of three ways.
+    SessionsStarted,
+    SessionsCompleted,
+    /// One of their calls failed.
+    SessionsFailed,
+    /// The step ended first, or their user hung up or left.
+    SessionsCut,
+    /// Those that started past their first call. They are in no histogram of sessions.
+    SessionsMidway,
+    // Along the longest way through each session that started, as it was planned.
+    SessionCallsInARow,
+    SessionPauseMicros,
+    /// Calls that were never sent, because one before them in their agent failed.
+    CallsAfterFailure,
+    /// Sent only to fill the cache for a session that starts midway.
+    PrimingCalls,
+    /// Of successes; and the successes that had any.
+    ToolCalls,
+    CalledTools,
 }
 
 /// Journals store these by position: add new ones at the end.
@@ -149,6 +169,11 @@ pub enum Metric {
     CancelledE2e,
     /// Of replies whose speed could not be seen: the most that their TPOT can have been.
     TpotAtMost,
+
+    // From a session's first send: to its last reply, to its first failure, and to when it was cut.
+    Session,
+    FailedSession,
+    CutSession,
 }
 
 impl Metric {
@@ -164,7 +189,12 @@ impl Metric {
     pub fn is_a_bound(self) -> bool {
         matches!(
             self,
-            Self::CancelledTtft | Self::CancelledWait | Self::CancelledE2e | Self::TpotAtMost
+            Self::CancelledTtft
+                | Self::CancelledWait
+                | Self::CancelledE2e
+                | Self::TpotAtMost
+                | Self::FailedSession
+                | Self::CutSession
         )
     }
 

@@ -86,15 +86,14 @@ impl Tariff {
     }
 
     /// The output limit that is really sent for one reply.
-    pub fn output_limit(&self, turn: &TurnSize) -> u64 {
-        turn.output_tokens.max(self.min_output_tokens).into()
+    pub fn output_limit(&self, asked: u32) -> u32 {
+        asked.max(self.min_output_tokens)
     }
 
-    /// `history` is the session's earlier turns and their replies.
-    pub fn quote(&self, history: Size, turn: &TurnSize, observed: Observed) -> Quote {
-        let prompt = self.fixed + history + turn.input;
-        let output =
-            self.output_limit(turn).saturating_mul(self.replies).saturating_mul(turn.replies);
+    pub fn quote(&self, turn: &TurnSize, observed: Observed) -> Quote {
+        let prompt = self.fixed + turn.input + turn.extras;
+        let limit = u64::from(self.output_limit(turn.output_tokens));
+        let output = limit.saturating_mul(self.replies).saturating_mul(turn.replies);
         let max_prompt_tokens = self.max_tokens(prompt, observed) * self.copies;
         let added = observed.added_tokens.unwrap_or_else(|| self.assumed_added_tokens());
         let bound = TokenBound { input: max_prompt_tokens + reserve_for(added), output };
@@ -107,19 +106,6 @@ impl Tariff {
             bound,
             worst_case: self.worst_case(bound),
         }
-    }
-
-    /// Each turn of a session, if every reply runs to its limit.
-    pub fn quote_session(
-        &self,
-        turns: impl Iterator<Item = TurnSize>,
-        observed: Observed,
-    ) -> impl Iterator<Item = Quote> {
-        turns.scan(Size::default(), move |history, turn| {
-            let quote = self.quote(*history, &turn, observed);
-            *history = *history + turn.input + Size::of_reply(self.output_limit(&turn));
-            Some(quote)
-        })
     }
 
     pub fn worst_case(&self, bound: TokenBound) -> Money {
@@ -187,8 +173,8 @@ mod tests {
 
     fn bound(plan: &Plan, input: Size, observed: Observed) -> (u64, u64) {
         let tariff = Tariff::new(plan, EndpointId(0), "", RequestTypeId(1));
-        let turn = TurnSize { input, replies: 1, output_tokens: 10 };
-        let TokenBound { input, output } = tariff.quote(Size::default(), &turn, observed).bound;
+        let turn = TurnSize { input, replies: 1, output_tokens: 10, ..TurnSize::default() };
+        let TokenBound { input, output } = tariff.quote(&turn, observed).bound;
         (input, output)
     }
 

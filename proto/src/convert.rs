@@ -169,6 +169,7 @@ impl From<&common::Results> for Results {
             second: key.second,
             cell: Some(key.cell.into()),
             turn: key.turn,
+            context: key.context,
             backend: key.backend.clone(),
             totals: Some(totals.into()),
         });
@@ -188,8 +189,13 @@ impl TryFrom<&Results> for common::Results {
                 return Err(Malformed::Results("a piece without its cell or totals"));
             };
             let backend = piece.backend.clone();
-            let key =
-                PieceKey { second: piece.second, cell: cell.into(), turn: piece.turn, backend };
+            let key = PieceKey {
+                second: piece.second,
+                cell: cell.into(),
+                turn: piece.turn,
+                context: piece.context,
+                backend,
+            };
             if results.pieces.insert(key, totals.try_into()?).is_some() {
                 return Err(Malformed::Results("the same piece twice"));
             }

@@ -14,7 +14,8 @@ pub use self::convert::Malformed;
 pub use self::dial::{Address, DialError, KEEP_ALIVE_INTERVAL, KEEP_ALIVE_TIMEOUT, dial};
 pub use self::generated::*;
 pub use self::key::{ClusterKey, KeyError};
-pub use self::tree::{MAX_JOB_BYTES, MAX_TURNS, TreeError};
+pub use self::size::sizes;
+pub use self::tree::{MAX_JOB_BYTES, MAX_TURNS, TreeError, longest_path};
 
 // Messages move once, so boxing the large variants would gain nothing.
 #[allow(clippy::large_enum_variant)]

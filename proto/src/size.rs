@@ -26,28 +26,73 @@ impl Turn {
         };
         // Each prompt of a batch gets the prefix, or the tag that makes it unique.
         let lead = Size::of_synthetic(prefix_tokens.into());
+        // Shared text has a tag of its own.
+        let tags = prompts * (1 + u64::from(self.shared_bytes > 0));
         self.size = Some(generated::Size {
             synthetic_tokens: lead.synthetic_tokens * prompts,
             text_bytes: size.text_bytes,
             text_pieces: size.text_pieces,
-            spare_tokens: size.spare_tokens + lead.spare_tokens * prompts,
+            spare_tokens: size.spare_tokens + lead.spare_tokens * tags,
             replies,
         });
     }
 
+    /// The length that was asked for, if we generate its input.
+    pub fn generated_tokens(&self) -> Option<u32> {
+        match self.input.as_ref()? {
+            Input::Synthetic(synthetic) => Some(synthetic.tokens),
+            Input::Blocks(blocks) => Some(blocks.tokens),
+            Input::ToolResultTokens(tokens) => Some(*tokens),
+            Input::Text(_) | Input::Conversation(_) | Input::Body(_) => None,
+        }
+    }
+
+    /// With no history.
     pub fn turn_size(&self) -> TurnSize {
+        self.size_after(&TurnSize::default(), Size::default())
+    }
+
+    /// `earlier` is the turn that it continues, and `reply` what it takes of that turn's reply.
+    pub fn size_after(&self, earlier: &TurnSize, reply: Size) -> TurnSize {
         let measured = self.size.unwrap_or_default();
+        let own =
+            self.generated_tokens().map_or(measured.into(), |it| Size::of_synthetic(it.into()));
+        let own = own + Size::of_unknown_images(self.image_count() as usize);
         let input = match &self.input {
-            Some(Input::Synthetic(synthetic)) => Size::of_synthetic(synthetic.tokens.into()),
-            _ => Size {
-                synthetic_tokens: measured.synthetic_tokens,
-                reply_tokens: 0,
-                text_bytes: measured.text_bytes,
-                text_pieces: measured.text_pieces,
-                spare_tokens: measured.spare_tokens,
-            },
+            Some(Input::Body(_)) => own,
+            // It has at most the earlier messages and two more.
+            Some(Input::Blocks(_)) => {
+                let markers = Size { spare_tokens: earlier.input.spare_tokens, ..Size::default() };
+                markers + Size::of_reply(0) + own
+            }
+            _ => earlier.input + reply + own,
         };
-        TurnSize { input, replies: measured.replies.max(1), output_tokens: self.output_tokens }
+        let (extras, replies) = match self.extras.as_ref().map(|it| it.size.unwrap_or_default()) {
+            _ if matches!(self.input, Some(Input::Body(_))) => (Size::default(), measured.replies),
+            Some(size) => (size.into(), size.replies),
+            None => (earlier.extras, earlier.replies),
+        };
+        TurnSize { input, extras, replies: replies.max(1), output_tokens: self.output_tokens }
+    }
+}
+
+/// Each turn with its history, if a reply has the tokens that `output` gives for its limit.
+pub fn sizes(turns: &[Turn], output: impl Fn(u32) -> u32) -> Vec<TurnSize> {
+    let mut sizes = Vec::<TurnSize>::with_capacity(turns.len());
+    for (position, turn) in turns.iter().enumerate() {
+        let earlier = turn.continued(position).map(|it| sizes[it]).unwrap_or_default();
+        let reply = Size::of_reply(earlier.output_tokens.into());
+        let reply = if turn.has_live_reply(position) { reply } else { Size::default() };
+        let output_tokens = output(turn.output_tokens);
+        sizes.push(TurnSize { output_tokens, ..turn.size_after(&earlier, reply) });
+    }
+    sizes
+}
+
+impl From<generated::Size> for Size {
+    fn from(size: generated::Size) -> Self {
+        let generated::Size { synthetic_tokens, text_bytes, text_pieces, spare_tokens, .. } = size;
+        Self { synthetic_tokens, reply_tokens: 0, text_bytes, text_pieces, spare_tokens }
     }
 }
 

@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::generated::turn::Input;
-use crate::generated::{Blocks, Job};
+use crate::generated::{Blocks, Job, Turn};
 
 pub const MAX_TURNS: usize = 100_000;
 /// A lease that is nearly full must still have room for one job.
@@ -23,28 +23,58 @@ pub enum TreeError {
     KeepsTooMuch(usize),
 }
 
-impl Job {
-    /// The turns that this one waits for. It is sent only if the first of them succeeds.
-    pub fn after(&self, turn: usize) -> impl Iterator<Item = usize> {
-        let link = self.turns[turn].link.as_ref();
+/// Each of these takes the turn's own position in its job.
+impl Turn {
+    /// The turns that it waits for. It is sent only if the first of them succeeds.
+    pub fn after(&self, position: usize) -> impl Iterator<Item = usize> {
+        let link = self.link.as_ref();
         let listed = link.into_iter().flat_map(|link| &link.after).map(|&turn| turn as usize);
-        listed.chain(turn.checked_sub(1).filter(|_| link.is_none()))
+        listed.chain(position.checked_sub(1).filter(|_| link.is_none()))
     }
 
-    /// The turn whose prompt this one's begins with.
-    pub fn continued(&self, turn: usize) -> Option<usize> {
-        match &self.turns[turn].link {
+    /// The turn whose prompt its own begins with.
+    pub fn continued(&self, position: usize) -> Option<usize> {
+        match &self.link {
             Some(link) => link.continues.map(|turn| turn as usize),
-            None => turn.checked_sub(1),
+            None => position.checked_sub(1),
         }
     }
 
-    /// Whether the continued turn's live reply is part of this one's prompt.
+    /// Whether the continued turn's live reply is part of its prompt.
+    pub fn has_live_reply(&self, position: usize) -> bool {
+        self.continued(position).is_some()
+            && self.link.as_ref().is_none_or(|link| link.with_reply)
+            && !matches!(self.input, Some(Input::Blocks(_) | Input::Body(_)))
+    }
+}
+
+/// The largest sum of `length` over turns that each wait for the one before.
+pub fn longest_path(turns: &[Turn], length: impl Fn(usize) -> f64) -> f64 {
+    let mut ends = Vec::<f64>::with_capacity(turns.len());
+    for (position, turn) in turns.iter().enumerate() {
+        let start = turn.after(position).map(|earlier| ends[earlier]).fold(0.0, f64::max);
+        ends.push(start + length(position));
+    }
+    ends.into_iter().fold(0.0, f64::max)
+}
+
+impl Job {
+    pub fn after(&self, turn: usize) -> impl Iterator<Item = usize> {
+        self.turns[turn].after(turn)
+    }
+
+    pub fn continued(&self, turn: usize) -> Option<usize> {
+        self.turns[turn].continued(turn)
+    }
+
     pub fn has_live_reply(&self, turn: usize) -> bool {
-        let own = &self.turns[turn];
-        self.continued(turn).is_some()
-            && own.link.as_ref().is_none_or(|link| link.with_reply)
-            && !matches!(own.input, Some(Input::Blocks(_) | Input::Body(_)))
+        self.turns[turn].has_live_reply(turn)
+    }
+
+    /// The limit that the turn is sent with.
+    pub fn output_tokens(&self, turn: usize) -> u32 {
+        let own = self.turns[turn].output_tokens;
+        if self.is_priming(turn) { own.min(self.priming_output_tokens.max(1)) } else { own }
     }
 
     pub fn is_priming(&self, turn: usize) -> bool {
@@ -155,7 +185,7 @@ impl Blocks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::generated::{Link, Turn};
+    use crate::generated::Link;
 
     fn linked(after: &[u32], continues: Option<u32>) -> Turn {
         let link = Link { after: after.into(), continues, with_reply: true, ..Link::default() };

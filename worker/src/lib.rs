@@ -5,6 +5,7 @@
 
 mod alarm;
 mod checks;
+mod content;
 mod core;
 mod engine;
 mod error;

@@ -49,11 +49,11 @@ impl Run {
         clock: Clock,
     ) -> Result<Self, SetupError> {
         let plan: Arc<Plan> = serde_json::from_str(&prepare.plan_json)?;
+        let writer = Writer::new(plan.clone(), RunId(prepare.run), &prepare.tokenizer)?;
         let variant = |plan: &Arc<Plan>| {
             let checks = plan.requests.iter().map(|request| AnswerChecks::new(&request.checks));
             let checks = checks.collect::<Result<_, _>>()?;
-            let writer = Writer::new(plan.clone(), RunId(prepare.run), &prepare.tokenizer)?;
-            Ok(Variant { plan: plan.clone(), writer, checks })
+            Ok(Variant { plan: plan.clone(), writer: writer.with_plan(plan.clone()), checks })
         };
         let variants = plan.shared_variants().map(variant).collect::<Result<_, SetupError>>()?;
         let secrets = watch::Sender::new(secrets_from(prepare.secrets.unwrap_or_default()));

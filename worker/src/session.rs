@@ -1,19 +1,17 @@
-//! The one send loop: a job's turns, each from its prompt to its recorded result.
+//! The one send loop: a job's turns, each from its prompt to its recorded result. A task follows one
+//! agent's turns, and the pacer starts another for each turn that may go beside them.
 
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::time::Instant;
 
-use client::{Prepared, RequestSpec, SendOptions};
+use client::{Prepared, SendOptions};
 use common::plan::CancelAfter;
-use common::{Message, Micros, Probe, Prompt, Reply, RequestIds, Role, Usage};
-use prompts::PromptId;
-use proto::turn::Input;
+use common::{Micros, Reply};
 
+use crate::content;
 use crate::core::Core;
-use crate::machine::{
-    Admission, Claimed, InFlight, Machine, Observation, Resend, credible_usage, succeeded,
-};
+use crate::machine::{Admission, Claimed, InFlight, Machine, Observation, Resend, succeeded};
 use crate::shared::Variant;
 
 /// A waiting request looks again this often, to learn that it has become too late.
@@ -21,7 +19,7 @@ const LOOK_AGAIN: Micros = Micros::from_millis(100);
 /// The end of a wait for a due time is left to the core's exact alarm.
 const LAST_STRETCH: Micros = Micros::from_millis(5);
 
-/// Gives a job back to the machine if its task is aborted, so that it is still accounted for.
+/// Gives a turn back to the machine if its task is aborted, so that it is still accounted for.
 struct Guard<T> {
     core: Rc<Core>,
     held: Option<T>,
@@ -65,9 +63,9 @@ pub fn serve(core: Rc<Core>, claimed: Claimed) -> impl Future<Output = ()> {
     // Guarded out here, so that a task aborted before its first poll gives the job back too.
     let mut next = Some(guard_claimed(&core, claimed));
     async move {
-        let (shared, mut history) = (&core.shared, Vec::new());
+        let shared = &core.shared;
         while let Some(claimed) = next {
-            next = send_turn(&core, claimed, &mut history).await;
+            next = send_turn(&core, claimed).await;
             if next.is_none() && is_closed_loop {
                 // The user claims its next job in this task, which saves waking the pacer.
                 let claimed = shared.act(|machine| machine.claim(core.index, shared.clock.now()));
@@ -80,49 +78,24 @@ pub fn serve(core: Rc<Core>, claimed: Claimed) -> impl Future<Output = ()> {
     }
 }
 
-/// Gives the job back if another turn follows, and leaves the conversation so far in `history`.
-async fn send_turn(
-    core: &Rc<Core>,
-    mut claimed: Guard<Claimed>,
-    history: &mut Vec<Message>,
-) -> Option<Guard<Claimed>> {
+/// Gives a turn that may go after it.
+async fn send_turn(core: &Rc<Core>, mut claimed: Guard<Claimed>) -> Option<Guard<Claimed>> {
     let shared = &core.shared;
     let (endpoint, request_type) = (claimed.endpoint, claimed.job.request_type_id());
-    let (turn, calibration) = (claimed.current_turn(), claimed.calibration());
-    let (step, probe) = (claimed.step(), claimed.step().probe());
-    let (Variant { plan, writer, checks }, client) = core.variant(step);
-    let id = PromptId {
-        step: step.id,
-        lane: calibration.lane,
-        index: claimed.job.index,
-        turn: claimed.turn as u32,
-        is_probe: probe.is_some(),
-    };
-    let tokens_per_word = calibration.tokens_per_word.unwrap_or(1.0);
-    let prompt = writer.write(id, request_type, turn, tokens_per_word, std::mem::take(history));
-    let prepared = client.prepare(RequestSpec {
-        endpoint,
-        request_type,
-        ids: RequestIds::new(shared.run, id.step, id.lane, id.index, id.turn),
-        prompt: &prompt,
-        output_tokens: turn.output_tokens,
-        limit_field: calibration.limit_field,
-        is_streamed_probe: probe == Some(Probe::Streamed),
-    });
+    let (is_probe, history) = (claimed.step().probe().is_some(), claimed.history.clone());
+    let (variant @ Variant { plan, .. }, client) = core.variant(claimed.step());
+    let prompt = content::prompt(variant, &claimed);
+    let prepared = client.prepare(content::spec(shared.run, &claimed, &prompt));
 
-    let prompt_tokens = match &turn.input {
-        Some(Input::Synthetic(synthetic)) if claimed.turn == 0 => synthetic.tokens.into(),
-        _ => texts(&prompt).map(|text| text.split_ascii_whitespace().count() as u64).sum(),
-    };
+    let prompt_tokens = prompt.messages().iter().map(|message| message.rough_tokens).sum();
     let mut observation = Observation { prompt_tokens, ..Observation::default() };
-    if probe.is_some() {
+    if is_probe {
         observation.round_trip = Box::pin(client.round_trip(endpoint)).await;
     }
-    let (checks, telemetry) = (&checks[request_type.index()], &plan.telemetry);
-    let has_next_turn = claimed.turn + 1 < claimed.job.turns.len();
-    let traces_content = telemetry.tracing && telemetry.content;
-    let keep_text = has_next_turn || checks.is_some() || traces_content || plan.tokenizer.is_some();
-    let prompt = keep_text.then_some(prompt);
+    let telemetry = &plan.telemetry;
+    let prompt = content::is_read(variant, &claimed).then_some(prompt);
+    let is_continued = history.needs_reply(&claimed.job, claimed.turn);
+    let keep_text = is_continued || prompt.is_some();
     observation.trace = telemetry.tracing.then(rand::random);
     let trace_id = observation.trace.and_then(|ids| ids.first_chunk().copied());
     claimed.may_have_span = trace_id.is_some_and(|id| telemetry.samples(u128::from_be_bytes(id)));
@@ -144,27 +117,19 @@ async fn send_turn(
                 .await;
         reply.count_from_earlier((again - started).into());
     }
-    if probe.is_some() {
+    if is_probe {
         Box::pin(client.explain_refusal(endpoint, request_type, &mut reply)).await;
     }
     observation.frozen = core.heartbeat.stood_still_since(shared.clock.at(started));
-    if let Some(prompt) = &prompt {
-        let expected = flight.claimed.current_turn().expected.as_deref();
-        observation.check_failed =
-            checks.as_ref().is_some_and(|checks| !checks.pass(&reply.answer, expected));
-        observation.wrong_answer = observation.check_failed
-            && checks.as_ref().is_some_and(|checks| checks.pass(&reply.answer, None));
-        observation.prompt_text =
-            traces_content.then(|| texts(prompt).collect::<Vec<_>>().join("\n"));
-        if succeeded(&reply) && credible_usage(&reply).is_none() {
-            observation.tokenized =
-                tokenize(core, &flight.claimed, prompt, &reply, observation.prompt_tokens);
-        }
+    if is_continued && succeeded(&reply) {
+        history.add_reply(&flight.claimed.job, flight.claimed.turn, &reply);
     }
     observation.reply = reply;
-    let answer = std::mem::take(&mut observation.reply.answer);
-    if traces_content {
-        observation.reply.answer = client.redact(&answer);
+    if let Some(prompt) = &prompt {
+        content::read(variant, &flight.claimed, prompt, &mut observation);
+    }
+    if observation.prompt_text.is_some() {
+        observation.reply.answer = client.redact(&observation.reply.answer);
     }
     let flight = flight.release();
     let (next, others_are_blocked) = shared.act(|machine| {
@@ -173,40 +138,7 @@ async fn send_turn(
     if others_are_blocked {
         shared.may_admit.notify_waiters();
     }
-    let next = guard_claimed(core, next?);
-    if let Some(Prompt::Messages(messages)) = prompt {
-        *history = messages;
-        history.push(Message::new(Role::Assistant, answer));
-    }
-    Some(next)
-}
-
-fn texts(prompt: &Prompt) -> impl Iterator<Item = &str> {
-    let messages = match prompt {
-        Prompt::Messages(messages) => &messages[..],
-        Prompt::Body(_) => &[],
-    };
-    messages.iter().map(|message| message.text.as_str())
-}
-
-fn tokenize(
-    core: &Core,
-    claimed: &Claimed,
-    prompt: &Prompt,
-    reply: &Reply,
-    rough_input: u64,
-) -> Option<Usage> {
-    let count = |text: &str| core.variant(claimed.step()).0.writer.count(text);
-    // A synthetic prompt was built to its exact length.
-    let is_exact =
-        claimed.turn == 0 && matches!(claimed.current_turn().input, Some(Input::Synthetic(_)));
-    let input =
-        if is_exact { rough_input } else { texts(prompt).map(count).sum::<Option<u64>>()? };
-    Some(Usage {
-        input,
-        output: count(&reply.answer)? + count(&reply.other_text)?,
-        ..Usage::default()
-    })
+    Some(guard_claimed(core, next?))
 }
 
 /// Waits until the turn may be sent, and gives that instant. `None` if it never may.
@@ -253,7 +185,7 @@ async fn exchange(
 ) -> Reply {
     let (Variant { plan, .. }, client) = core.variant(flight.claimed.step());
     let request = &plan.requests[flight.claimed.job.request_type_id()];
-    let planned = request.cancel.filter(|_| flight.claimed.current_turn().cancels);
+    let planned = request.cancel.filter(|_| flight.claimed.cancels());
     let cancel =
         planned.map(|cancel| cancel.after).or(flight.claimed.time_left().map(CancelAfter::Time));
     let mut fresh_connection = false;

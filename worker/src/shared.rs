@@ -62,12 +62,14 @@ impl Shared {
         self.machine.lock().expect("a panic ends the worker")
     }
 
-    /// Acts on the machine from a core, and wakes the link if a frame is now due sooner.
+    /// Acts on the machine from a core, and wakes the cores that now have turns to send, and the
+    /// link if a frame is now due sooner.
     pub fn act<T>(&self, action: impl FnOnce(&mut Machine) -> T) -> T {
         let mut machine = self.machine();
         let frame_at = machine.next_frame_at();
         let result = action(&mut machine);
         let sooner = machine.next_frame_at() < frame_at;
+        machine.cores_with_turns().for_each(|core| self.work_arrived[core].notify_one());
         drop(machine);
         if sooner {
             self.frame_wanted.notify_one();

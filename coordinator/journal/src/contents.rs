@@ -51,8 +51,10 @@ pub enum Slice {
     /// By name, so a restarted worker carries on its row.
     Worker(String),
     Backend(String),
-    /// From 0.
+    /// See [`common::turn_bucket`].
     Turn(u32),
+    /// See [`common::context_bucket`].
+    Context(u32),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -54,6 +54,9 @@ impl Delta {
             }
             if is_measured(log, cell) {
                 add_to(&mut self.slices, Slice::Turn(key.turn), cell, totals);
+                if let Some(tokens) = key.context {
+                    add_to(&mut self.slices, Slice::Context(tokens), cell, totals);
+                }
                 if let Some(name) = &key.backend {
                     let backend = self.backend(cell.lane.endpoint, name);
                     add_to(&mut self.slices, backend, cell, totals);

@@ -116,8 +116,10 @@ impl Records {
         };
         let (worker, backend) = (number(worker), record.backend.as_deref().map(number));
         let next = self.classes.len() as u32;
-        let class =
-            *self.classes.entry(Class { cell, worker, backend, turn: record.turn }).or_insert(next);
+        let class = *self
+            .classes
+            .entry(Class { cell, worker, backend, turn: common::turn_bucket(record.turn) })
+            .or_insert(next);
         let sent = record.due_us.saturating_add(record.send_lag_us);
         edges.push(Edge { at: sent, is_start: true, class });
         edges.push(Edge { at: sent.saturating_add(e2e_us.max(1)), is_start: false, class });
@@ -139,6 +141,8 @@ impl Records {
                     // The last turn stands for any later ones too.
                     Slice::Turn(turn) if index + 1 == scopes.len() => *turn <= class.turn,
                     Slice::Turn(turn) => *turn == class.turn,
+                    // Records do not say how long a context was expected to be.
+                    Slice::Context(_) => false,
                 });
                 if in_slice && scope.has_cell(&class.cell) {
                     scope_of[number as usize] = Some(index);

@@ -165,7 +165,7 @@ impl<'a> Exchange<'a> {
         let (attempt, response) = loop {
             tries += 1;
             let (attempt, client) = transport.begin(self.fresh_connection || tries == MAX_TRIES);
-            let body = self.prepared.body.clone();
+            let body = self.prepared.body.pieces();
             let sending = transport.send(&attempt, client, self.request(), body);
             let response = self.timer.until(deadline, sending).await;
             self.connect = attempt.connect_time().or(self.connect);

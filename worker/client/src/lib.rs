@@ -1,7 +1,7 @@
 //! One request to an LLM endpoint: its body, its connection and its reply.
 //!
-//! Each module imports only from those before it: `error` and `request`; `encode` and
-//! `transcript`; `api`; `body` and `decode`; `net`; `route`; `exchange` and `models`.
+//! Each module imports only from those before it: `error`, `encode` and `transcript`;
+//! `request`; `api`; `body` and `decode`; `net`; `route`; `exchange` and `models`.
 
 mod api;
 mod body;
@@ -21,10 +21,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use common::plan::{Endpoint, Input, Plan, RequestType};
+use common::plan::{Endpoint, Plan, RequestType};
 use common::{
-    Asked, EndpointId, Micros, Price, Probe, Reply, RequestTypeId, SecretPlace, Secrets, Service,
-    TokenPrice,
+    Asked, EndpointId, Micros, Price, Probe, Prompt, Reply, RequestTypeId, SecretPlace, Secrets,
+    Service, TokenPrice,
 };
 
 use self::api::RouteSettings;
@@ -155,7 +155,16 @@ impl Client {
             .position(|&id| spec.is_streamed_probe && id == request_type);
         let route = probe.map_or(request_type.index(), |place| self.plan.requests.len() + place);
         let (body, output_limit) = self.endpoints[endpoint.index()].routes[route].body.build(spec);
-        Prepared { endpoint, request_type, route, ids: spec.ids, body: body.into(), output_limit }
+        let has_own_fields = !matches!(spec.prompt, Prompt::Messages { extras: None, .. });
+        Prepared {
+            endpoint,
+            request_type,
+            route,
+            ids: spec.ids,
+            body,
+            has_own_fields,
+            output_limit,
+        }
     }
 
     /// Makes one request, on a [`tokio::runtime::LocalRuntime`]. Dropping the future hangs up.
@@ -178,12 +187,12 @@ impl Client {
     /// The service that a dataset's row asked for, where that could change its price.
     fn service_of_row(&self, prepared: &Prepared) -> Service {
         let price = self.plan.price(prepared.endpoint, &self.region, prepared.request_type);
-        let is_row = matches!(self.plan.requests[prepared.request_type].input, Input::Dataset(_));
-        if !is_row || !price.and_then(Price::of_tokens).is_some_and(TokenPrice::depends_on_service)
+        if !prepared.has_own_fields
+            || !price.and_then(Price::of_tokens).is_some_and(TokenPrice::depends_on_service)
         {
             return Service::default();
         }
-        serde_json::from_slice(&prepared.body)
+        serde_json::from_slice(prepared.body.outline())
             .map_or_else(|_| Service::default(), |body| Asked::in_body(&body).service)
     }
 

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use bytes::Bytes;
 use common::plan::{CancelAfter, LimitField};
 use common::{EndpointId, Prompt, RequestIds, RequestTypeId};
+
+use crate::encode::Body;
 
 /// What to request.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +29,9 @@ pub struct Prepared {
     /// Its place among the endpoint's routes.
     pub(crate) route: usize,
     pub(crate) ids: RequestIds,
-    pub(crate) body: Bytes,
+    pub(crate) body: Body,
+    /// Some of its fields are from a user's file, not from the profile.
+    pub(crate) has_own_fields: bool,
     pub(crate) output_limit: u64,
 }
 

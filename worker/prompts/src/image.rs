@@ -13,7 +13,7 @@ pub fn draw(size: Images, key: Key) -> Image {
     let png =
         encode(width, height, key).expect("the pixels match the header, and memory takes them");
     let base64 = base64::engine::general_purpose::STANDARD.encode(png);
-    Image { media_type: "image/png", base64, width, height }
+    Image::Inline { media_type: "image/png".into(), base64: base64.into() }
 }
 
 fn encode(width: u32, height: u32, key: Key) -> Result<Vec<u8>, png::EncodingError> {

@@ -17,7 +17,7 @@ pub enum Admission {
     Early(Claimed, Micros),
     /// It has no lease or no money yet. Ask again when something changes.
     Wait(Claimed),
-    /// It will never be sent, and its job has ended.
+    /// It will never be sent, nor will the turns that wait for it.
     Dropped,
 }
 
@@ -30,7 +30,11 @@ impl Machine {
         now < self.lease_end && !paused && !self.overrun
     }
 
+    /// A turn of a job that this core is playing, or else the opening turn of a new one.
     pub fn claim(&mut self, core: usize, now: Micros) -> Option<Claimed> {
+        if let Some(claimed) = self.ready.pop(core) {
+            return Some(claimed);
+        }
         let current = &self.current.clone()?;
         if current.is_closed_loop() && !self.users_may_start(current, now) {
             return None;
@@ -45,7 +49,7 @@ impl Machine {
             if let Some(claim) =
                 self.queues[endpoint.index()].claim(core, &current.step().shape, offset)
             {
-                let claimed = Self::claimed(current, core, endpoint, claim);
+                let claimed = self.start_job(current, core, endpoint, claim);
                 if !self.is_missed(now, &claimed) {
                     self.count_backoff_of(now, &claimed);
                     return Some(claimed);
@@ -58,6 +62,9 @@ impl Machine {
 
     /// When `claim` is next worth calling, unless a lease comes or a job ends first.
     pub fn next_claim_at(&self, core: usize, now: Micros) -> Micros {
+        if self.ready.has_any_for(core) {
+            return now;
+        }
         let next = self.queues.iter().filter_map(|queue| queue.next_claim(core)).min();
         let (Some(current), Some(next)) = (&self.current, next) else { return Micros::NEVER };
         if current.is_closed_loop() && (now >= self.lease_end || self.overrun) {
@@ -71,15 +78,19 @@ impl Machine {
         let still_ours =
             self.refresh(claimed).is_some_and(|queue| user.is_none_or(|slot| queue.owns(slot)));
         let current = &claimed.current;
-        let on_schedule = !claimed.is_closed_loop() && claimed.turn == 0;
-        let out_of_time =
-            !on_schedule && self.offset(current, now).max(claimed.due) >= current.duration;
+        let on_schedule = !claimed.is_closed_loop() && claimed.is_opening;
+        let offset = self.offset(current, now).max(claimed.due);
+        let out_of_time = !on_schedule && offset >= current.duration;
+        // A session may outlast the stage that had room for its user.
+        let user_has_left = user.is_some_and(|slot| {
+            !claimed.is_opening && current.step().shape.next_active(slot, offset) != Some(offset)
+        });
         let stopped =
             current.clock().stopped_at.is_some() || self.overrun || (self.leaving && !on_schedule);
-        !still_ours || out_of_time || stopped || self.is_missed(now, claimed)
+        !still_ours || out_of_time || user_has_left || stopped || self.is_missed(now, claimed)
     }
 
-    /// Asks to send the job's current turn.
+    /// Asks to send the turn.
     pub fn admit(&mut self, now: Micros, mut claimed: Claimed) -> Admission {
         if self.is_called_off(now, &mut claimed) {
             self.abandon(now, claimed);
@@ -102,20 +113,16 @@ impl Machine {
         }
         let (endpoint, needs_slot) = (claimed.endpoint, claimed.current.limits_in_flight);
         if needs_slot && !self.queues[endpoint.index()].has_free_slot() {
-            self.skip(&mut claimed, Count::SkippedAtLimit);
-            self.abandon(now, claimed);
+            self.skip(now, claimed, Count::SkippedAtLimit);
             return Admission::Dropped;
         }
 
         let observed = self.pricing.observed(key, claimed.calibration().tokens_per_word);
-        let turn = claimed.current_turn().turn_size();
-        let quote = self.pricing.tariff(key).quote(claimed.history, &turn, observed);
+        let quote = self.pricing.tariff(key).quote(&claimed.size, observed);
         if !self.reserve(&mut claimed, quote.worst_case) {
             return Admission::Wait(claimed);
         }
-        let its_part = claimed.queued.scaled(1, (claimed.job.turns.len() - claimed.turn) as u64);
-        claimed.queued -= its_part;
-        self.budget.unqueue(its_part);
+        self.start_turn(now, &claimed);
         self.outbox.has_news |= self.budget.has_news();
 
         if needs_slot {

@@ -98,9 +98,14 @@ mod tests {
         let (endpoints, requests) = (vec![endpoint], vec![RequestType::default()]);
         let plan = Plan { endpoints, requests, ..Plan::default() };
         let tariff = Tariff::new(&plan, EndpointId(0), "", RequestTypeId(0));
-        let turn = TurnSize { input: Size::of_synthetic(100), replies: 1, output_tokens: 1000 };
+        let turn = TurnSize {
+            input: Size::of_synthetic(100),
+            replies: 1,
+            output_tokens: 1000,
+            ..TurnSize::default()
+        };
         let observed = Observed { tokens_per_word: Some(1.0), added_tokens: Some(10) };
-        let quote = tariff.quote(Size::default(), &turn, observed);
+        let quote = tariff.quote(&turn, observed);
         assert_eq!(quote.worst_case, Money(WORST_CASE));
         Charge::of(
             &tariff,

@@ -1,33 +1,40 @@
-//! One job, from its claim to its end.
+//! One turn of a job, from when it may go to its end.
 
 use std::sync::Arc;
 
-use common::{Calibration, Cell, EndpointId, Micros, Money, Purpose, Quote, Size, Step};
+use common::plan::Plan;
+use common::{
+    Calibration, Cell, EndpointId, Micros, Money, Purpose, Quote, StageId, Step, TurnSize,
+};
+use prompts::History;
 use proto::{Job, Turn};
 
 use super::pricing::TariffKey;
 use super::step::CurrentStep;
 
-/// A job whose next turn has not been sent.
-#[must_use = "a job is pending until the machine is given it back"]
+/// A turn that waits for no other, and has not been sent.
+#[must_use = "its job is pending until the machine is given it back"]
 pub struct Claimed {
-    pub job: Job,
+    pub job: Arc<Job>,
+    /// What the job's turns have said. The machine only carries it.
+    pub history: History,
     pub endpoint: EndpointId,
-    /// The turn to send next.
+    /// Its position in the job.
     pub turn: usize,
-    /// Whether that turn is traced, and the sampler lets its trace in.
+    /// Whether it is traced, and the sampler lets its trace in.
     pub may_have_span: bool,
     pub(super) current: Arc<CurrentStep>,
     pub(super) core: usize,
-    /// When that turn is due, as an offset into the step.
+    /// Its job's place among the machine's trees.
+    pub(super) tree: usize,
+    /// It is the first of its job to go.
+    pub(super) is_opening: bool,
+    /// As an offset into the step.
     pub(super) due: Micros,
+    /// A closed loop's user, or its own room among an open loop's requests in flight.
     pub(super) slot: Option<u32>,
-    /// The earlier turns, and their replies.
-    pub(super) history: Size,
-    /// How long its user waits afterwards, because it failed.
-    pub(super) backoff: Micros,
-    /// What the worker has asked the coordinator for, to pay for the turns not yet sent.
-    pub(super) queued: Money,
+    /// With its history.
+    pub(super) size: TurnSize,
     /// It has had to wait for the first reply of a cold start.
     pub(super) awaits_a_reply: bool,
     /// The money that it is waiting for.
@@ -39,8 +46,36 @@ impl Claimed {
         &self.job.turns[self.turn]
     }
 
+    pub fn output_tokens(&self) -> u32 {
+        self.size.output_tokens
+    }
+
+    /// What its prompt is expected to come to, with its history.
+    pub fn context_tokens(&self) -> u64 {
+        (self.size.input + self.size.extras).likely_tokens()
+    }
+
+    pub fn is_priming(&self) -> bool {
+        self.job.is_priming(self.turn)
+    }
+
+    /// Whether the client hangs up on it.
+    pub fn cancels(&self) -> bool {
+        self.current_turn().cancels && !self.is_priming()
+    }
+
+    /// A single request counts as a session where others of its kind are longer.
+    pub(super) fn is_in_session(&self, plan: &Plan) -> bool {
+        let (job, step) = (&self.job, self.step());
+        let has_sessions = || plan.of(step).requests[job.request_type_id()].turns.is_some();
+        step.is_load()
+            && (job.turns.len() > 1 || job.is_cut || job.name.is_some() || has_sessions())
+    }
+
     pub fn cell(&self) -> Cell {
-        self.current.cell(self.endpoint, &self.job, self.due)
+        let cell = self.current.cell(self.endpoint, &self.job, self.due);
+        // Only a step that has a warm-up primes.
+        if self.is_priming() { Cell { stage: StageId(0), ..cell } } else { cell }
     }
 
     pub fn step(&self) -> &Step {
@@ -72,7 +107,7 @@ impl Claimed {
     }
 }
 
-/// A job whose turn has been admitted, with its worst case reserved, and has not ended.
+/// A turn that has been admitted, with its worst case reserved, and has not ended.
 #[must_use = "its money stays reserved until the machine is given it back"]
 pub struct InFlight {
     pub claimed: Claimed,

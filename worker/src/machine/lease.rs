@@ -37,7 +37,7 @@ impl Machine {
                 let mut jobs = Vec::with_capacity(assignment.jobs.len());
                 for job in assignment.jobs {
                     *self.pending.entry(current.pending_cell(endpoint, &job)).or_default() +=
-                        job.turns.len() as u64;
+                        job.requests();
                     jobs.push(self.queued(&current, endpoint, job));
                 }
                 let queue = &mut self.queues[endpoint.index()];

@@ -1,11 +1,11 @@
 //! A worker's part in one run, as a state machine: messages and times in, decisions and frames out.
 //!
-//! Every `now` is on the worker's own monotonic clock. A job's state is its type:
+//! Every `now` is on the worker's own monotonic clock. A turn's state is its type:
 //!
 //! ```text
 //! claim ─► Claimed ─ admit ─► InFlight ─ finish ─► the job is over, or
 //!             ▲                                 │
-//!             └────────── its next turn ────────┘
+//!             └── the turns that waited for it ─┘
 //! ```
 
 mod admission;
@@ -19,16 +19,19 @@ mod frames;
 mod job;
 mod lease;
 mod outbox;
+mod playing;
 mod pricing;
 mod queue;
 mod quota;
 mod recorder;
 mod records;
 mod retry;
+mod sessions;
 mod settlement;
 mod speed;
 mod state;
 mod step;
+mod tree;
 mod user_time;
 
 pub use self::admission::Admission;

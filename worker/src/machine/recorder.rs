@@ -3,9 +3,8 @@
 use common::plan::Slo;
 use common::{
     Bin, BinKey, Cell, Count, Ending, Flow, Lane, Metric, Micros, Money, PieceKey, Reply, Results,
-    Span, Sum, Tally, Totals,
+    Span, Sum, Tally, Totals, context_bucket, turn_bucket,
 };
-use proto::turn::Input;
 use rustc_hash::FxHashSet;
 
 use super::figures::{Figures, Observation, gaps, succeeded};
@@ -14,12 +13,11 @@ use super::job::{Claimed, InFlight};
 /// Past this many, results stop opening new seconds, so that a frame stays small after a long outage.
 const MAX_PIECES: usize = 4096;
 const MAX_BACKENDS: usize = 256;
-/// Later turns are pooled with this one.
-const MAX_TURN: usize = 63;
 
 /// One ended request.
 pub struct Ended<'a> {
     pub flight: &'a InFlight,
+    pub is_in_session: bool,
     pub slo: &'a Slo,
     pub observation: &'a Observation,
     pub figures: Figures,
@@ -43,6 +41,10 @@ impl Ended<'_> {
     pub fn is_good(&self, lag: Micros) -> bool {
         let passes = self.is_timed_success() && !self.observation.check_failed;
         passes && self.figures.meets(self.slo, self.reply(), lag)
+    }
+
+    fn place(&self) -> (usize, Option<u64>) {
+        (self.claimed().turn, self.is_in_session.then(|| self.claimed().context_tokens()))
     }
 
     fn span(&self) -> Span {
@@ -87,11 +89,12 @@ impl Recorder {
         std::mem::take(&mut self.results)
     }
 
+    /// `turn` is its number, and the length of its context if it is in a session.
     fn piece(
         &mut self,
         at: Micros,
         cell: Cell,
-        turn: usize,
+        (turn, context_tokens): (usize, Option<u64>),
         backend: Option<&String>,
     ) -> &mut Totals {
         let pieces = &mut self.results.pieces;
@@ -103,18 +106,17 @@ impl Recorder {
             }
             self.backends.get(name).map_or("other", String::as_str).to_owned()
         });
-        pieces
-            .entry(PieceKey { second, cell, turn: turn.min(MAX_TURN) as u32, backend })
-            .or_default()
+        let (turn, context) = (turn_bucket(turn as u32), context_tokens.map(context_bucket));
+        pieces.entry(PieceKey { second, cell, turn, context, backend }).or_default()
     }
 
     /// Where a job's counts go when it has no reply.
     pub fn tally(&mut self, at: Micros, claimed: &Claimed) -> &mut Tally {
-        &mut self.piece(at, claimed.cell(), claimed.turn, None).tally
+        &mut self.piece(at, claimed.cell(), (claimed.turn, None), None).tally
     }
 
     pub fn tally_of(&mut self, at: Micros, cell: Cell) -> &mut Tally {
-        &mut self.piece(at, cell, 0, None).tally
+        &mut self.piece(at, cell, (0, None), None).tally
     }
 
     fn flow(&mut self, at: Micros, lane: Lane) -> &mut Flow {
@@ -132,11 +134,13 @@ impl Recorder {
         let (claimed, cell, span) = (ended.claimed(), ended.claimed().cell(), ended.span());
         if claimed.step().is_load() {
             self.record_flow(ended, cell);
-            self.record_work(ended, cell);
+            if !claimed.is_priming() {
+                self.record_work(ended, cell);
+            }
         }
-        let totals = self.piece(span.until, cell, claimed.turn, ended.reply().backend.as_ref());
+        let totals = self.piece(span.until, cell, ended.place(), ended.reply().backend.as_ref());
         totals.cover(span);
-        if claimed.step().is_load() {
+        if claimed.step().is_load() && !claimed.is_priming() {
             let due = claimed.due - claimed.current.stage_starts[cell.stage.index()];
             totals.series.add(BinKey::at(cell.stage, due), &ended.sums(good));
         }
@@ -191,7 +195,7 @@ impl Recorder {
             |time| ended.figures.done_before(reply, time - active.from, claimed.is_closed_loop());
         for steady in spans.filter(|steady| own_level <= stages[steady.stage].to.ceil()) {
             let cell = Cell { stage: steady.stage, ..cell };
-            let piece = self.piece(ended.span().until, cell, claimed.turn, reply.backend.as_ref());
+            let piece = self.piece(ended.span().until, cell, ended.place(), reply.backend.as_ref());
             piece.series.add_work(
                 steady,
                 active,
@@ -223,13 +227,12 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
         tally.add(Count::WastedInputTokens, usage.input);
         tally.add(Count::WastedOutputTokens, usage.output);
     }
-    if reply.ending == Ending::Cancelled
-        && ended.claimed().current_turn().cancels
-        && !ended.flight.is_cut_short
+    if reply.ending == Ending::Cancelled && ended.claimed().cancels() && !ended.flight.is_cut_short
     {
         record_hang_up(tally, ended);
     }
     tally.add(Count::LaterTurns, (ended.claimed().turn > 0).into());
+    tally.add(Count::PrimingCalls, ended.claimed().is_priming().into());
     tally.add(
         Count::RateLimitInUse,
         reply.quota.tightest.is_some_and(|(_, left)| left < 0.9).into(),
@@ -277,6 +280,8 @@ fn count_success(tally: &mut Tally, ended: &Ended) {
         (Count::CheckFailed, observation.check_failed.into()),
         (Count::WrongAnswer, observation.wrong_answer.into()),
         (Count::Buffered, figures.is_buffered.into()),
+        (Count::ToolCalls, reply.tool_calls.len() as u64),
+        (Count::CalledTools, (!reply.tool_calls.is_empty()).into()),
     ] {
         tally.add(count, amount);
     }
@@ -284,12 +289,12 @@ fn count_success(tally: &mut Tally, ended: &Ended) {
         tally.add(Count::TextEvents, reply.text_times.len() as u64);
         tally.add(Count::StreamedTokens, figures.streamed_tokens);
     }
-    let turn = ended.claimed().current_turn();
-    if let Some(Input::Synthetic(synthetic)) = &turn.input {
-        tally.add(Count::AskedInputTokens, synthetic.tokens.into());
-        // One event says nothing of an unstreamed reply's length.
-        if generates && (reply.streamed || figures.counted_by != Count::CountedByEvents) {
-            let asked = u64::from(turn.output_tokens);
+    if let Some(tokens) = ended.claimed().current_turn().generated_tokens() {
+        tally.add(Count::AskedInputTokens, tokens.into());
+        // One event says nothing of an unstreamed reply's length, and a tool call is meant to be short.
+        let is_counted = reply.streamed || figures.counted_by != Count::CountedByEvents;
+        if generates && is_counted && reply.tool_calls.is_empty() {
+            let asked = u64::from(ended.claimed().output_tokens());
             tally.add(Count::AskedOutputTokens, asked);
             tally.add(Count::SyntheticOutputTokens, usage.output);
             tally.add(Count::Short, (usage.output.saturating_mul(2) < asked).into());

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use common::{Ending, EndpointId, Micros};
 use proto::record::Outcome;
-use proto::turn::Input;
 use proto::{Frame, Message, Record, Traced};
 
 use super::figures::gaps;
@@ -150,11 +149,9 @@ fn asked(claimed: &Claimed) -> Record {
         index: claimed.job.index,
         turn: claimed.turn as u32,
         due_us: claimed.due_in_run_time().0,
-        asked_input_tokens: match &turn.input {
-            Some(Input::Synthetic(synthetic)) => Some(synthetic.tokens),
-            _ => None,
-        },
-        asked_output_tokens: turn.output_tokens,
+        asked_input_tokens: turn.generated_tokens(),
+        asked_output_tokens: claimed.output_tokens(),
+        recorded_session: claimed.job.name.clone(),
         weight: 1,
         ..Record::default()
     }
@@ -187,6 +184,7 @@ fn describe(ended: &Ended) -> Record {
         reasoning_tokens: figures.usage.reasoning,
         cost_picodollars: ended.cost.map(|cost| cost.0),
         retries: ended.flight.retries,
+        tool_calls: reply.tool_calls.len() as u32,
         status: reply.status.map(u32::from),
         error_kind: reply.failure().map(|failure| failure.kind.to_string()),
         error_message: reply.failure().map(|failure| failure.message.clone()),

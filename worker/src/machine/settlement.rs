@@ -1,6 +1,6 @@
-//! The end of a request, and of a job: paying for it, recording it and freeing its slot.
+//! The end of a request: paying for it, recording it and freeing its slot.
 
-use common::{Cost, Count, Ending, Micros, Money, PriceError, Probe, Reply, Size};
+use common::{Cost, Count, Ending, Micros, Money, PriceError, Probe, Quote, Reply, Size};
 
 use super::billing::{Charge, final_usage};
 use super::figures::{Figures, Observation, succeeded};
@@ -8,6 +8,7 @@ use super::job::{Claimed, InFlight};
 use super::queue::{Claim, Queue, Queued};
 use super::recorder::Ended;
 use super::state::Machine;
+use super::tree::TurnEnd;
 
 /// An arrival this late is skipped: sending it would bunch the load.
 const MAX_LATENESS: Micros = Micros::from_millis(500);
@@ -18,36 +19,52 @@ fn cancelled(now: Micros, flight: &InFlight) -> Reply {
     Reply { ending: Ending::Cancelled, end: now - flight.started, ..Reply::default() }
 }
 
+/// What a reply adds to the next prompt.
+fn size_in_history(reply: &Reply, quote: &Quote) -> Size {
+    // Reasoning goes back with tool calls, and stands in for an answer that never came.
+    let keeps_reasoning = !reply.tool_calls.is_empty() || reply.answer.trim().is_empty();
+    let kept = final_usage(reply).map(|usage| match keeps_reasoning {
+        true => usage.output,
+        false => usage.output.saturating_sub(usage.reasoning),
+    });
+    // Without usage, the reply may have been as long as its limit.
+    let calls = reply.tool_calls.iter().map(Size::around_tool_call);
+    Size::of_reply(kept.unwrap_or(quote.likely.output)) + calls.sum()
+}
+
 impl Machine {
-    /// Records the reply. Gives the job back if it has another turn to send.
+    /// Records the reply. Gives a turn of its job that may go now; `claim` gives any others.
     pub fn finish(
         &mut self,
         now: Micros,
         flight: InFlight,
         observation: &Observation,
     ) -> Option<Claimed> {
-        let mut claimed = self.record(now, flight, observation);
-        match claimed.job.turns.get(claimed.turn).filter(|_| succeeded(&observation.reply)) {
-            Some(next) => {
-                claimed.due = self.offset(&claimed.current, now) + Micros(next.think_us);
-                Some(claimed)
-            }
-            None => {
-                self.abandon(now, claimed);
-                None
-            }
+        let reply = &observation.reply;
+        let is_our_fault = flight.is_cut_short || observation.frozen || reply.local_shortage;
+        let end = match reply.ending {
+            _ if succeeded(reply) => TurnEnd::Succeeded(size_in_history(reply, &flight.quote)),
+            Ending::Failed(_) if !is_our_fault => TurnEnd::Failed,
+            _ => TurnEnd::Cut,
+        };
+        let claimed = self.record(now, flight, observation);
+        let is_closed_loop = claimed.is_closed_loop();
+        let next = self.end_turn(now, claimed, end);
+        if next.is_none() && is_closed_loop {
+            self.shed(now);
         }
+        next
     }
 
-    /// Ends a request that the run cannot wait for, and its job.
+    /// Ends a request that the run cannot wait for.
     pub fn cancel(&mut self, now: Micros, mut flight: InFlight) {
         flight.is_cut_short = true;
-        let reply = cancelled(now, &flight);
-        let claimed = self.record(now, flight, &Observation { reply, ..Observation::default() });
-        self.abandon(now, claimed);
+        let observation = Observation { reply: cancelled(now, &flight), ..Observation::default() };
+        let next = self.finish(now, flight, &observation);
+        debug_assert!(next.is_none(), "nothing follows a turn that was cut");
     }
 
-    /// Ends a job without sending any more of its turns.
+    /// Gives up a turn without sending it, and so the turns that wait for it.
     pub fn abandon(&mut self, now: Micros, claimed: Claimed) {
         let is_closed_loop = claimed.is_closed_loop();
         self.retire(now, claimed);
@@ -89,7 +106,7 @@ impl Machine {
         self.refresh(&mut flight.claimed);
         self.in_flight -= 1;
         if flight.claimed.current.limits_in_flight {
-            self.release_slot(&mut flight.claimed, Micros::ZERO);
+            self.release_slot(&mut flight.claimed);
         }
         let charge = self.pay(&flight, observation);
         let first_attempt_failed = flight.retries > 0 || observation.reply.failure().is_some();
@@ -110,8 +127,9 @@ impl Machine {
             .is_cut_short
             .then(|| Observation { reply: cancelled(now, &flight), ..Observation::default() });
         let observation = cut_short.as_ref().unwrap_or(observation);
-        let user_time = self.after_reply(now, &mut flight.claimed, &observation.reply);
+        let user_time = self.after_reply(now, &flight.claimed, &observation.reply);
         let ended = Ended {
+            is_in_session: flight.claimed.is_in_session(&self.plan),
             flight: &flight,
             slo: self.plan.of(flight.claimed.step()).slo(
                 flight.claimed.endpoint,
@@ -137,16 +155,8 @@ impl Machine {
             tally.price_error.get_or_insert_with(|| error.to_string());
         }
 
-        let InFlight { mut claimed, quote, .. } = flight;
-        if claimed.turn + 1 < claimed.job.turns.len() {
-            // Without usage, the reply may have been as long as its limit.
-            let visible = final_usage(&observation.reply)
-                .map(|usage| usage.output.saturating_sub(usage.reasoning));
-            let reply = Size::of_reply(visible.unwrap_or(quote.likely.output));
-            claimed.history = claimed.history + claimed.current_turn().turn_size().input + reply;
-        }
-        self.end_turn(&mut claimed);
-        claimed
+        self.count_off(&flight.claimed);
+        flight.claimed
     }
 
     /// Whether it is an arrival that the schedule called for and that can no longer go out on time.
@@ -154,42 +164,14 @@ impl Machine {
         let stopped_at = claimed.current.clock().stopped_at.unwrap_or(Micros::NEVER);
         let allowed = if claimed.blocked > Money::ZERO { MAX_WAIT_FOR_MONEY } else { MAX_LATENESS };
         !claimed.is_closed_loop()
-            && claimed.turn == 0
+            && claimed.is_opening
             && claimed.due_in_run_time() + allowed < self.clock.to_run(now).min(stopped_at)
     }
 
-    pub(super) fn skip(&mut self, claimed: &mut Claimed, why: Count) {
-        self.recorder.skip(claimed, why);
-        self.records.add_skipped(claimed);
-        self.end_turn(claimed);
-    }
-
-    fn end_turn(&mut self, claimed: &mut Claimed) {
-        let warming_up =
-            claimed.is_closed_loop() && claimed.step().shape.stages[claimed.cell().stage].warmup;
-        self.remove_pending(claimed, 1, warming_up);
-        claimed.turn += 1;
-    }
-
-    /// `uncounted` hands the requests back to the step's total, so that others are assigned for them.
-    fn remove_pending(&mut self, claimed: &mut Claimed, requests: u64, uncounted: bool) {
-        let cell = claimed.current.pending_cell(claimed.endpoint, &claimed.job);
-        let was_counted = claimed.is_closed_loop() || claimed.step().is_measured(cell.stage);
-        if let Some(queue) = self.refresh(claimed).filter(|_| uncounted && was_counted) {
-            queue.uncounted += requests;
-        }
-        if let Some(pending) = self.pending.get_mut(&cell) {
-            *pending -= requests;
-            if *pending == 0 {
-                self.pending.remove(&cell);
-                self.outbox.has_news |= self.pending.is_empty();
-            }
-        }
-    }
-
-    fn release_slot(&mut self, claimed: &mut Claimed, ready: Micros) {
+    /// Frees a request's room among an open loop's requests in flight.
+    fn release_slot(&mut self, claimed: &mut Claimed) {
         if let (Some(slot), Some(queue)) = (claimed.slot.take(), self.refresh(claimed)) {
-            queue.release(claimed.core, slot, &claimed.step().shape, ready);
+            queue.release(claimed.core, slot, &claimed.step().shape, Micros::ZERO);
         }
     }
 
@@ -198,25 +180,10 @@ impl Machine {
         if self.is_missed(now, &claimed) {
             let why =
                 if claimed.awaits_a_reply { Count::SkippedAtLimit } else { Count::SkippedInOutage };
-            self.skip(&mut claimed, why);
+            self.skip(now, claimed, why);
+        } else {
+            self.end_turn(now, claimed, TurnEnd::Cut);
         }
-        let unsent = (claimed.job.turns.len() - claimed.turn) as u64;
-        if unsent > 0 {
-            self.remove_pending(&mut claimed, unsent, true);
-        }
-        let (index, was_stopped) =
-            (claimed.job.index, claimed.current.clock().stopped_at.is_some());
-        if claimed.turn == 0
-            && was_stopped
-            && let Some(queue) = self.refresh(&mut claimed)
-        {
-            queue.unsent.push(index);
-        }
-        self.budget.unqueue(claimed.queued);
-        self.budget.restate_wait(claimed.blocked, Money::ZERO);
-        let pause = Micros(claimed.job.think_us).max(claimed.backoff);
-        let ready = self.offset(&claimed.current, now) + pause;
-        self.release_slot(&mut claimed, ready);
     }
 
     /// Hands back the queued jobs that will never be sent from here.
@@ -236,7 +203,8 @@ impl Machine {
         for endpoint in common::EndpointId::of(&self.queues) {
             for queued in take_out(&mut self.queues[endpoint.index()]) {
                 let claim = Claim { due: queued.due(), queued, slot: None };
-                self.retire(now, Self::claimed(&current, 0, endpoint, claim));
+                let claimed = self.start_job(&current, 0, endpoint, claim);
+                self.retire(now, claimed);
             }
         }
     }

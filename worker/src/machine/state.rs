@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use common::plan::Plan;
-use common::{Cell, EndpointId, Health, Micros, Money, Size};
-use proto::{Job, Turn};
+use common::{Cell, EndpointId, Health, Micros, Money};
+use proto::Job;
 
 use super::backoff::Backoffs;
 use super::budget::Budget;
 use super::clock::RunClock;
 use super::job::Claimed;
 use super::outbox::Outbox;
+use super::playing::{Primings, Ready};
 use super::pricing::Pricing;
-use super::queue::{Claim, Queue, Queued};
+use super::queue::{Queue, Queued};
 use super::quota::Quotas;
 use super::recorder::Recorder;
 use super::records::Records;
 use super::step::CurrentStep;
+use super::tree::Trees;
 
 pub struct Machine {
     pub(super) plan: Arc<Plan>,
@@ -29,6 +31,9 @@ pub struct Machine {
     pub(super) current: Option<Arc<CurrentStep>>,
     /// One for each endpoint, in the current step.
     pub(super) queues: Vec<Queue>,
+    pub(super) trees: Trees,
+    pub(super) ready: Ready,
+    pub(super) primings: Primings,
     /// Requests that are queued or in flight.
     pub(super) pending: BTreeMap<Cell, u64>,
     pub(super) in_flight: u32,
@@ -66,6 +71,9 @@ impl Machine {
             lease_end: Micros::ZERO,
             current: None,
             queues: Vec::new(),
+            trees: Trees::default(),
+            ready: Ready::new(cores),
+            primings: Primings::default(),
             pending: BTreeMap::new(),
             in_flight: 0,
             recorder: Recorder::default(),
@@ -112,39 +120,26 @@ impl Machine {
             let key = (current.step().variant, endpoint, job.request_type_id());
             let observed =
                 self.pricing.observed(key, current.calibration(endpoint).tokens_per_word);
-            let turns = job.turns.iter().map(Turn::turn_size);
-            let quotes = self.pricing.tariff(key).quote_session(turns, observed);
-            worst_case = quotes.map(|quote| quote.worst_case).sum();
+            let tariff = self.pricing.tariff(key);
+            let sizes = proto::sizes(&job.turns, |asked| tariff.output_limit(asked));
+            let sent = sizes.iter().enumerate().filter(|&(turn, _)| job.sends(turn));
+            worst_case = sent.map(|(_, size)| tariff.quote(size, observed).worst_case).sum();
             self.budget.queue(worst_case);
         }
         Queued { job, worst_case }
     }
 
-    pub(super) fn claimed(
-        current: &Arc<CurrentStep>,
-        core: usize,
+    /// `None` if that step is over.
+    pub(super) fn queue_of(
+        &mut self,
+        current: &CurrentStep,
         endpoint: EndpointId,
-        claim: Claim,
-    ) -> Claimed {
-        let Claim { queued: Queued { job, worst_case: queued }, due, slot } = claim;
-        Claimed {
-            job,
-            endpoint,
-            turn: 0,
-            may_have_span: false,
-            current: current.clone(),
-            core,
-            due,
-            slot,
-            history: Size::default(),
-            backoff: Micros::ZERO,
-            queued,
-            awaits_a_reply: false,
-            blocked: Money::ZERO,
-        }
+    ) -> Option<&mut Queue> {
+        self.current.as_ref().filter(|latest| latest.step().id == current.step().id)?;
+        self.queues.get_mut(endpoint.index())
     }
 
-    /// Gives the job the step's latest clock and calibrations, and finds its queue.
+    /// Gives the turn the step's latest clock and calibrations, and finds its queue.
     /// `None` if its step is over.
     pub(super) fn refresh(&mut self, claimed: &mut Claimed) -> Option<&mut Queue> {
         let current =

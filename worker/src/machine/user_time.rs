@@ -10,26 +10,22 @@ use super::step::CurrentStep;
 
 impl Machine {
     /// Sets the user's backoff. Gives the time that the request and the thinking after it take.
-    pub(super) fn after_reply(
-        &mut self,
-        now: Micros,
-        claimed: &mut Claimed,
-        reply: &Reply,
-    ) -> Micros {
+    pub(super) fn after_reply(&mut self, now: Micros, claimed: &Claimed, reply: &Reply) -> Micros {
         let Some(slot) = claimed.slot.filter(|_| claimed.is_closed_loop()) else {
             return Micros::ZERO;
         };
         let (user, job) = ((claimed.endpoint, slot), &claimed.job);
         let jitter = Key(self.plan.seed).stream(Stream::Backoff).with(job.index);
         let timeout = self.plan.of(claimed.step()).load.timeouts.total;
-        claimed.backoff = self.backoffs.after(user, reply, jitter, timeout);
+        let backoff = self.backoffs.after(user, reply, jitter, timeout);
+        self.trees.get(claimed.tree).backoff = backoff;
         if !claimed.step().is_load() {
             return Micros::ZERO;
         }
         let next_turn = job.turns.get(claimed.turn + 1).filter(|_| succeeded(reply));
         let think = Micros(next_turn.map_or(job.think_us, |turn| turn.think_us));
         let offset = self.offset(&claimed.current, now);
-        let wait = Span { from: offset + think, until: offset + claimed.backoff };
+        let wait = Span { from: offset + think, until: offset + backoff };
         self.backoffs.begin(user, claimed.cell(), wait);
         reply.end + think.min(claimed.current.duration - offset)
     }

@@ -30,7 +30,7 @@ fn merged_in_memory(commits: &[Commit]) -> (Contents, Vec<WorkerRecord>) {
     let mut kept = Vec::new();
     for AcceptedFrame { worker, frame, results } in commits.iter().flat_map(|commit| &commit.frames)
     {
-        for (PieceKey { second, cell, turn, backend }, totals) in &results.pieces {
+        for (PieceKey { second, cell, turn, backend, .. }, totals) in &results.pieces {
             all.state.cells.entry(*cell).or_default().merge(totals);
             if cell.step == StepId(1) {
                 add_to_timeline(*second, cell.lane, totals, &Flow::default());

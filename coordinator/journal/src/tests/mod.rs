@@ -85,7 +85,7 @@ fn random_frame(rng: &mut ChaCha8Rng, now: u64) -> AcceptedFrame {
             request_type: RequestTypeId(0),
         };
         let backend = rng.random_bool(0.5).then(|| format!("pod-{}", rng.random_range(0..3)));
-        let key = PieceKey { second, cell, turn: rng.random_range(0..2), backend };
+        let key = PieceKey { second, cell, turn: rng.random_range(0..2), context: None, backend };
         results.pieces.insert(key, random_totals(rng, second));
         results.flows.insert((now, lane), Flow { due: 2, sent: 1, ..Flow::default() });
         let (cell, e2e_us) = (Some(cell.into()), Some(rng.random_range(0..50)));

@@ -16,6 +16,8 @@ struct Row<'a> {
     /// What `{{session}}` and `{{request}}` stood for.
     session: String,
     request_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recorded_session: Option<&'a str>,
     phase: Phase,
     step: StepId,
     stage: &'a str,
@@ -40,6 +42,7 @@ struct Row<'a> {
     asked_output_tokens: u32,
     output_tokens: u64,
     reasoning_tokens: u64,
+    tool_calls: u32,
     cost_usd: Option<f64>,
     weight: u32,
     retries: u32,
@@ -98,6 +101,8 @@ impl<'a> RequestRows<'a> {
             turn: record.turn,
             session: ids.session.to_string(),
             request_id: ids.request.to_string(),
+            recorded_session: record.recorded_session.as_deref(),
+            tool_calls: record.tool_calls,
             retries: record.retries,
             phase,
             step: cell.step,

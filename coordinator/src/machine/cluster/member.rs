@@ -246,7 +246,7 @@ impl Member {
     }
 
     pub fn assign(&mut self, cell: Cell, job: Job) {
-        *self.assigned.entry(cell).or_default() += job.turns.len() as u64;
+        *self.assigned.entry(cell).or_default() += job.requests();
         self.assigned_bytes += job.encoded_len();
         self.assignment(cell.lane.endpoint).jobs.push(job);
     }

@@ -4,7 +4,7 @@ use common::assessment::{Assessment, Objective};
 use common::plan::Input;
 use common::{
     EndpointId, Lane, Metric, Micros, Money, Observed, Purpose, REFERENCE_TIME, RunSpec, RunView,
-    Size, Step, Stop, StopReason, Tally, Tariff,
+    Step, Stop, StopReason, Tally, Tariff,
 };
 use workload::Workload;
 
@@ -55,7 +55,7 @@ fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> S
             added_tokens: added.map(|added| added.tokens),
         };
         let tariff = Tariff::new(plan, lane.endpoint, &run.log.regions[lane.region], id);
-        let worst_case = tariff.quote(Size::default(), &turn, counting).worst_case;
+        let worst_case = tariff.quote(&turn, counting).worst_case;
         // Only a synthetic prompt is sure to be answered at length.
         let is_long = matches!(plan.requests[id].input, Input::Synthetic(_));
         let reply = fastest(Metric::Ttft)

@@ -188,8 +188,8 @@ impl Dispatcher {
         let stage = proto::stage_if_lost(round.step, job.due_us, round.clock.offset(round.now));
         // A closed loop's workers tell us afterwards which requests fell in the warm-up.
         if job.due_us.is_none() || round.step.is_measured(stage) {
-            job.turns.truncate(left.try_into().unwrap_or(usize::MAX));
-            self.progress.counted += job.turns.len() as u64;
+            job.limit_requests(left);
+            self.progress.counted += job.requests();
         }
         let DispatchProgress { next_index, unsent, .. } = &mut self.progress;
         *next_index = (job.index + 1).max(*next_index);
@@ -248,7 +248,7 @@ impl Dispatcher {
             let Some(taker) = takers.get(&region).and_then(|workers| workers.at(*arrivals)) else {
                 let skipped =
                     (self.cell(round, region, &job, stage), round.clock.run_time(self.last_due));
-                round.skipped.extend(job.turns.iter().map(|_| skipped));
+                round.skipped.extend((0..job.requests()).map(|_| skipped));
                 continue;
             };
             let cell = self.cell(round, round.members[taker].region.unwrap_or(region), &job, stage);

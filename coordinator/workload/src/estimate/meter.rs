@@ -83,27 +83,27 @@ impl Meter {
         for (sum, tariffs) in bill.0.iter_mut().zip(&self.tariffs) {
             let (tariff, speed) = &tariffs[request_type.index()];
             let usual_length = speed.and_then(|speed| speed.reply_tokens);
-            let sizes = turns.iter().map(Turn::turn_size).map(|mut size| {
-                let usual = usual_length.map_or(u32::MAX, |tokens| tokens.round() as u32);
-                size.output_tokens = size.output_tokens.min(usual);
-                size
-            });
-            let quotes = tariff.quote_session(sizes.clone(), Observed::default());
-            for ((turn, size), quote) in turns.iter().zip(sizes).zip(quotes) {
+            let usual = usual_length.map_or(u32::MAX, |tokens| tokens.round() as u32);
+            let sizes = proto::sizes(turns, |asked| tariff.output_limit(asked.min(usual)));
+            let quotes = sizes.iter().map(|size| tariff.quote(size, Observed::default()));
+            let mut seconds = Vec::with_capacity(turns.len());
+            for ((turn, size), quote) in turns.iter().zip(&sizes).zip(quotes) {
                 let TokenBound { input, output } = quote.likely;
                 let usage = Usage { input, output, ..Usage::default() };
-                let one_reply = tariff.output_limit(&size).min(output) as f64;
+                let one_reply = output.min(size.output_tokens.into()) as f64;
+                let reply_s = speed.map_or(0.0, |speed| speed.seconds_for(one_reply));
+                seconds.push(Micros(turn.think_us).as_secs_f64() + reply_s);
                 let amount = Amount {
                     requests: 1.0,
                     input_tokens: input as f64,
                     output_tokens: output as f64,
                     cost_usd: tariff.price().map_or(0.0, |price| price.cost(&usage).as_usd()),
                     reserved_usd: quote.worst_case.as_usd() * self.max_attempts,
-                    seconds: Micros(turn.think_us).as_secs_f64()
-                        + speed.map_or(0.0, |speed| speed.seconds_for(one_reply)),
+                    seconds: 0.0,
                 };
                 sum.add(amount, times);
             }
+            sum.seconds += proto::longest_path(turns, |turn| seconds[turn]) * times;
         }
     }
 }

@@ -2,18 +2,20 @@
 
 use std::borrow::Cow;
 
-use common::{RateName, Usage};
+use common::{Image, Message, RateName, Reasoning, Role, Usage};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::billing;
-use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, bearer};
+use super::dialect::{
+    BodyFields, Dialect, Format, LimitPath, RouteSettings, bearer, renamed_function,
+};
 use super::urls;
 use crate::encode::{Conversation, Json};
-use crate::transcript::{TextKind, Transcript};
+use crate::transcript::{CallHeader, TextKind, Transcript, string_of};
 
 pub struct Anthropic;
 
@@ -39,6 +41,11 @@ struct Event<'a> {
 #[derive(Deserialize)]
 struct Block<'a> {
     #[serde(borrow)]
+    r#type: Option<&'a RawValue>,
+    id: Option<&'a RawValue>,
+    signature: Option<&'a RawValue>,
+    /// Of thinking that is redacted.
+    data: Option<&'a RawValue>,
     text: Option<&'a RawValue>,
     thinking: Option<&'a RawValue>,
     partial_json: Option<&'a RawValue>,
@@ -99,10 +106,12 @@ impl Dialect for Anthropic {
     fn read_event(&self, text: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
         let event: Event = serde_json::from_str(text)?;
         transcript.error(event.error);
+        event.content_block.iter().for_each(|block| block.open(transcript));
         for block in event.delta.iter().chain(&event.content_block) {
             block.read(block.partial_json, transcript);
         }
         for block in event.content.iter().flatten() {
+            block.open(transcript);
             block.read(block.input, transcript);
         }
         transcript.finish(0, event.stop_reason.as_deref());
@@ -125,8 +134,24 @@ impl Dialect for Anthropic {
 }
 
 impl Block<'_> {
+    fn open(&self, transcript: &mut Transcript) {
+        transcript.leave_call();
+        match (&*string_of(self.r#type), self.data) {
+            ("tool_use", _) => {
+                let (id, name) = (string_of(self.id), string_of(self.name));
+                transcript.turn_to_call(0, CallHeader { id, name, ..CallHeader::default() });
+            }
+            ("thinking", _) => transcript.open_thought("thinking"),
+            ("redacted_thinking", Some(data)) => {
+                transcript.sealed(&format!(r#"{{"type":"redacted_thinking","data":{data}}}"#));
+            }
+            _ => {}
+        }
+    }
+
     fn read(&self, tool_input: Option<&RawValue>, transcript: &mut Transcript) {
         transcript.text(0, TextKind::Reasoning, self.thinking);
+        transcript.sign_thought(self.signature);
         transcript.text(0, TextKind::Answer, self.text);
         transcript.tool_call(0, self.name, tool_input);
         transcript.finish(0, self.stop_reason.as_deref());
@@ -202,9 +227,70 @@ impl Format for Anthropic {
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
-        json.messages(conversation.dialogue(), "text", |json, image| {
-            json.raw(r#"{"type":"image","source":{"type":"base64","media_type":"#);
-            json.string(image.media_type).raw(r#","data":"#).base64(image).raw("}}");
+        json.list(conversation.dialogue_with_results_together(), |json, group| {
+            let message = &*group[0];
+            match message.role {
+                Role::Tool => json.open_message(Role::User).list(group.iter(), |json, result| {
+                    write_result(json, result);
+                }),
+                role if message.calls().is_empty() => {
+                    json.open_message(role).content(message, "text", write_image);
+                }
+                role => write_calls(json.open_message(role), message),
+            }
+            json.raw("}");
         });
     }
+
+    fn tools(&self, tools: &[Value]) -> Option<Vec<Value>> {
+        let names =
+            [("name", "name"), ("description", "description"), ("parameters", "input_schema")];
+        let translate = |tool: &Value| {
+            let Some(mut fields) = renamed_function(tool, &names) else { return tool.clone() };
+            fields.entry("input_schema").or_insert_with(|| json!({ "type": "object" }));
+            fields.into()
+        };
+        Some(tools.iter().map(translate).collect())
+    }
+}
+
+fn write_image(json: &mut Json, image: &Image) {
+    json.raw(r#"{"type":"image","source":{"type":"#);
+    match image {
+        Image::Inline { media_type, base64 } => {
+            json.string("base64").key("media_type").text(media_type).key("data").text(base64)
+        }
+        Image::Link(url) => json.string("url").key("url").text(url),
+    };
+    json.raw("}}");
+}
+
+/// Thinking must come first, as it was signed.
+fn write_calls(json: &mut Json, message: &Message) {
+    json.raw("[");
+    for reasoning in &message.reasoning {
+        match reasoning {
+            Reasoning::Text { text, signature, .. } => {
+                json.item().raw(r#"{"type":"thinking","thinking":"#).text(text);
+                json.key("signature").text(signature).raw("}")
+            }
+            Reasoning::Sealed(block) => json.item().encoded(block),
+        };
+    }
+    if !message.text.is_empty() {
+        json.item().raw(r#"{"type":"text","text":"#).text(&message.text).raw("}");
+    }
+    for call in message.calls() {
+        json.item().raw(r#"{"type":"tool_use","id":"#).text(&call.id).key("name").text(&call.name);
+        json.key("input").encoded(&call.arguments_object).raw("}");
+    }
+    json.raw("]");
+}
+
+fn write_result(json: &mut Json, result: &Message) {
+    json.raw(r#"{"type":"tool_result""#);
+    if let Some(call) = result.answered() {
+        json.key("tool_use_id").text(&call.id);
+    }
+    json.key("content").content(result, "text", write_image).raw("}");
 }

@@ -39,6 +39,6 @@ impl Format for Completions {
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
-        json.string(&conversation.text());
+        json.paragraphs(conversation.texts());
     }
 }

@@ -3,6 +3,7 @@
 use common::plan::{JsonObject, LimitField};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
+use serde_json::Value;
 use url::Url;
 
 use crate::encode::{Conversation, Json};
@@ -62,8 +63,13 @@ pub trait Format {
     fn write_prompt(&self, json: &mut Json, conversation: Conversation);
 
     /// Writes the value of the field [`BodyFields::system`].
-    fn write_system(&self, json: &mut Json, text: &str) {
-        json.string(text);
+    fn write_system(&self, json: &mut Json, conversation: Conversation) {
+        json.paragraphs(conversation.system_texts());
+    }
+
+    /// Tools in the form of OpenAI's chat API, in this one's. `None` if it takes no tools.
+    fn tools(&self, _: &[Value]) -> Option<Vec<Value>> {
+        None
     }
 }
 
@@ -115,6 +121,16 @@ pub fn limit_name(field: LimitField) -> &'static str {
         LimitField::MaxTokens => "max_tokens",
         LimitField::MaxCompletionTokens => "max_completion_tokens",
     }
+}
+
+/// A function among tools in the form of OpenAI's chat API: those of its fields that are in `names`,
+/// each under its new name. `None` for a tool in another form.
+pub fn renamed_function(tool: &Value, names: &[(&str, &str)]) -> Option<JsonObject> {
+    let function = tool.get("function")?.as_object()?;
+    let renamed = |&(old, new): &(&str, &str)| {
+        Some((new.to_owned(), function.get(old).filter(|value| !value.is_null())?.clone()))
+    };
+    Some(names.iter().filter_map(renamed).collect())
 }
 
 pub fn bearer(key: &str) -> (HeaderName, String) {

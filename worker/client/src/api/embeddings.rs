@@ -63,6 +63,6 @@ impl Format for Embeddings {
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
-        json.string(&conversation.text());
+        json.paragraphs(conversation.texts());
     }
 }

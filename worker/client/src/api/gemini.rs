@@ -1,19 +1,24 @@
 //! Google's Gemini API.
 
 use common::plan::JsonObject;
-use common::{Role, Service, Usage};
+use common::{Image, Message, Role, Service, ToolCall, Usage};
 use http::HeaderName;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use url::Url;
 
-use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
+use super::dialect::{
+    BodyFields, Dialect, Format, LimitPath, RouteSettings, count, renamed_function,
+};
 use super::urls;
 use crate::encode::{Conversation, Json};
-use crate::transcript::{TextKind, Transcript};
+use crate::transcript::{CallHeader, TextKind, Transcript, string_of};
 
 pub struct Gemini;
+
+/// Google's stand-in for the signature of a call that its model did not make.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +53,31 @@ struct Part<'a> {
     text: Option<&'a RawValue>,
     thought: Option<bool>,
     function_call: Option<&'a RawValue>,
+    thought_signature: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct FunctionCall<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    name: Option<&'a RawValue>,
+    args: Option<&'a RawValue>,
+}
+
+impl Part<'_> {
+    fn read_call(&self, choice: u32, transcript: &mut Transcript) -> serde_json::Result<()> {
+        let Some(call) = self.function_call else { return Ok(()) };
+        let FunctionCall { id, name, args } = serde_json::from_str(call.get())?;
+        let header = CallHeader {
+            id: string_of(id),
+            name: string_of(name),
+            signature: string_of(self.thought_signature),
+            ..CallHeader::default()
+        };
+        transcript.turn_to_call(choice, header);
+        transcript.tool_call(choice, name, args);
+        Ok(())
+    }
 }
 
 #[derive(Deserialize)]
@@ -121,7 +151,7 @@ impl Dialect for Gemini {
                 let is_thought = part.thought == Some(true);
                 let kind = if is_thought { TextKind::Reasoning } else { TextKind::Answer };
                 transcript.text(index, kind, part.text);
-                transcript.text(index, TextKind::ToolCall, part.function_call);
+                part.read_call(index, transcript)?;
             }
             transcript.finish(index, candidate.finish_reason.as_deref());
             let grounding = candidate.grounding_metadata.as_ref();
@@ -177,22 +207,69 @@ impl Format for Gemini {
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
-        json.list(conversation.dialogue(), |json, turn| {
-            let role = if turn.role == Role::Assistant { "model" } else { "user" };
-            json.raw(r#"{"role":"#)
-                .string(role)
-                .raw(r#","parts":[{"text":"#)
-                .string(turn.text)
-                .raw("}");
-            for image in turn.images {
-                json.raw(r#",{"inlineData":{"mimeType":"#).string(image.media_type);
-                json.raw(r#","data":"#).base64(image).raw("}}");
-            }
+        json.list(conversation.dialogue_with_results_together(), |json, group| {
+            let role = if group[0].role == Role::Assistant { "model" } else { "user" };
+            json.raw(r#"{"role":"#).string(role).raw(r#","parts":["#);
+            group.iter().for_each(|message| write_parts(json, message));
             json.raw("]}");
         });
     }
 
-    fn write_system(&self, json: &mut Json, text: &str) {
-        json.raw(r#"{"parts":[{"text":"#).string(text).raw("}]}");
+    fn write_system(&self, json: &mut Json, conversation: Conversation) {
+        json.raw(r#"{"parts":[{"text":"#).paragraphs(conversation.system_texts()).raw("}]}");
     }
+
+    fn tools(&self, tools: &[Value]) -> Option<Vec<Value>> {
+        // `parameters` takes only a part of JSON Schema.
+        let names = [
+            ("name", "name"),
+            ("description", "description"),
+            ("parameters", "parametersJsonSchema"),
+        ];
+        let (mut functions, mut others) = (Vec::new(), Vec::new());
+        for tool in tools {
+            match renamed_function(tool, &names) {
+                Some(function) => functions.push(function),
+                None => others.push(tool.clone()),
+            }
+        }
+        others
+            .extend((!functions.is_empty()).then(|| json!({ "functionDeclarations": functions })));
+        Some(others)
+    }
+}
+
+fn write_parts(json: &mut Json, message: &Message) {
+    if let Some(call) = message.answered() {
+        open_function(json, "functionResponse", call).raw(r#","response":{"output":"#);
+        json.text(&message.text).raw("}}}");
+    } else if !message.text.is_empty() || (message.calls().is_empty() && message.images.is_empty())
+    {
+        json.item().raw(r#"{"text":"#).text(&message.text).raw("}");
+    }
+    for image in &message.images {
+        match image {
+            Image::Inline { media_type, base64 } => {
+                json.item().raw(r#"{"inlineData":{"mimeType":"#).text(media_type);
+                json.key("data").text(base64).raw("}}")
+            }
+            Image::Link(url) => json.item().raw(r#"{"fileData":{"fileUri":"#).text(url).raw("}}"),
+        };
+    }
+    // Of parallel calls, only the first is signed.
+    for (place, call) in message.calls().iter().enumerate() {
+        open_function(json, "functionCall", call).key("args").encoded(&call.arguments_object);
+        json.raw("}");
+        if !call.signature.is_empty() {
+            json.key("thoughtSignature").text(&call.signature);
+        } else if place == 0 {
+            json.key("thoughtSignature").string(NO_SIGNATURE);
+        }
+        json.raw("}");
+    }
+}
+
+fn open_function<'a>(json: &'a mut Json, part: &str, call: &ToolCall) -> &'a mut Json {
+    json.item().raw("{").key(part).raw("{").key("name").text(&call.name);
+    if call.has_own_id { json.key("id").text(&call.id) } else { json }
 }

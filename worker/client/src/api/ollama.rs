@@ -1,10 +1,12 @@
 //! Ollama's native chat and generate APIs.
 
-use common::{ServerTimes, Usage};
+use common::{Image, ServerTimes, Usage};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
+use super::chat::write_reasoning;
 use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
 use super::openai::ToolCall;
 use super::urls;
@@ -69,7 +71,7 @@ impl Dialect for Ollama {
         let line: Line = serde_json::from_str(line)?;
         transcript.error(line.error);
         let message = line.message.unwrap_or_default();
-        transcript.text(0, TextKind::Reasoning, message.thinking.or(line.thinking));
+        transcript.thought(0, "thinking", message.thinking.or(line.thinking));
         transcript.text(0, TextKind::Answer, message.content.or(line.response));
         for call in message.tool_calls.iter().flatten() {
             call.read(0, transcript);
@@ -107,22 +109,43 @@ impl Format for Ollama {
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
         match self {
-            Self::Chat => json.list(conversation.turns(), |json, turn| {
-                json.open_message(turn).string(turn.text);
-                write_images(json, turn.images.iter());
-                json.raw("}");
-            }),
+            Self::Chat => json.list(conversation.turns(), write_message),
             Self::Generate => {
-                json.string(&conversation.dialogue_text());
+                json.paragraphs(conversation.dialogue_texts());
                 write_images(json, conversation.images());
             }
         }
     }
+
+    fn tools(&self, tools: &[Value]) -> Option<Vec<Value>> {
+        matches!(self, Self::Chat).then(|| tools.into())
+    }
 }
 
-fn write_images<'a>(json: &mut Json, images: impl Iterator<Item = &'a common::Image>) {
+fn write_message(json: &mut Json, message: &common::Message) {
+    json.open_message(message.role).text(&message.text);
+    write_images(json, message.images.iter());
+    if let Some(call) = message.answered() {
+        json.key("tool_name").text(&call.name).key("tool_call_id").text(&call.id);
+    }
+    if !message.calls().is_empty() {
+        write_reasoning(json, message);
+        json.key("tool_calls").list(message.calls().iter(), |json, call| {
+            json.raw("{").key("id").text(&call.id).key("function").raw("{");
+            json.key("name").text(&call.name).key("arguments").encoded(&call.arguments_object);
+            json.raw("}}");
+        });
+    }
+    json.raw("}");
+}
+
+/// Ollama fetches no links, and says so.
+fn write_images<'a>(json: &mut Json, images: impl Iterator<Item = &'a Image>) {
     let mut images = images.peekable();
     if images.peek().is_some() {
-        json.raw(r#","images":"#).list(images, |json, image| _ = json.base64(image));
+        json.key("images").list(images, |json, image| {
+            let (Image::Inline { base64: text, .. } | Image::Link(text)) = image;
+            json.text(text);
+        });
     }
 }

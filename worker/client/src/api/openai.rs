@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::billing::{self, Details};
 use super::dialect::{RouteSettings, count};
-use crate::transcript::{TextKind, Transcript, reported_time};
+use crate::transcript::{CallHeader, TextKind, Transcript, reported_time, string_of};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -74,11 +74,26 @@ pub struct ToolCall<'a> {
     #[serde(borrow)]
     function: Option<Function<'a>>,
     custom: Option<Function<'a>>,
+    index: Option<&'a RawValue>,
+    id: Option<&'a RawValue>,
+    /// Where Gemini puts its signature.
+    extra_content: Option<Value>,
 }
 
 impl ToolCall<'_> {
     pub fn read(&self, choice: u32, transcript: &mut Transcript) {
-        if let Some(function) = self.function.as_ref().or(self.custom.as_ref()) {
+        let function = self.function.as_ref().or(self.custom.as_ref());
+        let extra = self.extra_content.as_ref();
+        let signature = extra.and_then(|it| it["google"]["thought_signature"].as_str());
+        let header = CallHeader {
+            index: self.index.and_then(|index| index.get().parse().ok()),
+            id: string_of(self.id),
+            name: string_of(function.and_then(|function| function.name)),
+            signature: signature.unwrap_or_default().into(),
+            is_custom: self.function.is_none() && self.custom.is_some(),
+        };
+        transcript.turn_to_call(choice, header);
+        if let Some(function) = function {
             transcript.tool_call(choice, function.name, function.arguments);
         }
     }
@@ -204,8 +219,8 @@ pub fn read_whole(body: &str, transcript: &mut Transcript) -> serde_json::Result
 impl Message<'_> {
     fn read(&self, choice: u32, transcript: &mut Transcript) -> serde_json::Result<()> {
         // Some servers send the same reasoning under both names.
-        if !transcript.text(choice, TextKind::Reasoning, self.reasoning) {
-            transcript.text(choice, TextKind::Reasoning, self.reasoning_content);
+        if !transcript.thought(choice, "reasoning_content", self.reasoning_content) {
+            transcript.thought(choice, "reasoning", self.reasoning);
         }
         match self.content {
             Some(parts) if parts.get().starts_with('[') => {
@@ -223,6 +238,9 @@ impl Message<'_> {
             call.read(choice, transcript);
         }
         if let Some(call) = &self.function_call {
+            let name = string_of(call.name);
+            transcript
+                .turn_to_call(choice, CallHeader { index: Some(0), name, ..Default::default() });
             transcript.tool_call(choice, call.name, call.arguments);
         }
         Ok(())

@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 
-use common::Usage;
+use common::{Image, Message, Reasoning, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
 use super::billing::{self, Details};
-use super::dialect::{BodyFields, Dialect, Format, LimitPath, RouteSettings, count};
+use super::dialect::{
+    BodyFields, Dialect, Format, LimitPath, RouteSettings, count, renamed_function,
+};
 use super::urls;
 use crate::encode::{Conversation, Json};
-use crate::transcript::{TextKind, Transcript};
+use crate::transcript::{CallHeader, TextKind, Transcript, string_of};
 
 pub struct Responses;
 
@@ -61,6 +63,27 @@ struct Item<'a> {
     #[serde(alias = "input")]
     arguments: Option<&'a RawValue>,
     name: Option<&'a RawValue>,
+    call_id: Option<&'a RawValue>,
+    encrypted_content: Option<&'a RawValue>,
+}
+
+impl Item<'_> {
+    /// `None` unless it is a call for the client to answer.
+    fn call(&self) -> Option<CallHeader> {
+        let is_custom = self.r#type == "custom_tool_call";
+        (is_custom || self.r#type == "function_call").then(|| CallHeader {
+            id: string_of(self.call_id),
+            name: string_of(self.name),
+            is_custom,
+            ..CallHeader::default()
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct RawOutput<'a> {
+    #[serde(borrow)]
+    output: Vec<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -110,12 +133,18 @@ impl Dialect for Responses {
             "output_item.added" => {
                 let item =
                     event.item.and_then(|item| serde_json::from_str::<Item>(item.get()).ok());
+                match item.as_ref().and_then(Item::call) {
+                    Some(header) => transcript.turn_to_call(0, header),
+                    None => transcript.leave_call(),
+                }
                 transcript.tool_call(0, item.and_then(|item| item.name), None);
                 return Ok(());
             }
             "completed" | "incomplete" | "failed" => {
                 let response = event.response.map_or("{}", RawValue::get);
-                serde_json::from_str::<Response>(response)?.read_end(Some(name), transcript);
+                let parsed: Response = serde_json::from_str(response)?;
+                parsed.read_calls(response, transcript)?;
+                parsed.read_end(Some(name), transcript);
                 return Ok(());
             }
             "error" => {
@@ -139,12 +168,30 @@ impl Dialect for Responses {
             }
             transcript.tool_call(0, item.name, item.arguments);
         }
+        response.read_calls(body, transcript)?;
         response.read_end(None, transcript);
         Ok(())
     }
 }
 
 impl Response<'_> {
+    /// `json` is its own text.
+    fn read_calls(&self, json: &str, transcript: &mut Transcript) -> serde_json::Result<()> {
+        let items = || self.output.iter().flatten();
+        let calls: Vec<_> = items().filter_map(|it| Some((it.call()?, it.arguments))).collect();
+        if calls.is_empty() {
+            return Ok(());
+        }
+        transcript.replace_calls(calls);
+        // Reasoning is taken back only with the very items that followed it.
+        let is_whole = self.status.as_deref() == Some("completed");
+        if is_whole && items().any(|item| item.encrypted_content.is_some()) {
+            let RawOutput { output } = serde_json::from_str(json)?;
+            output.iter().for_each(|item| transcript.sealed(item.get()));
+        }
+        Ok(())
+    }
+
     fn read_end(self, event_name: Option<&str>, transcript: &mut Transcript) {
         transcript.error(self.error);
         transcript.service(billing::service(&self.service_tier, &Value::Null, &Value::Null));
@@ -178,10 +225,53 @@ impl Format for Responses {
     }
 
     fn write_prompt(&self, json: &mut Json, conversation: Conversation) {
-        json.messages(conversation.turns(), "input_text", |json, image| {
-            json.raw(r#"{"type":"input_image","detail":"auto","image_url":"#)
-                .data_url(image)
-                .raw("}");
-        });
+        json.raw("[");
+        conversation.turns().for_each(|message| write_items(json, message));
+        json.raw("]");
     }
+
+    fn tools(&self, tools: &[Value]) -> Option<Vec<Value>> {
+        let names = ["name", "description", "parameters", "strict"].map(|name| (name, name));
+        let translate = |tool: &Value| {
+            let Some(mut fields) = renamed_function(tool, &names) else { return tool.clone() };
+            fields.insert("type".into(), "function".into());
+            // This API is strict unless told otherwise, and the chat API is not.
+            fields.entry("strict").or_insert(false.into());
+            fields.into()
+        };
+        Some(tools.iter().map(translate).collect())
+    }
+}
+
+fn write_items(json: &mut Json, message: &Message) {
+    if let Some(call) = message.answered() {
+        let kind = if call.is_custom { "custom_tool_call_output" } else { "function_call_output" };
+        json.item().raw(r#"{"type":"#).string(kind).key("call_id").text(&call.id);
+        json.key("output").content(message, "input_text", write_image).raw("}");
+        return;
+    }
+    if !message.reasoning.is_empty() {
+        for item in &message.reasoning {
+            if let Reasoning::Sealed(item) = item {
+                json.item().encoded(item);
+            }
+        }
+        return;
+    }
+    if !message.text.is_empty() || message.calls().is_empty() {
+        json.item().open_message(message.role).content(message, "input_text", write_image).raw("}");
+    }
+    for call in message.calls() {
+        let (kind, arguments) = if call.is_custom {
+            ("custom_tool_call", "input")
+        } else {
+            ("function_call", "arguments")
+        };
+        json.item().raw(r#"{"type":"#).string(kind).key("call_id").text(&call.id);
+        json.key("name").text(&call.name).key(arguments).text(&call.arguments).raw("}");
+    }
+}
+
+fn write_image(json: &mut Json, image: &Image) {
+    json.raw(r#"{"type":"input_image","detail":"auto","image_url":"#).image_url(image).raw("}");
 }

@@ -1,5 +1,6 @@
 //! Bodies of the known APIs: fixed fields serialized once, then the prompt and the output limit.
 
+use common::Extras;
 use common::plan::{Capabilities, JsonObject, merge, positive_number, reply_count};
 use serde_json::Value;
 
@@ -17,6 +18,8 @@ const LIMIT_NAMES: [&str; 7] = [
     "n_predict",
     "num_predict",
 ];
+
+const TOOLS: &str = "tools";
 
 pub struct Standard {
     format: Box<dyn Format>,
@@ -40,6 +43,7 @@ struct Layout {
     /// A limit among the extra fields can only lower the one asked for.
     max_tokens: Option<u64>,
     sets_min_tokens: bool,
+    has_tools: bool,
     reply_count: u64,
 }
 
@@ -66,35 +70,58 @@ impl Standard {
             forces_length,
             layout: Layout::default(),
         };
-
-        let mut fields = standard.patched(JsonObject::new());
-        fields.shift_remove(body_fields.prompt);
-        let system = body_fields.system.and_then(|name| fields.shift_remove(name));
-        standard.layout = Layout { system, ..standard.lay_out(fields) };
+        standard.layout = standard.around_prompt(JsonObject::new());
         standard
     }
 
+    /// The layout for a conversation that comes with these fields of its own.
+    fn around_prompt(&self, own: JsonObject) -> Layout {
+        let mut fields = self.patched(own);
+        fields.shift_remove(self.body_fields.prompt);
+        let system = self.body_fields.system.and_then(|name| fields.shift_remove(name));
+        Layout { system, ..self.lay_out(fields) }
+    }
+
     /// Returns the most output tokens that the body asks for.
-    pub fn write(&self, json: &mut Json, conversation: Conversation, spec: RequestSpec) -> u64 {
-        json.append(&self.layout.head);
+    pub fn write(
+        &self,
+        json: &mut Json,
+        conversation: Conversation,
+        extras: Option<&Extras>,
+        spec: RequestSpec,
+    ) -> u64 {
+        let own_fields = extras.map(|extras| &extras.fields).filter(|fields| !fields.is_empty());
+        let own_layout = own_fields.map(|fields| self.around_prompt(self.without_limits(fields)));
+        let layout = own_layout.as_ref().unwrap_or(&self.layout);
+        json.append(&layout.head);
+        if let Some(extras) = extras.filter(|it| !it.tools.is_empty() && !layout.has_tools) {
+            let encode = || self.format.tools(&extras.tools).map(|it| Value::from(it).to_string());
+            let tools = extras.encoded_tools.get_or_init(|| encode().unwrap_or_default().into());
+            if !tools.is_empty() {
+                json.key(TOOLS).encoded(tools);
+            }
+        }
         if let Some(name) = self.body_fields.system {
-            let text = conversation.system_text();
-            if !text.is_empty() {
-                self.format.write_system(json.key(name), &text);
-            } else if let Some(system) = &self.layout.system {
+            if conversation.system_texts().next().is_some() {
+                self.format.write_system(json.key(name), conversation);
+            } else if let Some(system) = &layout.system {
                 json.key(name).value(system);
             }
         }
         self.format.write_prompt(json.key(self.body_fields.prompt), conversation);
-        self.close(json, &self.layout, spec)
+        self.close(json, layout, spec)
     }
 
     /// As [`Self::write`], for a user's own body.
     pub fn write_own(&self, json: &mut Json, body: &JsonObject, spec: RequestSpec) -> u64 {
-        let mut body = in_camel_case(body.clone(), self.body_fields);
-        self.take_limits(&mut body);
-        let layout = self.lay_out(self.patched(body));
+        let layout = self.lay_out(self.patched(self.without_limits(body)));
         self.close(json.append(&layout.head), &layout, spec)
+    }
+
+    fn without_limits(&self, own: &JsonObject) -> JsonObject {
+        let mut own = in_camel_case(own.clone(), self.body_fields);
+        self.take_limits(&mut own);
+        own
     }
 
     fn patched(&self, mut fields: JsonObject) -> JsonObject {
@@ -117,6 +144,7 @@ impl Standard {
             system: None,
             max_tokens,
             sets_min_tokens: self.forces_length && !has_min_tokens,
+            has_tools: self.patches.iter().chain([&fields]).any(|it| it.contains_key(TOOLS)),
             reply_count,
         }
     }

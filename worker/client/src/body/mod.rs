@@ -6,21 +6,18 @@ mod template;
 
 use std::rc::Rc;
 
-use common::Prompt;
 use common::plan::{Endpoint, RequestType};
+use common::{Message, Prompt, Role};
 
 use self::layout::Standard;
 use self::template::Template;
 use crate::api::{Dialect, RouteSettings};
-use crate::encode::{Conversation, Json};
+use crate::encode::{Body, Conversation, Json};
 use crate::error::ConfigError;
 use crate::request::RequestSpec;
 
-/// Room for what surrounds a prompt, so that most bodies are allocated once.
-const SPARE_BYTES: usize = 512;
-
 pub struct BodyBuilder {
-    system: Option<String>,
+    system: Option<Message>,
     writer: Writer,
     has_ids: bool,
 }
@@ -58,35 +55,32 @@ impl BodyBuilder {
         if request.images.is_some() && !takes_images {
             return Err(ConfigError::Images { api: endpoint.api, request: request.name.clone() });
         }
-        Ok(Self { system: request.system.clone(), writer, has_ids })
+        let system = request.system.clone().map(|text| Message::new(Role::System, text));
+        Ok(Self { system, writer, has_ids })
     }
 
     /// Also gives the most output tokens that the body asks for.
-    pub fn build(&self, spec: RequestSpec) -> (Vec<u8>, u64) {
-        let (json, output) = match spec.prompt {
-            Prompt::Messages(messages) => {
-                let conversation = Conversation { system: self.system.as_deref(), messages };
-                let bytes = conversation.bytes();
-                let mut json = Json::with_capacity(bytes + bytes / 16 + SPARE_BYTES);
-                let output = match &self.writer {
-                    Writer::Standard(standard) => standard.write(&mut json, conversation, spec),
-                    Writer::Template(template) => template.write(&mut json, conversation, spec),
-                };
-                (json, output)
+    pub fn build(&self, spec: RequestSpec) -> (Body, u64) {
+        let conversation =
+            Conversation { system: self.system.as_ref(), messages: spec.prompt.messages() };
+        let mut json = Json::with_room_for(conversation.texts());
+        let output = match (spec.prompt, &self.writer) {
+            (Prompt::Messages { extras, .. }, Writer::Standard(standard)) => {
+                standard.write(&mut json, conversation, extras.as_deref(), spec)
             }
-            Prompt::Body(body) => {
-                let mut json = Json::with_capacity(SPARE_BYTES);
-                let output = match &self.writer {
-                    Writer::Standard(standard) => standard.write_own(&mut json, body, spec),
-                    Writer::Template(template) => template.write_own(&mut json, body, spec),
-                };
-                (json, output)
+            (Prompt::Messages { extras, .. }, Writer::Template(template)) => {
+                template.write(&mut json, conversation, extras.as_deref(), spec)
+            }
+            (Prompt::Body(body), Writer::Standard(standard)) => {
+                standard.write_own(&mut json, body, spec)
+            }
+            (Prompt::Body(body), Writer::Template(template)) => {
+                template.write_own(&mut json, body, spec)
             }
         };
-        let mut body = json.into_bytes();
         if self.has_ids {
-            ids::fill(&mut body, spec.ids);
+            ids::fill(json.outline_mut(), spec.ids);
         }
-        (body, output)
+        (json.into_body(), output)
     }
 }

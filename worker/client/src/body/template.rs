@@ -1,8 +1,7 @@
 //! Bodies of a custom API, from the user's template.
 
-use std::borrow::Cow;
-
 use common::plan::{JsonObject, merge, reply_count};
+use common::{Extras, JsonText};
 use serde_json::Value;
 
 use crate::api::{self, RouteSettings};
@@ -15,6 +14,7 @@ const MODEL: &str = "{{model}}";
 const MESSAGES: &str = "{{messages}}";
 const MAX_TOKENS: &str = "{{max_tokens}}";
 const STREAM: &str = "{{stream}}";
+const TOOLS: &str = "tools";
 
 pub struct Template {
     body: Value,
@@ -50,9 +50,29 @@ impl Template {
     }
 
     /// Returns the most output tokens that the body asks for.
-    pub fn write(&self, json: &mut Json, conversation: Conversation, spec: RequestSpec) -> u64 {
-        self.render(json, &self.body, conversation, limit(spec));
-        limit(spec).saturating_mul(self.reply_count)
+    pub fn write(
+        &self,
+        json: &mut Json,
+        conversation: Conversation,
+        extras: Option<&Extras>,
+        spec: RequestSpec,
+    ) -> u64 {
+        let (Some(extras), Value::Object(template)) = (extras, &self.body) else {
+            self.render(json, &self.body, conversation, limit(spec));
+            return limit(spec).saturating_mul(self.reply_count);
+        };
+        self.render_fields(json.raw("{"), template, conversation, limit(spec));
+        let is_new = |name: &str| !template.contains_key(name);
+        for (name, value) in extras.fields.iter().filter(|(name, _)| is_new(name)) {
+            json.key(name).value(value);
+        }
+        let has_place = self.takes_messages && is_new(TOOLS) && !extras.fields.contains_key(TOOLS);
+        if has_place && !extras.tools.is_empty() {
+            let encode = || Value::from(extras.tools.clone()).to_string().into();
+            json.key(TOOLS).encoded(extras.encoded_tools.get_or_init(encode));
+        }
+        json.raw("}");
+        limit(spec).saturating_mul(self.reply_count.max(reply_count(&extras.fields)))
     }
 
     /// As [`Self::write`], for a user's own body.
@@ -89,51 +109,60 @@ impl Template {
                 MESSAGES => api::write_messages(json, conversation),
                 MAX_TOKENS => _ = json.value(&limit),
                 STREAM => _ = json.value(&self.stream),
-                text => _ = json.string(&self.fill(text, conversation)),
+                text => self.fill(json, text, conversation),
             },
             Value::Array(items) => {
                 json.list(items.iter(), |json, item| self.render(json, item, conversation, limit));
             }
             Value::Object(fields) => {
-                json.raw("{");
-                for (name, value) in fields {
-                    self.render(json.key(name), value, conversation, limit);
-                }
+                self.render_fields(json.raw("{"), fields, conversation, limit);
                 json.raw("}");
             }
             other => _ = json.value(other),
         }
     }
 
+    fn render_fields(
+        &self,
+        json: &mut Json,
+        fields: &JsonObject,
+        conversation: Conversation,
+        limit: u64,
+    ) {
+        for (name, value) in fields {
+            self.render(json.key(name), value, conversation, limit);
+        }
+    }
+
     /// One pass, so that a placeholder inside a prompt stays as it is.
-    fn fill(&self, mut rest: &str, conversation: Conversation) -> String {
-        let mut filled = String::new();
+    fn fill(&self, json: &mut Json, mut rest: &str, conversation: Conversation) {
         let first_in = |text: &str| {
             [PROMPT, SYSTEM, MODEL]
                 .into_iter()
                 .filter_map(|name| Some((text.find(name)?, name)))
                 .min()
         };
+        json.raw("\"");
         while let Some((at, name)) = first_in(rest) {
-            filled += &rest[..at];
-            filled += &match name {
-                PROMPT => self.prompt_text(conversation),
-                SYSTEM => conversation.system_text(),
-                _ => Cow::Borrowed(self.model.as_str()),
+            json.inside(&rest[..at].into());
+            match name {
+                PROMPT => self.write_prompt(json, conversation),
+                SYSTEM => json.inside_paragraphs(conversation.system_texts()),
+                _ => json.inside(&JsonText::from(&*self.model)),
             };
             rest = &rest[at + name.len()..];
         }
-        filled + rest
+        json.inside(&rest.into()).raw("\"");
     }
 
     /// `{{prompt}}` takes every turn that the template has no other placeholder for.
-    fn prompt_text<'a>(&self, conversation: Conversation<'a>) -> Cow<'a, str> {
+    fn write_prompt<'a>(&self, json: &'a mut Json, conversation: Conversation) -> &'a mut Json {
         if self.takes_messages {
-            conversation.dialogue().last().map_or("", |turn| turn.text).into()
+            json.inside_paragraphs(conversation.dialogue_texts().last().into_iter())
         } else if self.takes_system {
-            conversation.dialogue_text()
+            json.inside_paragraphs(conversation.dialogue_texts())
         } else {
-            conversation.text()
+            json.inside_paragraphs(conversation.texts())
         }
     }
 }

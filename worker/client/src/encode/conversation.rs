@@ -1,61 +1,45 @@
 //! A prompt with its request type's system text, in the views that the APIs need.
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
-use common::{Image, Message, Role};
+use common::{Image, JsonText, Message, Role};
 
 #[derive(Clone, Copy)]
 pub struct Conversation<'a> {
-    pub system: Option<&'a str>,
-    pub messages: &'a [Message],
-}
-
-#[derive(Clone, Copy)]
-pub struct Turn<'a> {
-    pub role: Role,
-    pub text: &'a str,
-    pub images: &'a [Image],
+    pub system: Option<&'a Message>,
+    pub messages: &'a [Arc<Message>],
 }
 
 impl<'a> Conversation<'a> {
-    pub fn turns(self) -> impl Iterator<Item = Turn<'a>> {
-        let system = self.system.map(|text| Turn { role: Role::System, text, images: &[] });
-        let turn = |message: &'a Message| Turn {
-            role: message.role,
-            text: &message.text,
-            images: &message.images,
-        };
-        system.into_iter().chain(self.messages.iter().map(turn))
+    pub fn turns(self) -> impl Iterator<Item = &'a Message> {
+        self.system.into_iter().chain(self.messages.iter().map(Arc::as_ref))
     }
 
-    /// The turns of the user and the assistant.
-    pub fn dialogue(self) -> impl Iterator<Item = Turn<'a>> {
-        self.turns().filter(|turn| turn.role != Role::System)
+    /// Every message but the system's.
+    pub fn dialogue(self) -> impl Iterator<Item = &'a Message> {
+        self.turns().filter(|message| message.role != Role::System)
+    }
+
+    /// The same one at a time, except that the results of parallel tool calls come together.
+    pub fn dialogue_with_results_together(self) -> impl Iterator<Item = &'a [Arc<Message>]> {
+        let groups = self.messages.chunk_by(|one, next| [one.role, next.role] == [Role::Tool; 2]);
+        groups.filter(|group| group[0].role != Role::System)
     }
 
     pub fn images(self) -> impl Iterator<Item = &'a Image> {
-        self.turns().flat_map(|turn| turn.images)
+        self.turns().flat_map(|message| &message.images)
     }
 
-    pub fn text(self) -> Cow<'a, str> {
-        paragraphs(self.turns())
+    pub fn texts(self) -> impl Iterator<Item = &'a JsonText> {
+        self.turns().flat_map(Message::texts)
     }
 
-    pub fn dialogue_text(self) -> Cow<'a, str> {
-        paragraphs(self.dialogue())
+    pub fn dialogue_texts(self) -> impl Iterator<Item = &'a JsonText> {
+        self.dialogue().flat_map(Message::texts)
     }
 
-    pub fn system_text(self) -> Cow<'a, str> {
-        paragraphs(self.turns().filter(|turn| turn.role == Role::System))
+    pub fn system_texts(self) -> impl Iterator<Item = &'a JsonText> {
+        let system = self.turns().filter(|message| message.role == Role::System);
+        system.map(|message| &message.text).filter(|text| !text.is_empty())
     }
-
-    pub fn bytes(self) -> usize {
-        let texts = self.turns().map(|turn| turn.text.len());
-        texts.chain(self.images().map(|image| image.base64.len())).sum()
-    }
-}
-
-fn paragraphs<'a>(turns: impl Iterator<Item = Turn<'a>>) -> Cow<'a, str> {
-    let texts = turns.map(|turn| Cow::Borrowed(turn.text));
-    texts.reduce(|all, next| all + "\n\n" + next).unwrap_or_default()
 }

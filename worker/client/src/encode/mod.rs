@@ -4,4 +4,4 @@ mod conversation;
 mod json;
 
 pub use self::conversation::Conversation;
-pub use self::json::Json;
+pub use self::json::{Body, Json};

@@ -81,8 +81,12 @@ pub fn always_connect_to(
 pub struct UploadState(Arc<OnceLock<Instant>>);
 
 impl UploadState {
-    pub fn track(&self, bytes: Bytes) -> reqwest::Body {
-        reqwest::Body::wrap(Upload { bytes, started: Arc::downgrade(&self.0) })
+    pub fn track(&self, pieces: Vec<Bytes>) -> reqwest::Body {
+        reqwest::Body::wrap(Upload {
+            pieces: pieces.into_iter(),
+            started: Arc::downgrade(&self.0),
+            has_begun: false,
+        })
     }
 
     /// Until then, the server cannot have acted on the request.
@@ -97,8 +101,9 @@ impl UploadState {
 }
 
 struct Upload {
-    bytes: Bytes,
+    pieces: std::vec::IntoIter<Bytes>,
     started: Weak<OnceLock<Instant>>,
+    has_begun: bool,
 }
 
 impl Body for Upload {
@@ -109,21 +114,21 @@ impl Body for Upload {
         mut self: Pin<&mut Self>,
         _: &mut Context,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        Poll::Ready(match self.started.upgrade() {
-            _ if self.bytes.is_empty() => None,
-            None => Some(Err(io::Error::other("the request was given up"))),
-            Some(started) => {
-                started.get_or_init(Instant::now);
-                Some(Ok(Frame::data(std::mem::take(&mut self.bytes))))
-            }
-        })
+        if !self.has_begun {
+            let Some(started) = std::mem::take(&mut self.started).upgrade() else {
+                return Poll::Ready(Some(Err(io::Error::other("the request was given up"))));
+            };
+            started.get_or_init(Instant::now);
+            self.has_begun = true;
+        }
+        Poll::Ready(self.pieces.next().map(|piece| Ok(Frame::data(piece))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.bytes.is_empty()
+        self.pieces.len() == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.bytes.len() as u64)
+        SizeHint::with_exact(self.pieces.as_slice().iter().map(|piece| piece.len() as u64).sum())
     }
 }

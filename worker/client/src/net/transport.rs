@@ -143,7 +143,7 @@ impl Transport {
         attempt: &Attempt,
         client: reqwest::Client,
         mut request: Request,
-        body: Bytes,
+        body: Vec<Bytes>,
     ) -> Result<Response, TransportError> {
         *request.body_mut() = Some(attempt.upload.track(body));
         let response = CONNECT.scope(attempt.connect.clone(), client.execute(request));

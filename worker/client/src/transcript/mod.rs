@@ -2,6 +2,7 @@
 
 mod errors;
 mod reasons;
+mod tools;
 
 use std::fmt;
 use std::ops::Range;
@@ -14,6 +15,8 @@ use serde_json::value::RawValue;
 use self::errors::failure_in_stream;
 pub use self::errors::{page_title, server_failure};
 use self::reasons::{ending_for, gravity};
+pub use self::tools::CallHeader;
+use self::tools::Tools;
 
 /// The longest tokens of common vocabularies are runs of about this many spaces.
 const MAX_BYTES_PER_TOKEN: u64 = 256;
@@ -113,6 +116,8 @@ pub struct Transcript {
     used_paid_tool: bool,
     /// Whether the usage came with or after the last text, and so covers it.
     usage_is_current: bool,
+    /// Boxed, as most replies have nothing for it.
+    tools: Option<Box<Tools>>,
 }
 
 /// Called by the APIs, as they read an event.
@@ -132,6 +137,64 @@ impl Transcript {
 
     pub fn vectors(&mut self) {
         self.has_vectors = true;
+    }
+
+    fn tools(&mut self) -> &mut Tools {
+        self.tools.get_or_insert_default()
+    }
+
+    /// The arguments that follow belong to this call, which the client is to answer.
+    pub fn turn_to_call(&mut self, choice: u32, header: CallHeader) {
+        if choice == 0 {
+            self.event.is_special |= self.tools().turn_to(header);
+        }
+    }
+
+    /// The arguments that follow are for a tool that the server runs itself.
+    pub fn leave_call(&mut self) {
+        self.tools.iter_mut().for_each(|tools| tools.leave_call());
+    }
+
+    /// The reply's calls as its last event lists them, each with its arguments.
+    pub fn replace_calls(&mut self, calls: Vec<(CallHeader, Option<&RawValue>)>) {
+        let (keep_text, tools) = (self.expected.keep_text, self.tools());
+        tools.forget_calls();
+        for (header, arguments) in calls {
+            tools.turn_to(header);
+            if let (true, Some(kept), Some(arguments)) = (keep_text, tools.arguments(), arguments) {
+                append_text(kept, arguments.get().as_bytes());
+            }
+        }
+    }
+
+    /// Reasoning in a field that goes back with tool calls.
+    pub fn thought(&mut self, choice: u32, field: &'static str, text: Option<&RawValue>) -> bool {
+        if self.expected.keep_text && text.is_some_and(|text| text.get() != r#""""#) {
+            self.tools().open_thought(field, false);
+        }
+        self.text(choice, TextKind::Reasoning, text)
+    }
+
+    /// A block of reasoning begins, which will have a signature of its own.
+    pub fn open_thought(&mut self, field: &'static str) {
+        self.event.is_special = true;
+        if self.expected.keep_text {
+            self.tools().open_thought(field, true);
+        }
+    }
+
+    pub fn sign_thought(&mut self, signature: Option<&RawValue>) {
+        if signature.is_some() && self.expected.keep_text {
+            self.event.is_special = true;
+            self.tools().sign_thought(&string_of(signature));
+        }
+    }
+
+    /// A JSON object that must go back as it came.
+    pub fn sealed(&mut self, json: &str) {
+        if self.expected.keep_text {
+            self.tools().add_sealed(json);
+        }
     }
 
     /// Some servers repeat the name beside each piece of the arguments.
@@ -374,6 +437,9 @@ impl Transcript {
     }
 
     pub fn into_reply(mut self) -> Reply {
+        if let Some(tools) = self.tools.take() {
+            tools.add_to(&mut self.reply);
+        }
         if self.overran.is_some() {
             self.reply.ending = self.overrun();
         }
@@ -443,9 +509,21 @@ impl Transcript {
                 TextKind::Reasoning | TextKind::ToolCall => &mut self.reply.other_text,
                 TextKind::ToolName => return,
             };
+            let start = kept.len();
             append_text(kept, json);
+            let part = self.tools.as_mut().and_then(|tools| match kind {
+                TextKind::Reasoning => tools.thought(),
+                TextKind::ToolCall => tools.arguments(),
+                _ => None,
+            });
+            part.into_iter().for_each(|part| part.push_str(&kept[start..]));
         }
     }
+}
+
+/// What a JSON string says. Any other value says nothing.
+pub fn string_of(value: Option<&RawValue>) -> String {
+    value.and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
 }
 
 /// A time that a server reports, in units of `unit_seconds`.

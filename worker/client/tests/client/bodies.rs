@@ -25,10 +25,10 @@ async fn sent(
     let prepared = client.prepare(spec);
     let replies = match spec.prompt {
         Prompt::Body(body) => common::plan::reply_count(body),
-        Prompt::Messages(_) => 1,
+        Prompt::Messages { .. } => 1,
     };
     let turn = TurnSize { replies, output_tokens: spec.output_tokens, ..TurnSize::default() };
-    let reserved = tariff.quote(Size::default(), &turn, Observed::default()).bound.output;
+    let reserved = tariff.quote(&turn, Observed::default()).bound.output;
     assert!(prepared.output_limit() <= reserved, "the body asks for more than the cap reserves");
     client.send(&prepared, options()).await;
     (serde_json::from_str(&server.last().body).unwrap(), prepared.output_limit(), server.last())
@@ -221,11 +221,9 @@ fn a_user_s_own_body_keeps_all_but_its_model_streaming_and_limit() {
 #[test]
 fn images_go_where_each_api_takes_them_and_count_by_their_number_there() {
     let data = "A".repeat(200_000);
-    let image = Image { media_type: "image/png", base64: data.clone(), width: 512, height: 512 };
-    let prompt = Prompt::Messages(vec![Message {
-        images: vec![image; 2],
-        ..Message::new(Role::User, "q".into())
-    }]);
+    let image = Image::Inline { media_type: "image/png".into(), base64: data.clone().into() };
+    let prompt =
+        Prompt::of([Message { images: vec![image; 2], ..Message::new(Role::User, "q".into()) }]);
     let url = format!("data:image/png;base64,{data}");
     run(async {
         for (api, pointer, expected) in [

@@ -73,7 +73,7 @@ fn client_with_secret(mut plan: Plan, place: SecretPlace, secret: &str) -> Clien
 }
 
 fn question(text: &str) -> Prompt {
-    Prompt::Messages(vec![Message::new(Role::User, text.into())])
+    Prompt::of([Message::new(Role::User, text.into())])
 }
 
 fn spec(prompt: &Prompt) -> RequestSpec<'_> {

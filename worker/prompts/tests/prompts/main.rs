@@ -1,14 +1,16 @@
 //! Prompts as a worker writes them.
 
+mod sessions;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::Engine;
 use common::plan::{Cache, Images, Plan, RequestType};
-use common::{EndpointId, Lane, Message, Prompt, RegionId, RequestTypeId, Role, RunId, StepId};
-use proto::{Synthetic, Turn, turn};
+use common::{EndpointId, Image, Lane, Prompt, RegionId, RunId, StepId};
+use proto::{Job, Synthetic, Turn, turn};
 use serde_json::json;
-use tokenstorm_prompts::{PromptId, Writer};
+use tokenstorm_prompts::{History, PromptId, Writer};
 
 fn plan(request: RequestType) -> Plan {
     Plan { seed: 7, requests: vec![request], ..Plan::default() }
@@ -35,13 +37,19 @@ fn id(index: u64) -> PromptId {
     PromptId { index, ..PromptId::default() }
 }
 
-fn messages(prompt: Prompt) -> Vec<Message> {
-    let Prompt::Messages(messages) = prompt else { panic!("{prompt:?}") };
-    messages
+/// As turn `id.turn` of a job, with no history.
+fn write(writer: &Writer, id: PromptId, turn: &Turn, tokens_per_word: f64) -> Prompt {
+    let alone = Turn { link: Some(Default::default()), ..turn.clone() };
+    let job = Job { turns: vec![alone; id.turn as usize + 1], ..Job::default() };
+    writer.write(id, &job, tokens_per_word, &History::of(&job))
+}
+
+fn first_text(prompt: &Prompt) -> String {
+    prompt.messages()[0].text.to_str().into()
 }
 
 fn text(writer: &Writer, id: PromptId, turn: &Turn) -> String {
-    messages(writer.write(id, RequestTypeId(0), turn, 1.0, Vec::new())).remove(0).text
+    first_text(&write(writer, id, turn, 1.0))
 }
 
 fn first_words(text: &str, count: usize) -> Vec<String> {
@@ -53,10 +61,7 @@ fn lengths_follow_the_calibration_with_a_steady_share_of_full_stops() {
     let writer = writer(Cache::Cold, 1);
     for words in (1..200).chain([5000]) {
         let turn = generated(words * 2, &[]);
-        let text =
-            messages(writer.write(id(words.into()), RequestTypeId(0), &turn, 2.0, Vec::new()))
-                .remove(0)
-                .text;
+        let text = first_text(&write(&writer, id(words.into()), &turn, 2.0));
         assert_eq!(text.split(' ').count(), words as usize, "{text}");
         assert!(text.matches('.').count().abs_diff(words.div_ceil(12) as usize) <= 1, "{text}");
         assert_eq!(text.contains("Write a"), words >= 8, "{text}");
@@ -110,18 +115,6 @@ fn own_prompts_get_a_tag_a_prefix_or_nothing() {
     assert_eq!(distinct(Cache::Cold), (30, 2));
     assert_eq!(distinct(Cache::SharedPrefix { tokens: 50, groups: 3 }), (3, 51));
     assert_eq!(distinct(Cache::Repeat), (1, 1));
-
-    let history =
-        vec![Message::new(Role::User, "a".into()), Message::new(Role::Assistant, "b".into())];
-    let later = writer(Cache::Cold, 1).write(
-        PromptId { turn: 1, ..id(0) },
-        RequestTypeId(0),
-        &turn,
-        1.0,
-        history,
-    );
-    let texts: Vec<_> = messages(later).into_iter().map(|message| message.text).collect();
-    assert_eq!(texts, ["a", "b", "Why?"]);
 }
 
 #[test]
@@ -132,13 +125,8 @@ fn a_body_is_tagged_at_its_first_text_only() {
     };
     let writer = writer(Cache::Cold, 1);
     let tagged = text(&writer, id(0), &turn_of(turn::Input::Text("a".into())));
-    let written = writer.write(
-        id(0),
-        RequestTypeId(0),
-        &turn_of(turn::Input::Body(body("a").to_string())),
-        1.0,
-        Vec::new(),
-    );
+    let own = turn_of(turn::Input::Body(body("a").to_string()));
+    let written = write(&writer, id(0), &own, 1.0);
     assert_eq!(written, Prompt::Body(body(&tagged).as_object().unwrap().clone()));
 }
 
@@ -147,14 +135,14 @@ fn images_are_valid_and_unique() {
     let images = Some(Images { count: 2, width: 1001, height: 700 });
     let plan = Arc::new(plan(RequestType { images, ..RequestType::default() }));
     let (writer, turn) = (Writer::new(plan.clone(), RunId(1), &[]).unwrap(), generated(9000, &[]));
-    let write = |id| messages(writer.write(id, RequestTypeId(0), &turn, 1.0, Vec::new())).remove(0);
+    let write = |id| write(&writer, id, &turn, 1.0).messages()[0].clone();
     let (one, other) = (write(id(0)), write(id(1)));
-    let distinct: HashSet<_> =
-        one.images.iter().chain(&other.images).map(|image| &image.base64).collect();
+    let distinct: HashSet<_> = one.images.iter().chain(&other.images).collect();
     assert_eq!(distinct.len(), 4);
     assert!(write(PromptId { turn: 1, ..id(0) }).images.is_empty());
 
-    let bytes = base64::engine::general_purpose::STANDARD.decode(&one.images[0].base64).unwrap();
+    let Image::Inline { base64, .. } = &one.images[0] else { panic!("a link") };
+    let bytes = base64::engine::general_purpose::STANDARD.decode(base64.escaped()).unwrap();
     let mut reader = png::Decoder::new(std::io::Cursor::new(bytes)).read_info().unwrap();
     let frame = reader.next_frame(&mut vec![0; 126 * 700]).unwrap();
     assert_eq!((frame.width, frame.height), (1001, 700));
@@ -169,16 +157,8 @@ fn a_probe_warms_no_cache_for_prompts_that_repeat() {
         ..Turn::default()
     };
     for turn in [own, generated(100, &[]), generated(1000, &[1])] {
-        let [probe, measured] = [true, false].map(|is_probe| {
-            let prompt = writer.write(
-                PromptId { is_probe, ..id(0) },
-                RequestTypeId(0),
-                &turn,
-                1.0,
-                Vec::new(),
-            );
-            messages(prompt).remove(0).text
-        });
+        let [probe, measured] =
+            [true, false].map(|is_probe| text(&writer, PromptId { is_probe, ..id(0) }, &turn));
         assert_ne!(probe[..12], measured[..12]);
     }
 }
@@ -187,14 +167,8 @@ fn assert_exact_lengths(bundle: &[u8]) {
     let writer = Writer::new(Arc::new(plan(RequestType::default())), RunId(1), bundle).unwrap();
     for tokens in (1..150).chain([3000]) {
         for blocks in [&[][..], &[1, 2]] {
-            let prompt = writer.write(
-                id(tokens.into()),
-                RequestTypeId(0),
-                &generated(tokens, blocks),
-                1.7,
-                Vec::new(),
-            );
-            let text = messages(prompt).remove(0).text;
+            let turn = generated(tokens, blocks);
+            let text = first_text(&write(&writer, id(tokens.into()), &turn, 1.7));
             assert_eq!(writer.count(&text), Some(tokens.into()), "{text}");
         }
     }
