@@ -1,4 +1,6 @@
-//! The name of a model on Hugging Face.
+//! The names of models and datasets on Hugging Face.
+
+use serde::{Deserialize, Serialize};
 
 /// Its parts are safe in a URL and as paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,5 +23,40 @@ impl<'a> HubModel<'a> {
         let is_name = name == "gpt2"
             || name.split_once('/').is_some_and(|(owner, model)| is_word(owner) && is_word(model));
         (is_name && revision.split('/').all(is_word)).then_some(Self { name, revision })
+    }
+}
+
+/// Its name and revision are safe in a URL and as paths.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HubDataset {
+    /// `owner/dataset`.
+    pub name: String,
+    pub revision: String,
+    /// A file, a folder or a pattern, in place of a config and a split.
+    pub file: Option<String>,
+    pub config: Option<String>,
+    pub split: Option<String>,
+    /// What the revision stood for when the run began.
+    pub commit: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("must look like hf:owner/name, hf:owner/name@revision or hf:owner/name/file")]
+pub struct MalformedHubName;
+
+impl HubDataset {
+    /// `None` if the text is the path of a file on disk.
+    pub fn parse(text: &str) -> Option<Result<Self, MalformedHubName>> {
+        let starts = ["hf://datasets/", "https://huggingface.co/datasets/", "hf://", "hf:"];
+        let mut parts = starts.iter().find_map(|start| text.strip_prefix(start))?.splitn(3, '/');
+        let repo = Vec::from_iter(parts.by_ref().take(2)).join("/");
+        let dataset = |HubModel { name, revision }| Self {
+            name: name.into(),
+            revision: revision.into(),
+            file: parts.next().filter(|file| !file.is_empty()).map(String::from),
+            ..Self::default()
+        };
+        Some(HubModel::parse(&repo).map(dataset).ok_or(MalformedHubName))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{JsonObject, Slo};
 use crate::id::indexed_by;
-use crate::{Credential, Micros, Price, RequestTypeId, Share};
+use crate::{Credential, HubDataset, Micros, Price, RequestTypeId, Share};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -87,10 +87,22 @@ pub enum Input {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dataset {
+    /// A file, or a name such as `hf:owner/name`.
     pub path: PathBuf,
-    /// The field or column with the prompt, where its name is not a usual one.
+    pub hub: Option<Box<HubDataset>>,
+    /// Only this many rows are read, from the start.
+    pub max_rows: Option<u64>,
+    /// The field, column or path with the prompt, where its name is not a usual one.
     pub prompt_column: Option<String>,
     pub expected_column: Option<String>,
+    pub system_column: Option<String>,
+    pub output_tokens_column: Option<String>,
+    /// Texts that go before the prompt.
+    pub context_columns: Vec<String>,
+    /// A chat's later turns carry its recorded replies, and not the server's.
+    pub recorded_history: bool,
+    /// A recorded reply's length is the output limit, as the profile states none.
+    pub recorded_lengths: bool,
 }
 
 /// Whole numbers: tokens, turns or microseconds.
@@ -139,6 +151,17 @@ pub struct Images {
     pub count: u32,
     pub width: u32,
     pub height: u32,
+}
+
+impl Images {
+    /// The most that one request's images may come to. Providers take about half of this.
+    pub const MAX_BYTES: u64 = 64 << 20;
+
+    /// What they add to a request: a bit for each pixel, in base64.
+    pub fn bytes(self) -> u64 {
+        u64::from(self.count) * (u64::from(self.width).div_ceil(8) + 1) * u64::from(self.height) * 4
+            / 3
+    }
 }
 
 /// Clients that hang up mid-stream.

@@ -11,6 +11,8 @@ pub enum Error {
     Row { path: PathBuf, line: u64, cause: String },
     #[error("cannot load the tokenizer {name}: {cause}")]
     Tokenizer { name: String, cause: String },
+    #[error("cannot load the dataset {name}: {cause}")]
+    HubDataset { name: String, cause: String },
     #[error(
         "the price file's rates change at {0}, before this run would end: start a new run after \
          that, or state the dearer rates as its `price`"

@@ -3,10 +3,12 @@
 //! The coordinator opens a [`Workload`], which reads every file and yields one seeded schedule of
 //! jobs. Workers write the prompts.
 
+mod chat;
 mod dataset;
 mod error;
 mod estimate;
 mod files;
+mod hub;
 mod prices;
 mod sampler;
 mod schedule;
@@ -20,9 +22,9 @@ use std::sync::Arc;
 use common::plan::{self, Pacing, Plan, Shape};
 use common::{Lane, RequestTypeId, Step, Tally, VariantId};
 
-use self::dataset::Dataset;
 pub use self::error::Error;
 pub use self::estimate::{EndpointEstimate, Estimate, Figures, Range};
+pub use self::hub::pin_datasets;
 pub use self::schedule::Jobs;
 use self::schedule::Sources;
 use self::trace::Trace;
@@ -50,9 +52,9 @@ fn open_sources(
         (_, Pacing::Trace { trace, .. }) => Some(Arc::new(Trace::open(trace, plan, notes)?)),
         _ => None,
     };
-    let datasets = match first.filter(|first| Dataset::are_read_alike(&first.plan, plan)) {
+    let datasets = match first.filter(|first| dataset::are_read_alike(&first.plan, plan)) {
         Some(first) => first.datasets.clone(),
-        None => Dataset::of_types(plan, notes)?,
+        None => dataset::of_types(plan, notes)?,
     };
     Ok(Sources::new(plan.clone(), datasets, trace))
 }

@@ -102,13 +102,20 @@ fn dataset(node: &keys::Dataset, context: &mut Context) -> Result<Dataset> {
         path: context.existing_file(path)?,
         prompt_column: node.prompt_column.read(Node::text)?,
         expected_column: node.expected_column.read(Node::text)?,
+        ..Dataset::default()
     })
 }
 
 fn images(node: &keys::Images) -> Result<Images> {
     let pixels = |key: &Node| key.require("the size in pixels")?.count(1..=8_192);
     let count = node.count.read(|count| count.count(1..=100))?.unwrap_or(1);
-    Ok(Images { count, width: pixels(&node.width)?, height: pixels(&node.height)? })
+    let images = Images { count, width: pixels(&node.width)?, height: pixels(&node.height)? };
+    let (mib, max_mib) = (images.bytes().div_ceil(1 << 20), Images::MAX_BYTES >> 20);
+    let problem = format_args!(
+        "come to {mib} MiB in each request, which a worker must hold for every user; the limit is \
+         {max_mib} MiB, so make them fewer or smaller"
+    );
+    node.ensure(images.bytes() <= Images::MAX_BYTES, problem).map(|()| images)
 }
 
 fn cancel(node: &keys::Cancel) -> Result<Cancel> {

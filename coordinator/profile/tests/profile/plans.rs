@@ -161,6 +161,7 @@ fn request_keys_reach_the_plan() {
             path,
             prompt_column: None,
             expected_column: Some("answer".into()),
+            ..Dataset::default()
         }),
         output_tokens: Distribution::Normal { mean: 100.0, stddev: 50.0, min: 1, max: 250 },
         exact_output: true,

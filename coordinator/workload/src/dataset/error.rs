@@ -15,10 +15,20 @@ pub enum RowError {
     NoPromptColumn { found: String },
     #[error("{} is not text or a list of messages", quoted(.column))]
     NotAPrompt { column: String },
-    #[error("the cell is not a JSON list of text messages; use JSONL")]
-    NotMessages,
+    #[error("{} is not a JSON list of messages; save it with json.dumps, or use JSONL", quoted(.column))]
+    NotMessages { column: String },
+    #[error("the row has no expected answer to check; fill it in, or set expected_column")]
+    NoExpectedAnswer,
+    #[error("the image {} cannot be sent: {cause}", quoted(.name))]
+    Image { name: String, cause: String },
+    #[error("the row has an image, and the {0} API takes none")]
+    TakesNoImages(common::plan::Api),
+    #[error("{} is not a pause in milliseconds", quoted(.0))]
+    NotAPause(String),
     #[error(transparent)]
     Price(#[from] common::PriceError),
     #[error(transparent)]
-    OutputLimit(#[from] NumberError),
+    Number(#[from] NumberError),
+    #[error(transparent)]
+    TooLarge(#[from] proto::TreeError),
 }

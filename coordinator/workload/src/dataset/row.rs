@@ -1,323 +1,247 @@
 //! What one row of a dataset means.
 
-use common::RequestTypeId;
-use common::plan::{self, JsonObject, Plan};
-use proto::Turn;
-use proto::turn::Input;
-use serde_json::{Value, json};
+use proto::conversation::Entry;
+use proto::conversation::entry::Role;
+use proto::{Extras, Job};
+use serde_json::Value;
 
-use super::chat;
+use super::body::Candidate;
 use super::error::RowError;
-use crate::error::quoted_list;
-use crate::files::{NumberError, NumberFormat, find_column, same_name};
-use crate::prices;
-use crate::turn::turn_of;
+use super::exchange::{self, Exchange};
+use super::fields::{Fields, Found};
+use super::parts::Part;
+use super::rules::{ReadOptions, Rules};
+use super::settings::{BODY_PROMPTS, Settings};
+use super::{image, text};
+use crate::chat::{self, entry};
+use crate::files::{NumberFormat, RowNotes, embedded, plain_text, same_name};
 
-const PROMPT: &[&str] = &[
-    "messages",
-    "conversations",
-    "conversation",
-    "contents",
-    "prompt",
-    "prompts",
-    "question",
-    "instruction",
-    "query",
-    "input",
-    "text",
-    "text_input",
-    "turns",
-    "content",
-    "message",
-];
-const EXPECTED: &[&str] = &[
-    "expected",
-    "expected_answer",
-    "expected_output",
-    "answer",
-    "reference",
-    "ground_truth",
-    "target",
-    "ideal",
-    "completion",
-    "output",
-    "response",
-];
-pub const CHAT: &[&str] = &["messages", "conversations", "conversation"];
-pub const SYSTEM: &[&str] = &["system", "system_prompt"];
-pub const LIMIT: &[&str] =
-    &["max_completion_tokens", "max_tokens", "max_output_tokens", "output_tokens", "output_length"];
-const NESTED_LIMITS: [(&str, &str); 3] = [
-    ("generationConfig", "maxOutputTokens"),
-    ("generation_config", "max_output_tokens"),
-    ("options", "num_predict"),
-];
-/// Where the batch files of OpenAI, Anthropic and Gemini keep each request.
-const ENVELOPES: [&str; 3] = ["body", "params", "request"];
-/// The fields that make a row a whole request body.
-const SETTINGS: &[&str] = &[
-    "tools",
-    "tool_choice",
-    "functions",
-    "response_format",
-    "temperature",
-    "top_p",
-    "top_k",
-    "stop",
-    "stop_sequences",
-    "n",
-    "seed",
-    "logprobs",
-    "logit_bias",
-    "frequency_penalty",
-    "presence_penalty",
-    "reasoning_effort",
-    "instructions",
-    "generationConfig",
-    "guided_json",
-    "structured_outputs",
-    "chat_template_kwargs",
-    "keep_alive",
-];
-/// These are request settings if their value is an object, and a worked answer if it is text.
-const OBJECT_SETTINGS: &[&str] = &["reasoning", "thinking"];
-/// The fields of a body that the profile decides.
-const REPLACED: &[&str] = &["model", "stream", "stream_options"];
-/// The fields that describe a row, and that no API takes.
-const LABELS: &[&str] = &["id", "custom_id", "output_tokens", "output_length"];
+const CHATS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
+const MAX_PAUSE_MS: f64 = 1e9;
 
-/// The names to look for, the likeliest first.
-pub struct ColumnNames<'a> {
-    pub prompt: Vec<&'a str>,
-    pub expected: Vec<&'a str>,
+/// The reading of one row.
+pub struct Reading<'a> {
+    pub rules: &'a Rules<'a>,
+    pub notes: &'a mut RowNotes,
+    pub line: u64,
 }
 
-impl<'a> ColumnNames<'a> {
-    pub fn new(dataset: &'a plan::Dataset) -> Self {
-        let names = |named: &'a Option<String>, usual: &[&'a str]| {
-            named.as_deref().map_or_else(|| usual.to_vec(), |name| vec![name])
+impl Reading<'_> {
+    /// `None` if it asks nothing.
+    pub fn row(&mut self, fields: &Fields, prompt: Found) -> Result<Option<Job>, RowError> {
+        let (name, mut lost) = (prompt.name, Vec::<String>::new());
+        let is_chat = || CHATS.iter().any(|chat| same_name(chat, name));
+        let saved_as_text =
+            prompt.value.as_str().filter(|text| text.starts_with('[')).map(embedded);
+        let value = match &saved_as_text {
+            Some(Some(list)) if is_chat() || chat::entries_of(list, &mut |_| {}).is_some() => list,
+            Some(None) if is_chat() => return Err(RowError::NotMessages { column: name.into() }),
+            _ => &*prompt.value,
         };
-        Self {
-            prompt: names(&dataset.prompt_column, PROMPT),
-            expected: names(&dataset.expected_column, EXPECTED),
-        }
-    }
-
-    pub fn no_prompt(&self, found: String) -> RowError {
-        match self.prompt[..] {
-            [name] => RowError::NoNamedColumn { name: name.into(), found },
-            _ => RowError::NoPromptColumn { found },
-        }
-    }
-}
-
-/// In instruction datasets, the column with the text that the instruction is about.
-pub fn context_of(names: &[String], prompt: Option<usize>) -> Option<usize> {
-    find_column(names, &["input", "context"])
-        .filter(|_| prompt.is_some_and(|prompt| same_name(&names[prompt], "instruction")))
-}
-
-pub fn with_context(prompt: &str, context: &str) -> String {
-    if context.is_empty() { prompt.into() } else { format!("{prompt}\n\n{context}") }
-}
-
-/// Gives the row's output limit to every turn, and its expected answer to the last.
-pub fn with_limit_and_answer(
-    mut turns: Vec<Turn>,
-    limit: Option<u32>,
-    expected: Option<String>,
-) -> Vec<Turn> {
-    turns.iter_mut().for_each(|turn| turn.output_tokens = limit.unwrap_or(0));
-    if let (Some(last), Some(expected)) = (turns.last_mut(), expected)
-        && !expected.is_empty()
-    {
-        last.expected = Some(expected);
-    }
-    turns
-}
-
-/// Where a row's fields are. It is worked out again only when they differ from the last row's.
-#[derive(Default)]
-struct Layout {
-    names: Vec<String>,
-    prompt: Option<usize>,
-    context: Option<usize>,
-    system: Option<usize>,
-    limit: Option<usize>,
-    expected: Option<usize>,
-}
-
-impl Layout {
-    fn fit(&mut self, row: &JsonObject, wanted: &ColumnNames) {
-        let present = || row.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name);
-        if !present().eq(&self.names) {
-            let names: Vec<String> = present().cloned().collect();
-            let [prompt, system, limit, expected] =
-                [&wanted.prompt, SYSTEM, LIMIT, &wanted.expected]
-                    .map(|wanted| find_column(&names, wanted));
-            let context = context_of(&names, prompt);
-            *self = Self { names, prompt, context, system, limit, expected };
-        }
-    }
-
-    fn name(&self, field: Option<usize>) -> Option<&str> {
-        Some(&self.names[field?])
-    }
-
-    fn text(&self, row: &JsonObject, field: Option<usize>) -> Option<String> {
-        Some(plain_text(&row[self.name(field)?]))
-    }
-}
-
-fn plain_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
-pub struct RowReader<'a> {
-    names: &'a ColumnNames<'a>,
-    plan: &'a Plan,
-    /// The request types that send these rows.
-    types: Vec<RequestTypeId>,
-    /// Every endpoint wants `messages`, so a body's bare prompt is put in one.
-    is_chat: bool,
-    layout: Layout,
-    envelope_layout: Layout,
-}
-
-impl<'a> RowReader<'a> {
-    pub fn new(names: &'a ColumnNames, plan: &'a Plan, types: Vec<RequestTypeId>) -> Self {
-        let is_chat =
-            plan.endpoints.iter().all(|endpoint| endpoint.api.capabilities().takes_chat_messages);
-        Self {
-            names,
-            plan,
-            types,
-            is_chat,
-            layout: Layout::default(),
-            envelope_layout: Layout::default(),
-        }
-    }
-
-    /// Returns no turns if the row has no prompt.
-    pub fn turns(
-        &mut self,
-        row: Value,
-        note: &mut dyn FnMut(&'static str),
-    ) -> Result<Vec<Turn>, RowError> {
-        let mut row = match row {
-            Value::String(prompt) => return Ok(chat::of_prompts("", [prompt])),
-            Value::Object(row) => row,
-            _ => return Err(RowError::WrongJsonType),
+        let entries = Some(value).filter(|value| !value.is_string());
+        let entries =
+            entries.and_then(|it| chat::entries_of(it, &mut |name| lost.push(name.into())));
+        let settings = Settings { fields, prompt_name: name, cells: self.rules.cells };
+        let candidate = Candidate {
+            rules: self.rules,
+            settings: &settings,
+            prompt: &prompt.value,
+            entries: entries.as_deref(),
+            lost: &lost,
         };
-        let mut expected = None;
-        let envelope = ENVELOPES.iter().find(|&&name| row.get(name).is_some_and(Value::is_object));
-        let envelope = envelope.filter(|_| {
-            self.envelope_layout.fit(&row, self.names);
-            self.envelope_layout.prompt.is_none()
-        });
-        if let Some(&name) = envelope {
-            expected = self.envelope_layout.text(&row, self.envelope_layout.expected);
-            row = row[name].as_object_mut().map(std::mem::take).unwrap_or_default();
-        }
-        self.layout.fit(&row, self.names);
-        let layout = &self.layout;
-        let Some(prompt_name) = layout.name(layout.prompt) else {
-            let is_blank = |name: &String| self.names.prompt.contains(&&**name);
-            return match row.is_empty() || row.keys().any(is_blank) {
-                true => Ok(Vec::new()),
-                false => Err(self.names.no_prompt(quoted_list(row.keys()))),
+        let (mut exchanges, extras) = if candidate.is_body() {
+            if self.rules.options.adds_to_prompts {
+                let note = "whole bodies go without the profile's system prompt and images";
+                self.notes.add(self.line, note);
+            }
+            (candidate.exchanges()?, None)
+        } else {
+            lost.iter().for_each(|part| self.notes.add_unsent(&format!("{name}[].{part}")));
+            let exchanges = match (entries, value) {
+                (Some(entries), _) => self.of_messages(name, entries),
+                (None, Value::Array(items)) => self.of_turns(name, items)?,
+                (None, Value::Object(_)) => self.of_turns(name, std::slice::from_ref(value))?,
+                (None, text) => of_text(text::assemble(fields, name, plain_text(text))),
             };
+            (self.with_history_and_images(fields, exchanges)?, self.extras(&settings)?)
         };
-        let expected = expected.or_else(|| layout.text(&row, layout.expected));
-        let limit = self.limit(&row)?;
-
-        let may_be_body = ["messages", "contents", "prompt", "input"].contains(&prompt_name);
-        let is_setting = |name: &String| match envelope {
-            Some(_) => {
-                let known = [REPLACED, LIMIT, SYSTEM, &[prompt_name]];
-                !known.iter().any(|names| names.contains(&&**name))
-            }
-            None if OBJECT_SETTINGS.contains(&&**name) => row[name].is_object(),
-            None => SETTINGS.contains(&&**name),
-        };
-        let system = layout.name(layout.system).map_or(Some(""), |name| row[name].as_str());
-        let has_settings = may_be_body && (system.is_none() || layout.names.iter().any(is_setting));
-        let plain = match has_settings {
-            true => None,
-            false => self.plain_turns(&row, prompt_name, system.unwrap_or(""), may_be_body, note),
-        };
-        let turns = match plain {
-            Some(turns) => turns,
-            None if may_be_body => vec![self.body(row)?],
-            None => {
-                return Err(RowError::NotAPrompt { column: prompt_name.into() });
-            }
-        };
-        Ok(with_limit_and_answer(turns, limit, expected))
+        self.read_replies(fields, &mut exchanges)?;
+        self.job(exchanges, extras)
     }
 
-    fn limit(&self, row: &JsonObject) -> Result<Option<u32>, NumberError> {
-        // Ollama's -1 means no limit.
-        let nested = || {
-            let mut limits = NESTED_LIMITS.iter();
-            limits.find_map(|&(outer, inner)| {
-                row.get(outer)?.get(inner).filter(|limit| limit.is_u64())
-            })
-        };
-        let limit = self.layout.text(row, self.layout.limit).or_else(|| nested().map(plain_text));
-        NumberFormat::POINT.tokens(limit.as_deref().unwrap_or(""))
-    }
-
-    /// The row as turns that any API can carry, if it holds only text.
-    fn plain_turns(
-        &self,
-        row: &JsonObject,
-        prompt_name: &str,
-        system: &str,
-        may_be_body: bool,
-        note: &mut dyn FnMut(&'static str),
-    ) -> Option<Vec<Turn>> {
-        let items = match &row[prompt_name] {
-            Value::Array(items) => items,
-            Value::Object(_) => return None,
-            prompt => {
-                let context = self.layout.text(row, self.layout.context).unwrap_or_default();
-                return Some(chat::of_prompts(
-                    system,
-                    [with_context(&plain_text(prompt), &context)],
-                ));
-            }
-        };
-        // In a body, a list of strings is one request with several inputs.
-        if !may_be_body && items.iter().all(Value::is_string) {
-            return Some(chat::of_prompts(system, items.iter().map(plain_text)));
+    /// A request's messages are one call if they await a reply. Any others are replayed.
+    fn of_messages(&mut self, name: &str, mut entries: Vec<Entry>) -> Vec<Exchange> {
+        let is_request = BODY_PROMPTS.iter().any(|it| name.to_lowercase().ends_with(it));
+        let awaits_reply = entries.last().is_some_and(|last| last.role() != Role::Assistant);
+        if self.rules.options.is_traced || is_request && awaits_reply {
+            return exchange::as_one(entries);
         }
-        let entries: Vec<_> = items.iter().filter_map(chat::entry_of).collect();
-        if entries.len() < items.len() {
-            if may_be_body || entries.is_empty() {
-                return None;
-            }
-            note("messages that are not text from a user, assistant or system are left out");
-        }
-        Some(chat::of_entries(system, entries, may_be_body))
-    }
-
-    fn body(&self, mut row: JsonObject) -> Result<Turn, RowError> {
-        let expected = self.layout.name(self.layout.expected);
-        row.retain(|name, value| {
-            let is_worked_answer = OBJECT_SETTINGS.contains(&&**name) && value.is_string();
-            !value.is_null()
-                && !is_worked_answer
-                && !LABELS.contains(&&**name)
-                && Some(&**name) != expected
-        });
-        if self.is_chat
-            && !row.contains_key("messages")
-            && let Some(prompt) = row.shift_remove("prompt")
+        // ShareGPT cuts long chats into rows, so one may begin with a reply. Many models refuse that.
+        let first = entries.iter().position(|entry| entry.role() != Role::System);
+        if let Some(first) =
+            first.filter(|&at| !is_request && entries[at].role() == Role::Assistant)
         {
-            row.insert("messages".into(), json!([{ "role": "user", "content": prompt }]));
+            entries.remove(first);
+            self.notes.add(self.line, "a reply before the user's first message is left out");
         }
-        self.types.iter().try_for_each(|&id| prices::check_body(self.plan, id, &row))?;
-        Ok(turn_of(Input::Body(Value::Object(row).to_string())))
+        exchange::one_by_one(entries)
     }
+
+    /// A list of turns, each a prompt or a small row of its own.
+    fn of_turns(&mut self, name: &str, items: &[Value]) -> Result<Vec<Exchange>, RowError> {
+        let (mut exchanges, mut names) = (Vec::new(), self.rules.turn_names.borrow_mut());
+        for item in items {
+            let mut turn = match item {
+                Value::String(text) => {
+                    exchanges.extend(of_text(text.clone()));
+                    continue;
+                }
+                Value::Object(turn) if !turn.contains_key("role") && !turn.contains_key("from") => {
+                    turn.clone()
+                }
+                _ => return Err(not_a_prompt(name)),
+            };
+            let fields = Fields::new(&mut turn, &mut names);
+            let prompt = fields.take(Part::Prompt).ok_or_else(|| not_a_prompt(name))?;
+            let own = match chat::entries_of(&prompt.value, &mut |lost| self.notes.add_unsent(lost))
+            {
+                Some(entries) => exchange::as_one(entries),
+                None => of_text(text::assemble(&fields, prompt.name, chat::text_of(&prompt.value))),
+            };
+            let mut own = self.with_history_and_images(&fields, own)?;
+            self.read_replies(&fields, &mut own)?;
+            if let (Some(first), Some(pause)) = (own.first_mut(), fields.take(Part::Pause)) {
+                let text = plain_text(&pause.value);
+                let ms = text.parse().ok().filter(|ms| (0.0..MAX_PAUSE_MS).contains(ms));
+                first.pause_us = (ms.ok_or(RowError::NotAPause(text))? * 1e3) as u64;
+            }
+            fields.name_unused(|field| self.notes.add_unsent(&format!("{name}[].{field}")));
+            exchanges.extend(own);
+        }
+        Ok(exchanges)
+    }
+
+    /// Puts the row's system prompt and history before the first call, and its images in it.
+    fn with_history_and_images(
+        &mut self,
+        fields: &Fields,
+        mut exchanges: Vec<Exchange>,
+    ) -> Result<Vec<Exchange>, RowError> {
+        let Some(first) = exchanges.first_mut() else { return Ok(exchanges) };
+        if let Some(user) = first.entries.iter_mut().rfind(|entry| entry.role() == Role::User) {
+            for found in fields.take_all(Part::Images) {
+                let saved_as_text = found.value.as_str().and_then(embedded);
+                let images = saved_as_text.as_ref().unwrap_or(&found.value);
+                for image in images.as_array().map_or(std::slice::from_ref(images), Vec::as_slice) {
+                    user.image_urls.push(image::url_of(image, self.rules.folder.as_deref())?);
+                }
+            }
+        }
+        let system = fields.take_all(Part::System).map(|found| {
+            let parts = found.value.as_str().filter(|_| found.name.contains("gen_ai"));
+            chat::text_of(parts.and_then(embedded).as_ref().unwrap_or(&found.value))
+        });
+        // Some datasets repeat the first message in a column.
+        let is_new = |text: &String| first.entries.first().is_none_or(|it| it.text != *text);
+        let system = Vec::from_iter(system.filter(is_new)).join("\n\n");
+        if let Some(history) = fields.take(Part::History) {
+            match text::history(&history.value, &mut |lost| self.notes.add_unsent(lost)) {
+                Some(entries) => _ = first.entries.splice(..0, entries),
+                None => self.notes.add_unsent(history.name),
+            }
+        }
+        if !system.is_empty() {
+            first.entries.insert(0, entry(Role::System, system));
+        }
+        let has_images =
+            exchanges.iter().flat_map(|it| &it.entries).any(|it| !it.image_urls.is_empty());
+        match self.rules.plan.endpoints.iter().find(|it| !it.api.capabilities().takes_images) {
+            Some(endpoint) if has_images => Err(RowError::TakesNoImages(endpoint.api)),
+            _ => Ok(exchanges),
+        }
+    }
+
+    fn extras(&self, settings: &Settings) -> Result<Option<Extras>, RowError> {
+        let (mut fields, mut extras) = (settings.take()?, Extras::default());
+        let tools = settings.fields.take(Part::Tools).map(|it| it.value.into_owned());
+        if let Some(tools) = tools.or_else(|| fields.shift_remove("tools")) {
+            match chat::tools_json(&tools) {
+                Some(json) => extras.tools_json = json,
+                None => {
+                    _ = fields
+                        .insert("tools".into(), tools.as_str().and_then(embedded).unwrap_or(tools))
+                }
+            }
+        }
+        if !fields.is_empty() {
+            self.rules.check_price(&fields)?;
+            extras.fields_json = Value::Object(fields).to_string();
+        }
+        Ok((extras != Extras::default()).then_some(extras))
+    }
+
+    /// The row's limit is for every call that has none. Its reply and answer are the last call's.
+    fn read_replies(&self, fields: &Fields, exchanges: &mut [Exchange]) -> Result<(), RowError> {
+        let tokens = |part| {
+            let text = fields.take(part).map(|found| plain_text(&found.value)).unwrap_or_default();
+            let tokens = self.rules.cells.unwrap_or(NumberFormat::POINT).tokens(text.trim());
+            tokens.map(|tokens| tokens.filter(|&tokens| tokens > 0))
+        };
+        let (limit, reply_tokens) = (tokens(Part::Limit)?, tokens(Part::ReplyTokens)?);
+        exchanges.iter_mut().for_each(|exchange| exchange.limit = exchange.limit.or(limit));
+        let Some(last) = exchanges.last_mut() else { return Ok(()) };
+        let reply = |part| {
+            let found = fields.peek(part)?;
+            fields.mark_used(found.name);
+            text::reply(&found.value)
+        };
+        last.reply_tokens = reply_tokens.or(last.reply_tokens);
+        last.reply = reply(Part::Reply).or(last.reply.take());
+        last.expected = reply(Part::Expected).map(|reply| reply.text).or(last.expected.take());
+        Ok(())
+    }
+
+    pub fn job(
+        &mut self,
+        mut exchanges: Vec<Exchange>,
+        extras: Option<Extras>,
+    ) -> Result<Option<Job>, RowError> {
+        let ReadOptions { dataset, checks_expected, min_recorded_tokens, .. } = self.rules.options;
+        let mut is_as_recorded = false;
+        for exchange in
+            exchanges.iter_mut().filter(|it| it.limit.is_none() && dataset.recorded_lengths)
+        {
+            let said = exchange
+                .reply
+                .as_ref()
+                .filter(|it| !it.text.is_empty() || !it.tool_calls.is_empty());
+            let recorded = exchange.reply_tokens.or_else(|| said.map(chat::reply_tokens));
+            exchange.limit = recorded.map(|tokens| tokens.max(min_recorded_tokens));
+            is_as_recorded |= recorded.is_some();
+        }
+        if is_as_recorded && !self.rules.options.is_traced {
+            let note =
+                "each recorded reply's length is its output limit, as output_tokens is not set";
+            self.notes.add(self.line, note);
+        }
+        let mut turns = exchange::turns(exchanges, dataset.recorded_history);
+        let Some(last) = turns.last() else { return Ok(None) };
+        if !checks_expected {
+            turns.iter_mut().for_each(|turn| turn.expected = None);
+        } else if last.expected.is_none() {
+            return Err(RowError::NoExpectedAnswer);
+        }
+        turns[0].extras = extras;
+        let job = Job { turns, ..Job::default() };
+        job.check()?;
+        Ok(Some(job))
+    }
+}
+
+pub fn of_text(text: String) -> Vec<Exchange> {
+    exchange::as_one(Vec::from_iter((!text.trim().is_empty()).then(|| entry(Role::User, text))))
+}
+
+fn not_a_prompt(name: &str) -> RowError {
+    RowError::NotAPrompt { column: name.into() }
 }

@@ -1,11 +1,13 @@
 //! CSV and TSV, with any usual delimiter. Text above the header is skipped.
 
 use std::io::Read;
+use std::ops::ControlFlow;
 
 use csv::{ByteRecord, ReaderBuilder};
+use serde_json::{Map, Value};
 
 use super::cells::NumberFormat;
-use super::messages::{MAX_ROW_BYTES, NOT_UTF8, RowNotes};
+use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8, RowNotes};
 use super::quotes::{QuoteChecker, StrayQuotes};
 use super::source::Source;
 use crate::Error;
@@ -61,12 +63,10 @@ pub struct Delimited<'a> {
 }
 
 impl Delimited<'_> {
-    /// Calls `take` with each row's line and its trimmed cells in `columns`. A column that is
-    /// absent gives empty cells. Returns notes on the rows that were skipped.
-    pub fn each_row<const N: usize>(
+    /// Calls `take` with each row's line and its cells. Returns notes on the rows that were skipped.
+    pub fn each_row(
         self,
-        columns: [Option<usize>; N],
-        mut take: impl FnMut(u64, [&str; N]) -> Result<(), Error>,
+        mut take: impl FnMut(u64, Cells) -> Result<ControlFlow<()>, Error>,
     ) -> Result<RowNotes, Error> {
         let (file_name, header) = (self.source.file_name, self.header);
         let text = self.source.into_reader().chain(&b"\n"[..]).chain(END_MARK).chain(&b"\n"[..]);
@@ -122,16 +122,37 @@ impl Delimited<'_> {
                 );
                 return Err(file_name.error_at(line, cause));
             }
-            let mut cells = [""; N];
-            for (cell, column) in cells.iter_mut().zip(columns) {
-                if let Some(bytes) = column.and_then(|column| record.get(column)) {
-                    *cell = str::from_utf8(bytes)
-                        .map_err(|_| file_name.error_at(line, NOT_UTF8))?
-                        .trim();
-                }
+            if take(line, Cells { file_name, line, names: &header.names, record: &record })?
+                .is_break()
+            {
+                break;
             }
-            take(line, cells)?;
         }
         Ok(row_notes)
+    }
+}
+
+/// One row's cells, each trimmed.
+pub struct Cells<'a> {
+    file_name: FileName<'a>,
+    line: u64,
+    names: &'a [String],
+    record: &'a ByteRecord,
+}
+
+impl Cells<'_> {
+    /// A column that is absent gives an empty cell.
+    pub fn get(&self, column: usize) -> Result<&str, Error> {
+        let text = str::from_utf8(self.record.get(column).unwrap_or_default());
+        text.map(str::trim).map_err(|_| self.file_name.error_at(self.line, NOT_UTF8))
+    }
+
+    /// The row as an object of strings. Of two columns with one name, the first counts.
+    pub fn object(&self) -> Result<Value, Error> {
+        let mut fields = Map::new();
+        for (column, name) in self.names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            fields.entry(name).or_insert(self.get(column)?.into());
+        }
+        Ok(fields.into())
     }
 }

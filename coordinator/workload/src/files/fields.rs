@@ -36,6 +36,17 @@ pub fn field_paths(rows: &mut JsonRows) -> Result<Vec<String>, Error> {
     Ok(paths)
 }
 
+/// False for a null, and for an empty text, list or object.
+pub fn has_content(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) => !text.trim_start().is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+        _ => true,
+    }
+}
+
 /// A string as it is, a null as nothing, and any other value as JSON.
 pub fn plain_text(value: &Value) -> String {
     match value {

@@ -5,8 +5,10 @@ use std::fmt::Display;
 use std::path::Path;
 
 use crate::Error;
+use crate::error::quoted;
 
 pub const MAX_ROW_BYTES: usize = 64 << 20;
+const MAX_UNSENT_NAMES: usize = 100;
 pub const NOT_UTF8: &str = "the text is not UTF-8; save the file as UTF-8";
 
 /// The file that an error is about.
@@ -35,14 +37,24 @@ impl FileName<'_> {
     }
 }
 
-/// Counts the rows that are skipped or changed, so that the user is told. For each note it keeps
-/// the number of rows and the first line.
+/// What is skipped or changed, so that the user is told.
 #[derive(Default)]
-pub struct RowNotes(BTreeMap<&'static str, (u64, u64)>);
+pub struct RowNotes {
+    /// For each note, the number of rows and the first line.
+    rows: BTreeMap<&'static str, (u64, u64)>,
+    unsent: Vec<String>,
+}
 
 impl RowNotes {
     pub fn add(&mut self, line: u64, note: &'static str) {
-        self.0.entry(note).or_insert((0, line)).0 += 1;
+        self.rows.entry(note).or_insert((0, line)).0 += 1;
+    }
+
+    /// Names a field that has content, and is not sent.
+    pub fn add_unsent(&mut self, name: &str) {
+        if self.unsent.len() <= MAX_UNSENT_NAMES && !self.unsent.iter().any(|known| known == name) {
+            self.unsent.push(name.into());
+        }
     }
 
     pub fn notes(&self, file_name: FileName) -> Vec<String> {
@@ -50,12 +62,19 @@ impl RowNotes {
             1 => file_name.note(&format!("{note} (line {line})")),
             _ => file_name.note(&format!("{note} ({rows} rows, the first on line {line})")),
         };
-        self.0.iter().map(note).collect()
+        let names = Vec::from_iter(self.unsent.iter().take(MAX_UNSENT_NAMES).map(|it| quoted(it)));
+        let more = if self.unsent.len() > MAX_UNSENT_NAMES { " and more" } else { "" };
+        let unsent = format!("these fields are not sent: {}{more}", names.join(", "));
+        self.rows
+            .iter()
+            .map(note)
+            .chain((!names.is_empty()).then(|| file_name.note(&unsent)))
+            .collect()
     }
 
     /// The error for a file whose rows were all skipped.
     pub fn nothing_left(&self, file_name: FileName) -> Error {
-        let reasons: String = self.0.keys().map(|note| format!("; {note}")).collect();
+        let reasons: String = self.rows.keys().map(|note| format!("; {note}")).collect();
         file_name.error(format!("it has no row to send{reasons}"))
     }
 }

@@ -14,9 +14,10 @@ mod wrapper;
 
 pub use self::cells::{NumberError, NumberFormat, find_column, find_nested, same_name};
 pub use self::delimited::{Delimited, Header};
-pub use self::fields::{JsonFields, field_paths};
+pub use self::fields::{JsonFields, field_paths, has_content, plain_text};
 pub use self::json::{JsonRows, json_cause};
 pub use self::messages::{FileName, RowNotes};
-pub use self::path::below;
+pub use self::path::{below, embedded, value_at};
 pub use self::source::{Source, open};
 pub use self::temp::{TempFile, TempFileWriter};
+pub use self::unpack::inner_name;

@@ -1,6 +1,7 @@
 //! Opens a text file, whatever its compression, byte order mark and line endings.
 
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -86,7 +87,7 @@ impl<'a> Source<'a> {
     /// Calls `take` with each line that is not blank, and its number.
     pub fn each_line(
         self,
-        mut take: impl FnMut(u64, &str) -> Result<(), Error>,
+        mut take: impl FnMut(u64, &str) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
         let file_name = self.file_name;
         let (mut reader, mut bytes) = (io::BufReader::new(self.into_reader()), Vec::new());
@@ -101,7 +102,8 @@ impl<'a> Source<'a> {
             }
             match str::from_utf8(&bytes).map_err(|_| file_name.error_at(line, NOT_UTF8))?.trim() {
                 "" => {}
-                text => take(line, text)?,
+                text if take(line, text)?.is_break() => break,
+                _ => {}
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 /// The names of the lists that lead to the rows, each inside an item of the one before.
 pub type Wrapper = &'static [&'static str];
 
-const WRAPPERS: [Wrapper; 13] = [
+const WRAPPERS: [Wrapper; 12] = [
     &["data"],
     &["rows"],
     &["instances"],
@@ -20,7 +20,6 @@ const WRAPPERS: [Wrapper; 13] = [
     &["results"],
     &["entries"],
     &["logs"],
-    &["prompts"],
     &["spans"],
     &["resourceSpans", "scopeSpans", "spans"],
 ];

@@ -9,12 +9,15 @@ use common::plan::TokenizerSource;
 use text::{Prose, Tokenizer};
 
 use self::error::{LoadError, MAX_BUNDLE_BYTES};
+use crate::hub::Hub;
 use crate::{Error, files};
 
 /// Fetches the tokenizer and tries it out.
 pub fn bundle(source: &TokenizerSource, notes: &mut Vec<String>) -> Result<Vec<u8>, Error> {
     let (name, bundle) = match source {
-        TokenizerSource::HuggingFace(name) => (name.clone(), hub::tokenizer_json(name)),
+        TokenizerSource::HuggingFace(name) => {
+            (name.clone(), hub::tokenizer_json(&Hub::from_environment(), name))
+        }
         TokenizerSource::OpenAi(name) => (name.clone(), vocabulary(name)),
         TokenizerSource::File(path) => {
             let mut json = Vec::new();

@@ -1,5 +1,7 @@
 //! Reads a trace file of any format into sorted rows.
 
+use std::ops::ControlFlow;
+
 use common::plan::{self, Plan};
 use common::{Micros, RequestTypeId};
 use enum_map::{Enum, EnumMap};
@@ -60,9 +62,14 @@ pub fn read(
             RowReader::new(file_name, trace, plan, &header.names, header.number_format(), notes)?;
         let columns = reader.columns.into_array();
         let file = Delimited { source, header };
-        notes.extend(
-            file.each_row(columns, |line, cells| reader.take(line, cells))?.notes(file_name),
-        );
+        let skipped = file.each_row(|line, row| {
+            let mut cells = [""; Field::LENGTH];
+            for (cell, column) in cells.iter_mut().zip(columns) {
+                *cell = column.map_or(Ok(""), |column| row.get(column))?;
+            }
+            reader.take(line, cells).map(ControlFlow::Continue)
+        })?;
+        notes.extend(skipped.notes(file_name));
     }
     if reader.rows == 0 {
         return Err(reader.row_notes.nothing_left(file_name));

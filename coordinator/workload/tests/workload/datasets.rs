@@ -1,4 +1,5 @@
 use common::plan::Dataset;
+use proto::conversation::Entry;
 
 use super::*;
 
@@ -8,18 +9,32 @@ pub fn dataset(name: &str, content: impl AsRef<[u8]>) -> (tempfile::TempDir, Pla
     (directory, plan(vec![RequestType { input, ..request(1.0, 1, 99) }]))
 }
 
-/// Each job as its turns, each as its input and its output limit.
+pub fn options(plan: &mut Plan) -> &mut Dataset {
+    match &mut plan.requests[0].input {
+        Input::Dataset(dataset) => dataset,
+        other => panic!("{other:?} is no dataset"),
+    }
+}
+
+fn show_entry(entry: &Entry) -> String {
+    let calls = entry.tool_calls.iter();
+    let calls: String =
+        calls.map(|it| format!("[{} {}{}]", it.id, it.name, it.arguments)).collect();
+    let images: String = entry.image_urls.iter().map(|url| format!("[{url}]")).collect();
+    format!("<{:?}{}>{}{calls}{images}", entry.role(), entry.tool_call_id, entry.text)
+}
+
+/// Each job as its turns, each as its input, its tools and settings, and its output limit.
 pub fn shown(plan: &Plan, count: usize) -> Vec<String> {
     let show = |turn: &Turn| {
         let input = match turn.input.as_ref().unwrap() {
             turn::Input::Text(text) | turn::Input::Body(text) => text.clone(),
-            turn::Input::Conversation(conversation) => {
-                let entries = conversation.entries.iter();
-                entries.map(|entry| format!("<{:?}>{}", entry.role(), entry.text)).collect()
-            }
+            turn::Input::Conversation(it) => it.entries.iter().map(show_entry).collect(),
+            turn::Input::Synthetic(synthetic) => format!("{} tokens", synthetic.tokens),
             other => panic!("{other:?}"),
         };
-        format!("{input}/{}", turn.output_tokens)
+        let extras = turn.extras.iter().map(|it| format!(" +{}{}", it.tools_json, it.fields_json));
+        format!("{input}{}/{}", String::from_iter(extras), turn.output_tokens)
     };
     let job = |job: &Job| job.turns.iter().map(show).collect::<Vec<_>>().join(" then ");
     jobs(plan, count).iter().map(job).collect()
@@ -97,7 +112,7 @@ fn sharegpt_rows_are_sessions() {
             {"conversations": [{"from": "human", "value": "c"}]}]"#,
     );
     assert_eq!(shown(&plan, 2), ["a/99 then b/99", "c/99"]);
-    assert_says(&open(&plan).notes()[0], "no prompt are left out (line 3)");
+    assert_says(&open(&plan).notes().concat(), "no prompt are left out (line 3)");
     plan.requests[0].turns = Some(Distribution::Fixed(1));
     assert_eq!(shown(&plan, 2), ["a/99", "c/99"]);
 }

@@ -128,7 +128,7 @@ fn every_reply_that_is_asked_for_is_counted() {
     assert_eq!(counts(&estimate(&plan, &[]))[2], 250_000);
     assert!((worst(&plan) - single - 2.0).abs() < 1e-9);
 
-    let (_directory, path) = saved("a.jsonl", r#"{"messages":[],"top_p":1,"best_of":3}"#);
+    let (_directory, path) = saved("a.jsonl", r#"{"prompt":"a","top_p":1,"best_of":3}"#);
     plan.requests[0].input = Input::Dataset(common::plan::Dataset { path, ..Default::default() });
     plan.endpoints[0].body.clear();
     assert_eq!(counts(&estimate(&plan, &[]))[2], 150_000);

@@ -4,6 +4,7 @@ mod datasets;
 mod estimates;
 mod packed;
 mod prices;
+mod rows;
 mod schedules;
 mod tokenizers;
 mod traces;

@@ -14,7 +14,7 @@ fn priced(price: TokenPrice) -> Plan {
 
 #[test]
 fn a_row_that_asks_for_more_than_its_price_covers_is_refused_with_the_rate_to_add() {
-    let rows = "{\"prompt\":\"a\"}\n{\"body\":{\"messages\":[],\"service_tier\":\"priority\"}}";
+    let rows = "{\"prompt\":\"a\"}\n{\"body\":{\"prompt\":\"b\",\"service_tier\":\"priority\"}}";
     let (_directory, path) = saved("batch.jsonl", rows);
     let with_rows = |price| {
         let mut plan = priced(price);
@@ -44,4 +44,22 @@ fn a_load_that_would_run_into_a_change_of_price_is_refused() {
     assert_eq!(jobs(&plan, 1).len(), 1);
     plan.load.shape = open_loop(Arrivals::Constant, &[(1.0, 1.0, 25 * 3600)]);
     assert_says(&refusal(&plan), "rates change at");
+}
+
+#[test]
+fn a_tier_is_priced_or_refused_however_the_row_is_written() {
+    let user = r#"{"role":"user","content":"q"}"#;
+    let chat = format!(r#"{{"messages":[{user},{{"role":"assistant","content":"a"}}],TIER}}"#);
+    for (name, row) in [
+        ("a.jsonl", format!(r#"{{"messages":[{user}],TIER}}"#)),
+        ("a.jsonl", chat),
+        ("a.jsonl", r#"{"question":"q",TIER}"#.into()),
+        ("a.jsonl", r#"{"text":"q","extra":{TIER}}"#.into()),
+        ("a.csv", "prompt,Service tier\nq,priority".into()),
+    ] {
+        let (_directory, path) = saved(name, row.replace("TIER", r#""service_tier":"priority""#));
+        let mut plan = priced(TokenPrice::default());
+        plan.requests[0].input = Input::Dataset(Dataset { path, ..Dataset::default() });
+        assert_says(&refusal(&plan), "the price has no rate for \"priority\" service");
+    }
 }

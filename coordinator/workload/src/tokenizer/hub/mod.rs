@@ -1,110 +1,44 @@
-//! Gets a model's `tokenizer.json` from Hugging Face, with the login, cache and variables that its
-//! own tools use.
+//! Gets a model's `tokenizer.json` from Hugging Face.
 
-mod cache;
-mod download;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
-use std::{env, fs, thread};
+use std::fs;
 
 use common::HubModel;
-use reqwest::{ClientBuilder, Url};
 use text::Tokenizer;
 
-use self::cache::Cache;
-use self::download::{Download, download};
-use super::error::LoadError;
+use super::error::{LoadError, MAX_BUNDLE_BYTES};
+use crate::hub::{Hub, Kind, Repo, RepoCache, write_whole};
 
-pub fn tokenizer_json(model: &str) -> Result<Vec<u8>, LoadError> {
-    // The default client follows the proxy variables.
-    Hub {
-        environment: &|name| env::var(name).ok(),
-        home: env::home_dir(),
-        client: ClientBuilder::new,
-    }
-    .tokenizer_json(model)
-}
+const FILE: &str = "tokenizer.json";
 
-struct Hub<'a> {
-    environment: &'a (dyn Fn(&str) -> Option<String> + Sync),
-    home: Option<PathBuf>,
-    client: fn() -> ClientBuilder,
-}
-
-impl Hub<'_> {
-    /// A cached file wins without a look at the hub, so that a resumed run counts as it did.
-    fn tokenizer_json(&self, model: &str) -> Result<Vec<u8>, LoadError> {
-        let model = HubModel::parse(model).ok_or(LoadError::MalformedName)?;
-        let shared = self.path(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"]);
-        let shared = shared.or_else(|| Some(self.hf_home()?.join("hub")));
-        let own = self.cache_home().map(|home| home.join("tokenstorm/tokenizers"));
-        let cache = Cache::new(model, shared, own);
-        if let Some(json) = cache.read() {
-            return Ok(json);
-        }
-        if self.is_on(&["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]) {
-            return Err(LoadError::Offline);
-        }
-        let Download { json, commit } = self.download(model)?;
-        // A proxy's error page must not be cached.
-        Tokenizer::load(&json)?;
-        cache.write(&json, commit.as_deref());
-        Ok(json)
+/// A cached file wins without a look at the hub, so that a resumed run counts as it did.
+pub fn tokenizer_json(hub: &Hub, model: &str) -> Result<Vec<u8>, LoadError> {
+    let HubModel { name, revision } = HubModel::parse(model).ok_or(LoadError::MalformedName)?;
+    let repo = Repo { kind: Kind::Model, name, revision };
+    let shared = hub.shared_cache().map(|root| RepoCache::new(&root, repo));
+    let shared_file = || {
+        let shared = shared.as_ref()?;
+        Some(shared.snapshot(&shared.commit(revision)?).join(FILE))
+    };
+    let own_name = if revision == "main" { name } else { model };
+    let own_file = hub.own_cache().map(|root| root.join("tokenizers").join(own_name).join(FILE));
+    if let Some(json) = shared_file().iter().chain(&own_file).find_map(|path| fs::read(path).ok()) {
+        return Ok(json);
     }
 
-    fn download(&self, HubModel { name, revision }: HubModel) -> Result<Download, LoadError> {
-        let hub = self.variable(&["HF_ENDPOINT"]).unwrap_or("https://huggingface.co".into());
-        let (hub, revision) = (hub.trim_end_matches('/'), revision.replace('/', "%2F"));
-        let url = Url::parse(&format!("{hub}/{name}/resolve/{revision}/tokenizer.json"));
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or(LoadError::MalformedEndpoint)?;
-        // On a thread of its own, as the caller may be inside a runtime already.
-        let run = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(download((self.client)(), url, self.token().as_deref()))
-        };
-        thread::scope(|scope| scope.spawn(run).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let mut json = Vec::new();
+    let commit = hub.download_file(repo, FILE, MAX_BUNDLE_BYTES as u64, &mut json)?;
+    // A proxy's error page must not be cached.
+    Tokenizer::load(&json)?;
+    let share = || {
+        shared.as_ref()?.remember(revision, &commit?)?;
+        write_whole(&shared_file()?, &json).ok()
+    };
+    // A cache that cannot be written only costs another download.
+    if let (None, Some(path)) = (share(), own_file) {
+        let _ = write_whole(&path, &json);
     }
-
-    fn token(&self) -> Option<String> {
-        if self.is_on(&["HF_HUB_DISABLE_IMPLICIT_TOKEN"]) {
-            return None;
-        }
-        self.variable(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]).or_else(|| {
-            let path =
-                self.path(&["HF_TOKEN_PATH"]).or_else(|| Some(self.hf_home()?.join("token")));
-            not_blank(fs::read_to_string(path?).ok()?)
-        })
-    }
-
-    fn hf_home(&self) -> Option<PathBuf> {
-        self.path(&["HF_HOME"]).or_else(|| Some(self.cache_home()?.join("huggingface")))
-    }
-
-    fn cache_home(&self) -> Option<PathBuf> {
-        self.path(&["XDG_CACHE_HOME"]).or_else(|| Some(self.home.as_ref()?.join(".cache")))
-    }
-
-    /// The first of these that is set.
-    fn variable(&self, names: &[&str]) -> Option<String> {
-        names.iter().find_map(|name| not_blank((self.environment)(name)?))
-    }
-
-    fn path(&self, names: &[&str]) -> Option<PathBuf> {
-        let path = self.variable(names)?;
-        let in_home = path.strip_prefix("~/").and_then(|rest| Some(self.home.as_ref()?.join(rest)));
-        in_home.or(Some(path.into()))
-    }
-
-    fn is_on(&self, names: &[&str]) -> bool {
-        let value = self.variable(names).unwrap_or_default();
-        ["1", "on", "yes", "true"].iter().any(|word| value.eq_ignore_ascii_case(word))
-    }
-}
-
-fn not_blank(text: String) -> Option<String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    Ok(json)
 }

@@ -1,85 +1,18 @@
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::mpsc;
-
-use tempfile::TempDir;
-
 use super::*;
+use crate::hub::testing::{COMMIT, Home, OFFLINE, Server, reply};
 
 const JSON: &str = r#"{"version": "1.0", "added_tokens": [],
     "model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}}"#;
-const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 const SHARED: &str = ".cache/huggingface/hub/models--a--b";
-const OFFLINE: (&str, &str) = ("HF_HUB_OFFLINE", "1");
-
-/// Gives each reply once, in order.
-struct Server {
-    url: String,
-    requests: mpsc::Receiver<Vec<String>>,
-}
-
-impl Server {
-    fn start(replies: Vec<String>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
-        let (sender, requests) = mpsc::channel();
-        thread::spawn(move || {
-            for reply in replies {
-                let (mut stream, _) = listener.accept().unwrap();
-                let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-                sender.send(lines.take_while(|line| !line.is_empty()).collect()).unwrap();
-                stream.write_all(reply.as_bytes()).unwrap();
-            }
-        });
-        Self { url, requests }
-    }
-
-    fn endpoint(&self) -> (&str, &str) {
-        ("HF_ENDPOINT", &self.url)
-    }
-
-    fn tokens(&self) -> Vec<Option<String>> {
-        let token = |line: &String| line.strip_prefix("authorization: Bearer ").map(String::from);
-        self.requests.try_iter().map(|head| head.iter().find_map(token)).collect()
-    }
-}
-
-fn reply(status: u16, header: &str, body: &str) -> String {
-    format!("HTTP/1.1 {status} \r\n{header}\r\nconnection: close\r\n\r\n{body}")
-}
 
 fn found() -> String {
     reply(200, &format!("x-repo-commit: {COMMIT}"), JSON)
 }
 
-struct Home(TempDir);
-
 impl Home {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let home = tempfile::tempdir().unwrap();
-        for (name, text) in files {
-            let path = home.path().join(name);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        Self(home)
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
     /// The file's text, or the error's.
     fn get(&self, model: &str, variables: &[(&str, &str)]) -> String {
-        let environment = |name: &str| {
-            // Whatever goes wrong, no test asks the real hub.
-            let variables = variables.iter().chain(&[("HF_ENDPOINT", "nowhere")]);
-            variables.filter(|(known, _)| *known == name).map(|(_, value)| value.to_string()).next()
-        };
-        let home = Some(self.0.path().into());
-        let hub =
-            Hub { environment: &environment, home, client: || ClientBuilder::new().no_proxy() };
-        let json = hub.tokenizer_json(model);
+        let json = self.with_hub(variables, |hub| tokenizer_json(hub, model));
         json.map_or_else(|error| error.to_string(), |json| String::from_utf8(json).unwrap())
     }
 }
