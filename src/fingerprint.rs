@@ -21,6 +21,7 @@ fn input_files(plan: &Plan) -> BTreeSet<&PathBuf> {
     if let Pacing::Trace { trace, .. } = &plan.load.shape.pacing {
         paths.insert(&trace.path);
     }
+    paths.extend(plan.load.sessions.iter().map(|sessions| &sessions.path));
     if let Some(TokenizerSource::File(path)) = &plan.tokenizer {
         paths.insert(path);
     }
@@ -34,14 +35,18 @@ pub fn file_digests(plan: &Plan) -> Result<BTreeMap<PathBuf, String>> {
         Err(error) => Err(anyhow!("cannot read {}: {error}", path.display())),
     };
     let files: BTreeSet<_> = plan.variants().flat_map(input_files).collect();
-    files.into_iter().filter(|path| path.is_file()).map(digest).collect()
+    files.into_iter().filter(|path| path.is_file() || path.is_dir()).map(digest).collect()
 }
 
+/// A folder's covers the names and contents of its recordings, so that a new one changes it too.
 fn sha256(path: &Path) -> io::Result<String> {
-    let (mut file, mut digest) = (File::open(path)?, Context::new(&SHA256));
-    let mut buffer = vec![0; 1 << 16];
-    while let length @ 1.. = file.read(&mut buffer)? {
-        digest.update(&buffer[..length]);
+    let (mut digest, mut buffer) = (Context::new(&SHA256), vec![0; 1 << 16]);
+    for file in workload::session_files(path)?.iter().filter(|file| file.is_file()) {
+        digest.update(file.strip_prefix(path).unwrap_or(file).as_os_str().as_encoded_bytes());
+        let mut file = File::open(file)?;
+        while let length @ 1.. = file.read(&mut buffer)? {
+            digest.update(&buffer[..length]);
+        }
     }
     Ok(digest.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
 }

@@ -53,6 +53,12 @@ pub struct Options {
     /// Streams of each simulated worker in `fleet`
     #[arg(long, value_name = "N", default_value = "100")]
     fleet_streams: u64,
+    /// Recorded sessions for `agents` [default: generated ones]
+    #[arg(long, value_name = "PATH")]
+    sessions: Option<PathBuf>,
+    /// Recorded sessions for `corpus` [default: generated ones]
+    #[arg(long, value_name = "PATH")]
+    corpus: Option<PathBuf>,
     /// Cargo passes this to every benchmark
     #[arg(long = "bench", hide = true)]
     _bench: bool,

@@ -22,6 +22,7 @@ pub enum Stream {
     Image,
     FirstWait,
     Backoff,
+    Playlist,
 }
 
 #[derive(Clone, Copy, Debug)]

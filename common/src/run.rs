@@ -28,7 +28,7 @@ pub struct RunSpec {
     /// The workers to wait for, each with its region if one was named.
     pub expected_workers: Vec<(Option<String>, u32)>,
     pub profile_path: Option<PathBuf>,
-    /// The SHA-256 of each dataset, trace and tokenizer file, in hex.
+    /// The SHA-256 of each input file, or folder of recorded sessions, in hex.
     pub file_digests: BTreeMap<PathBuf, String>,
     /// For each secret's id, a salted checksum that shows whether its value has changed.
     pub secret_checksums: BTreeMap<String, u16>,

@@ -4,6 +4,7 @@ mod accuracy;
 mod fleet;
 mod footprint;
 mod protocols;
+mod sessions;
 mod speed;
 mod traced;
 
@@ -46,6 +47,10 @@ pub enum Case {
     Apis,
     /// 1,000 paced streams, with and without export over OTLP
     Traced,
+    /// 40 recorded sessions of about 170,000 tokens a call, 16 at once, no delays
+    Agents,
+    /// the first 3,000 calls from 500 MB of recorded sessions
+    Corpus,
     /// 15,000 streams with a token every 2 s
     Idle,
     /// a run of one request that is answered at once
@@ -79,6 +84,8 @@ impl Case {
             Self::Http2 => protocols::http2(bench),
             Self::Apis => protocols::apis(bench),
             Self::Traced => traced::traced(bench),
+            Self::Agents => sessions::agents(bench),
+            Self::Corpus => sessions::corpus(bench),
             Self::Idle => footprint::idle(bench),
             Self::Overhead => footprint::overhead(bench),
             Self::Fleet => fleet::fleet(bench),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Distribution;
+use super::{Distribution, Sessions};
 use crate::id::indexed_by;
 use crate::{Micros, Span, StageId};
 
@@ -13,6 +13,8 @@ use crate::{Micros, Span, StageId};
 #[serde(default)]
 pub struct Load {
     pub shape: Shape,
+    /// With these, each of the shape's arrivals or users plays a recorded session.
+    pub sessions: Option<Sessions>,
     /// It ends once its SLO is decided, and the shape's duration is only the most that it takes.
     pub auto_length: bool,
     pub timeouts: Timeouts,
@@ -25,6 +27,11 @@ pub struct Load {
 }
 
 impl Load {
+    /// Whether it ends when its file does, if nothing ends it sooner.
+    pub fn has_a_recording(&self) -> bool {
+        self.sessions.is_some() || matches!(self.shape.pacing, Pacing::Trace { .. })
+    }
+
     pub fn region_weight(&self, region: &str) -> u32 {
         self.region_weights.get(region).copied().unwrap_or(1)
     }
@@ -64,6 +71,11 @@ impl Shape {
     pub fn stage_at(&self, offset: Micros) -> StageId {
         let running = self.stage_spans().position(|span| offset < span.until);
         StageId::from_index(running.unwrap_or(self.stages.len() - 1))
+    }
+
+    /// Whether it has a duration or a number of requests.
+    pub fn has_length(&self) -> bool {
+        self.duration() != Micros::NEVER || self.requests.is_some()
     }
 
     pub fn is_closed_loop(&self) -> bool {

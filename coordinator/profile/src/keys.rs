@@ -182,7 +182,13 @@ tables! {
         regions = Choice(&["split", REPLICATE]), "Regions share the load, or each sends it all.";
         region_weights = Map(&Whole, 1_000), "Each region's share of a split load.";
         trace = Text, "A log of requests to replay.";
-        speed = Number, "How many times faster the trace is replayed.";
+        sessions = Text, "Recorded sessions to play: a file, or a folder of them.";
+        speed = Number, "How many times faster a trace, or the pauses of sessions, are played.";
+        max_idle = Time, "The longest pause inside a recorded session, or \"never\".";
+        max_context = Whole, "The most tokens in a recorded call's prompt and reply.";
+        too_long = Choice(&["leave-out", "cut"]), "What becomes of a session that outgrows the context.";
+        input_length = Choice(&["new", "whole"]), "Whether a Mooncake row counts only its new text, or its whole prompt.";
+        block_tokens = Whole, "The tokens that each of a Mooncake or Bailian session's hash_ids stands for.";
         window: Window<'a>, "The part of the trace to replay, counted from its first row.";
         columns: Columns<'a>, "The trace's columns, where their names are not well known.";
     }

@@ -63,6 +63,15 @@ pub struct Quick {
     /// Send the prompts or conversations in this file
     #[arg(long, value_name = "FILE")]
     pub dataset: Option<PathBuf>,
+    /// Play the recorded sessions in this file or folder; each once, unless the load has a length
+    #[arg(long, value_name = "PATH")]
+    pub sessions: Option<PathBuf>,
+    /// Shorten longer pauses in recorded sessions to this, such as 10s
+    #[arg(long, value_name = "TIME")]
+    pub max_idle: Option<String>,
+    /// Leave out recorded sessions with a call of more tokens [default: the context that the server lists]
+    #[arg(long, value_name = "TOKENS")]
+    pub max_context: Option<u32>,
     /// Send a failed request again up to this many times, as an SDK would [default: 0]
     #[arg(long, value_name = "COUNT")]
     pub retries: Option<u32>,
@@ -94,7 +103,7 @@ pub struct Quick {
 
 impl Quick {
     /// Each flag with its key, and its value if it was given.
-    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 23] {
+    fn settings(&self) -> [(&'static str, KeyPath, Option<String>); 26] {
         let Profile { endpoint, load, request, budget, seed, .. } = Profile::empty();
         let (endpoint, request) = (endpoint.single(), request.wildcard());
         let account = &endpoint.target.account;
@@ -102,10 +111,9 @@ impl Quick {
         let quoted =
             |text: &Option<String>| text.clone().map(|text| toml::Value::from(text).to_string());
         // A flag's path counts from the working directory, even on top of a profile.
-        let dataset = self
-            .dataset
-            .as_ref()
-            .map(|file| std::path::absolute(file).unwrap_or_default().display().to_string());
+        let absolute =
+            |file: &PathBuf| std::path::absolute(file).unwrap_or_default().display().to_string();
+        let dataset = self.dataset.as_ref().map(absolute);
         let decimal = |number: Option<f64>| number.map(|number| format!("{number:?}"));
         [
             ("--url", path(&endpoint.target.url), quoted(&self.url)),
@@ -138,6 +146,9 @@ impl Quick {
             ("--gpus", path(&endpoint.gpus), self.gpus.map(|count| count.to_string())),
             ("--retries", path(&load.retries), self.retries.map(|count| count.to_string())),
             ("--dataset", path(&request.dataset), quoted(&dataset)),
+            ("--sessions", path(&load.sessions), quoted(&self.sessions.as_ref().map(absolute))),
+            ("--max-idle", path(&load.max_idle), self.max_idle.clone()),
+            ("--max-context", path(&load.max_context), self.max_context.map(|it| it.to_string())),
             ("--max-spend", path(&budget.max_spend), self.max_spend.clone()),
             ("--seed", path(&seed), self.seed.map(|seed| seed.to_string())),
         ]
@@ -231,7 +242,7 @@ fn defaults(profile: &Profile) -> Vec<String> {
     if !rate.is_set() && !concurrency.is_set() {
         defaults.push(format!("{}=1", concurrency.path));
     }
-    let has_length = load.duration.is_set() || load.requests.is_set();
+    let has_length = load.duration.is_set() || load.requests.is_set() || load.sessions.is_set();
     if !has_length && states_an_objective(profile) {
         defaults.push(format!("{}={AUTO}", load.duration.path));
     } else if !has_length {

@@ -12,6 +12,7 @@ mod hub;
 mod prices;
 mod sampler;
 mod schedule;
+mod sessions;
 mod tokenizer;
 mod trace;
 mod turn;
@@ -27,6 +28,8 @@ pub use self::estimate::{EndpointEstimate, Estimate, Figures, Range};
 pub use self::hub::pin_datasets;
 pub use self::schedule::Jobs;
 use self::schedule::Sources;
+use self::sessions::Recordings;
+pub use self::sessions::session_files;
 use self::trace::Trace;
 
 pub struct Workload {
@@ -43,6 +46,9 @@ fn open_sources(
     notes: &mut Vec<String>,
 ) -> Result<Sources, Error> {
     prices::check_dates(plan)?;
+    if first.is_none() {
+        sessions::refuse_misplaced(plan)?;
+    }
     let rows_of = |plan: &Plan| match &plan.load.shape.pacing {
         Pacing::Trace { trace, .. } => Some(plan::Trace { speed: 1.0, ..trace.clone() }),
         _ => None,
@@ -56,7 +62,17 @@ fn open_sources(
         Some(first) => first.datasets.clone(),
         None => dataset::of_types(plan, notes)?,
     };
-    Ok(Sources::new(plan.clone(), datasets, trace))
+    let shared =
+        first.and_then(|first| first.recordings.clone().filter(|it| it.suit(&first.plan, plan)));
+    let recordings = match (shared, &plan.load.sessions) {
+        (None, Some(settings)) => Some(Arc::new(Recordings::open(settings, plan, notes)?)),
+        (shared, _) => shared,
+    };
+    let mut plan = plan.clone();
+    if let Some(recordings) = &recordings {
+        recordings.describe_in(Arc::make_mut(&mut plan));
+    }
+    Ok(Sources { recordings, ..Sources::new(plan, datasets, trace) })
 }
 
 impl Workload {
@@ -88,6 +104,19 @@ impl Workload {
     /// The step's schedule from `from_index` on. The shape's `requests` is for the caller to count.
     pub fn jobs(&self, step: &Step, from_index: u64) -> Jobs {
         Jobs::new(self.sources(step.variant).clone(), step, from_index)
+    }
+
+    /// How many jobs the step has, if it plays each recorded session once.
+    pub fn job_count(&self, step: &Step) -> Option<u64> {
+        let recordings = self.sources(step.variant).recordings.as_ref()?;
+        (step.is_load() && !step.shape.has_length()).then(|| recordings.corpus().sessions)
+    }
+
+    /// Notes in one variant of the plan what its recorded sessions hold.
+    pub fn describe_sessions_in(&self, plan: &mut Plan) {
+        if let Some(recordings) = &self.sources(plan.variant.id).recordings {
+            recordings.describe_in(plan);
+        }
     }
 
     /// The most requests in the baseline of one lane, in a run with this many regions.

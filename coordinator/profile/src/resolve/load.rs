@@ -6,6 +6,7 @@ use common::{Micros, Span};
 
 use super::context::Context;
 use super::names::UniqueNames;
+use super::sessions;
 use crate::keys;
 use crate::node::{Node, Result, one_of, refuse_all};
 
@@ -46,13 +47,14 @@ fn mode(load: &keys::Load, stages: &[keys::Stage]) -> Result<Mode> {
         let problem = format_args!("cannot go with `{first}`: a load and its stages use one");
         key.ensure(first == Mode::of(level), problem)?;
     }
-    mode.ok_or_else(|| {
-        load.error("there is no load: give [load] a `rate`, a `concurrency` or a `trace`")
+    mode.ok_or_else(|| match load.sessions.is_set() {
+        true => load.error("`sessions` needs a `concurrency` or a `rate`, which count sessions"),
+        false => load.error("there is no load: give [load] a `rate`, a `concurrency` or a `trace`"),
     })
 }
 
 pub fn load(node: &keys::Load, context: &mut Context) -> Result<Load> {
-    let staged = node.stage.tables();
+    let (staged, sessions) = (node.stage.tables(), sessions::sessions(node, context)?);
     let mode = mode(node, &staged)?;
     let pacing = pacing(node, mode, context)?;
 
@@ -86,6 +88,7 @@ pub fn load(node: &keys::Load, context: &mut Context) -> Result<Load> {
     let requests = node.requests.read(|count| count.whole(1..=MAX_REQUESTS))?;
     Ok(Load {
         shape: Shape { pacing, stages, requests },
+        sessions,
         auto_length,
         timeouts: timeouts(node)?,
         retries: node.retries.read(|retries| retries.count(0..=MAX_RETRIES))?.unwrap_or(0),
@@ -98,7 +101,7 @@ fn pacing(node: &keys::Load, mode: Mode, context: &mut Context) -> Result<Pacing
     let modes_of_keys: [(&[&Node], &[Mode]); _] = [
         (&[&node.arrivals, &node.burstiness], &[Mode::Rate]),
         (&[&node.think_time, &node.start], &[Mode::Concurrency]),
-        (&[&node.speed, &node.window, &node.columns], &[Mode::Trace]),
+        (&[&node.window, &node.columns], &[Mode::Trace]),
         (&[&node.max_in_flight], &[Mode::Rate, Mode::Trace]),
         (&[&node.stage.node], &[Mode::Rate, Mode::Concurrency]),
     ];
@@ -199,7 +202,7 @@ fn trace(load: &keys::Load, context: &mut Context) -> Result<Trace> {
     };
     Ok(Trace {
         path: context.existing_file(&load.trace)?,
-        speed: load.speed.read(|speed| speed.number(0.001..=1_000_000.0))?.unwrap_or(1.0),
+        speed: sessions::speed(load)?,
         window: Span { from, until },
         columns: TraceColumns {
             time: columns.time.read(Node::text)?,

@@ -9,6 +9,7 @@ mod load;
 mod names;
 mod price;
 mod request;
+mod sessions;
 mod settings;
 mod slo;
 
@@ -41,6 +42,7 @@ pub fn plan(root: &keys::Profile, base_dir: &Path) -> Result<(Plan, Context)> {
         telemetry: settings::telemetry(&root.telemetry, &mut context)?,
         ..Plan::default()
     };
+    sessions::check_rest(root)?;
     plan.cache = settings::cache(&root.cache, &plan.requests)?;
     price::apply(root, &mut plan, &mut context)?;
     slo::apply(root, &mut plan)?;
@@ -70,18 +72,13 @@ fn apply_budget(budget: &keys::Budget, plan: &mut Plan) -> Result<()> {
 
 fn check_that_it_ends(load: &keys::Load, plan: &Plan) -> Result<()> {
     let shape = &plan.load.shape;
-    let is_timed = shape.stages.iter().all(|stage| stage.duration.is_some());
     let spends = plan.endpoints.iter().any(|endpoint| {
         let of_endpoint = endpoint.default_target.price.as_ref();
         let mut prices =
             plan.requests.iter().filter_map(|request| request.price.as_ref().or(of_endpoint));
         prices.any(costs_money)
     });
-    if is_timed
-        || shape.requests.is_some()
-        || load.trace.is_set()
-        || (plan.max_spend.is_some() && spends)
-    {
+    if shape.has_length() || plan.load.has_a_recording() || (plan.max_spend.is_some() && spends) {
         return Ok(());
     }
     Err(load.stage.node.items().last().unwrap_or(load).error(

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use common::plan::{
-    Api, Cache, Cancel, Checks, Distribution, Endpoint, Images, Input, JsonObject, LimitField,
-    Pacing, RequestType, Target, TokenizerSource, TraceColumns,
+    Api, Cache, Cancel, Checks, Corpus, Distribution, Endpoint, Images, Input, JsonObject,
+    LimitField, Pacing, RequestType, Sessions, Target, TokenizerSource, TooLong, TraceColumns,
 };
 use common::{Micros, Price, Tally};
 use serde::Serialize;
@@ -76,11 +76,36 @@ pub struct RequestConfig {
 }
 
 #[derive(Serialize)]
+pub struct SessionsConfig {
+    path: String,
+    speed: f64,
+    max_idle_s: Option<f64>,
+    context_tokens: Option<u32>,
+    too_long: TooLong,
+    #[serde(flatten)]
+    corpus: Corpus,
+}
+
+impl From<&Sessions> for SessionsConfig {
+    fn from(sessions: &Sessions) -> Self {
+        Self {
+            path: sessions.path.display().to_string(),
+            speed: sessions.speed,
+            max_idle_s: sessions.max_idle.map(Micros::as_secs_f64),
+            context_tokens: sessions.context_tokens(),
+            too_long: sessions.too_long,
+            corpus: sessions.corpus,
+        }
+    }
+}
+
+#[derive(Serialize)]
 pub struct LoadModel {
     pub pacing: String,
     pub stages: Vec<String>,
     think_time_us: Option<String>,
     trace: Option<TraceConfig>,
+    sessions: Option<SessionsConfig>,
     requests: Option<u64>,
     regions: Vec<String>,
     region_mode: &'static str,
@@ -235,6 +260,7 @@ impl RunConfig {
                     }),
                     _ => None,
                 },
+                sessions: load.sessions.as_ref().map(Into::into),
                 requests: shape.requests,
                 regions: run.log().regions.clone(),
                 region_mode: if load.replicate { "replicate" } else { "split" },

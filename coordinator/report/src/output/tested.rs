@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use common::assessment::Objective;
+use common::plan::Sessions;
 use common::{Count, Money, ratio};
 
 use crate::Report;
@@ -70,6 +71,18 @@ fn endpoints(report: &Report) -> Vec<String> {
 fn lengths(group: &Group) -> Option<[u64; 2]> {
     let mean = |tokens| ratio(tokens, group.requests.succeeded).map(|it| it.round() as u64);
     Some([mean(group.tokens.input)?, mean(group.tokens.output)?])
+}
+
+fn recorded(sessions: &Sessions, summary: &Summary) -> String {
+    let name = sessions.path.file_name().unwrap_or_default().to_string_lossy();
+    let number = counted(sessions.corpus.sessions, "recorded session");
+    let mut line = format!("{number} from {}", shorten(&name, MAX_NAME));
+    line.extend((sessions.speed != 1.0).then(|| format!(", at {}x", sessions.speed)));
+    line.extend(sessions.max_idle.map(|most| format!(", with pauses of at most {most}")));
+    line.extend(lengths(&summary.overall).map(|[input, output]| {
+        format!(" (on average {} in and {} out)", count(input), count(output))
+    }));
+    line
 }
 
 fn requests(summary: &Summary) -> Vec<String> {
@@ -170,7 +183,9 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         ("Labels", labels.map(|labels| labels.join(", "))),
         ("Cost", cost(report)),
     ];
-    let lists = [listed("Endpoint", endpoints(report)), listed("Requests", requests(summary))];
+    let sessions = report.plan().load.sessions.as_ref();
+    let requests = sessions.map_or_else(|| requests(summary), |it| vec![recorded(it, summary)]);
+    let lists = [listed("Endpoint", endpoints(report)), listed("Requests", requests)];
     let rest = rest.into_iter().filter_map(|(label, line)| Some((label, line?)));
     lists.into_iter().flatten().chain(rest).collect()
 }

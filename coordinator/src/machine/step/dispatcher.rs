@@ -30,6 +30,8 @@ pub struct Dispatcher {
     pub slots: Option<Slots>,
     /// The step's limit on measured requests; `u64::MAX` if it has none.
     max_requests: u64,
+    /// How many jobs there are, if it plays each recorded session once.
+    max_jobs: Option<u64>,
     is_closed_loop: bool,
     /// Since when no worker has been able to take any of it.
     unserved_since: Option<Micros>,
@@ -78,6 +80,7 @@ impl Dispatcher {
                     regions: RoundRobin::new(weights),
                     slots: step.shape.slots().map(|count| Slots::new(endpoint, count)),
                     max_requests: step.shape.requests.unwrap_or(u64::MAX),
+                    max_jobs: workload.job_count(step),
                     is_closed_loop: step.shape.is_closed_loop(),
                     unserved_since: None,
                     jobs: workload.jobs(step, progress.next_index).peekable(),
@@ -153,8 +156,9 @@ impl Dispatcher {
             let warming_up = shape.stages[shape.stage_at(round.clock.offset(round.now))].warmup;
             (!warming_up && self.is_exhausted()).then_some(round.now)
         } else {
-            let cut_short =
-                self.requests_left() == 0 || matches!(shape.pacing, Pacing::Trace { .. });
+            let cut_short = self.requests_left() == 0
+                || self.max_jobs.is_some()
+                || matches!(shape.pacing, Pacing::Trace { .. });
             (cut_short && self.is_exhausted())
                 .then(|| round.clock.run_time(self.last_due).max(round.now))
         }
@@ -279,8 +283,14 @@ impl Dispatcher {
                     1 => (left / 2).max(all_slots),
                     _ => left.saturating_mul(slots.into()) / (2 * all_slots),
                 };
+                // The last sessions wait here for a free user, wherever that may be.
+                let ahead = self.max_jobs.map_or(u64::MAX, |jobs| {
+                    jobs.saturating_sub(self.progress.next_index + all_slots)
+                        / 2
+                        / held.len() as u64
+                });
                 let target = u64::from(demand.idle_users)
-                    .saturating_add(spare)
+                    .saturating_add(spare.min(ahead))
                     .min(demand.wanted_jobs.into());
                 let queued =
                     u64::from(demand.queued_jobs) + member.on_the_way(round.step.id, self.endpoint);

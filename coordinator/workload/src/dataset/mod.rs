@@ -16,4 +16,5 @@ mod store;
 mod text;
 
 pub use self::file::{are_read_alike, of_types};
+pub use self::parts::limit_fields;
 pub use self::store::Dataset;

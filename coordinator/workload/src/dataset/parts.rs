@@ -140,6 +140,11 @@ impl Part {
     }
 }
 
+/// The names and paths under which a request may hold its output limit.
+pub fn limit_fields() -> impl Iterator<Item = &'static str> {
+    Part::Limit.names().split_ascii_whitespace().chain(Part::Limit.paths().iter().copied())
+}
+
 /// How likely a name is for each part, from 0 for the likeliest.
 pub type Ranks = EnumMap<Part, Option<u8>>;
 

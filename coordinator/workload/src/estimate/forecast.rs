@@ -6,14 +6,15 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use common::plan::{Arrivals, Pacing, Shape};
+use common::plan::{Pacing, Shape};
 use common::random::Key;
 use common::{Micros, Probe, Purpose, RequestTypeId, Sizing, Step, StepId};
 
 use super::meter::{Bill, Meter};
 use crate::Error;
 use crate::sampler::{Sampler, Sampling};
-use crate::schedule::{Jobs, Order, RateCurve, Sources, baseline_requests, gap_shape};
+use crate::schedule::{Jobs, Order, RateCurve, Sources, baseline_requests};
+use crate::sessions::Play;
 
 const SAMPLES: u64 = 1024;
 /// Every row is priced while the plan's datasets are within this, so that a rare large one counts.
@@ -86,16 +87,15 @@ impl Forecaster<'_> {
             }
         }
         let (baseline, types) = (baseline_requests(self.sources, 1), plan.requests.len() as u64);
-        for request_type in
-            RequestTypeId::of(&plan.requests).filter(|_| self.sources.trace.is_none())
-        {
+        let is_recorded = plan.load.has_a_recording();
+        for request_type in RequestTypeId::of(&plan.requests).filter(|_| !is_recorded) {
             // The types take turns.
             let requests = baseline.saturating_sub(request_type.0.into()).div_ceil(types);
             if requests > 0 {
                 self.charge_type(&mut bill, request_type, requests as f64, 1)?;
             }
         }
-        if self.sources.trace.is_some() {
+        if is_recorded {
             for job in self.jobs(Purpose::Baseline, &plan.load.shape, None).take(baseline as usize)
             {
                 let job = job?;
@@ -108,12 +108,12 @@ impl Forecaster<'_> {
     pub fn load(&self, shape: &Shape) -> Result<Load, Error> {
         match shape.pacing {
             Pacing::Trace { .. } => self.replay(shape),
-            Pacing::Arrivals { process, .. } => self.open_loop(shape, process),
+            Pacing::Arrivals { .. } => self.open_loop(shape),
             Pacing::Users { think_time, .. } => self.closed_loop(shape, think_time.mean() / 1e6),
         }
     }
 
-    fn jobs(&self, purpose: Purpose, shape: &Shape, input_tokens: Option<u32>) -> Jobs {
+    pub(super) fn jobs(&self, purpose: Purpose, shape: &Shape, input_tokens: Option<u32>) -> Jobs {
         let shape = shape.clone();
         let step = Step {
             id: StepId(0),
@@ -143,13 +143,18 @@ impl Forecaster<'_> {
         Ok(Load { typical: bill.clone(), bill: Ok(bill), duration: Some(due) })
     }
 
-    fn open_loop(&self, shape: &Shape, process: Arrivals) -> Result<Load, Error> {
-        let (curve, typical) = (RateCurve::new(shape), self.of_jobs(MANY_JOBS)?);
-        let count = |mean: f64| match gap_shape(process) {
+    /// How many come in this case, where `mean` are expected.
+    pub(super) fn count_of_arrivals(&self, shape: &Shape, mean: f64) -> f64 {
+        match shape.dispersion().filter(|&dispersion| dispersion > 0.0) {
             None => mean.ceil(),
             Some(_) if self.case == Case::Expected => mean,
-            Some(gap_shape) => mean + WORST_DEVIATIONS * (mean / gap_shape).sqrt(),
-        };
+            Some(dispersion) => mean + WORST_DEVIATIONS * (mean * dispersion).sqrt(),
+        }
+    }
+
+    fn open_loop(&self, shape: &Shape) -> Result<Load, Error> {
+        let (curve, typical) = (RateCurve::new(shape), self.of_jobs(MANY_JOBS)?);
+        let count = |mean: f64| self.count_of_arrivals(shape, mean);
         let warmup_stages = shape.stages.iter().take_while(|stage| stage.warmup).count();
         let warmup = curve.arrivals_in(warmup_stages);
         let offered = count(curve.arrivals_in(shape.stages.len()) - warmup);
@@ -183,8 +188,9 @@ impl Forecaster<'_> {
             let mut bill = self.of_requests(shape.requests.unwrap_or(0), &typical)?;
             for (sum, &many) in bill.0.iter_mut().zip(&typical.0).filter(|_| users > 0.0) {
                 // Each user's last request is sent in time, and ends after it.
-                let jobs = user_seconds / (many.seconds / MANY_JOBS + think_s) + users / 2.0;
-                sum.add(many, jobs.max(users) / MANY_JOBS);
+                let one_each = users * MANY_JOBS / many.requests;
+                let jobs = user_seconds / (many.seconds / MANY_JOBS + think_s) + one_each / 2.0;
+                sum.add(many, jobs.max(one_each) / MANY_JOBS);
             }
             Ok(bill)
         };
@@ -199,7 +205,7 @@ impl Forecaster<'_> {
         Ok(bill)
     }
 
-    fn of_jobs(&self, jobs: f64) -> Result<Bill, Error> {
+    pub(super) fn of_jobs(&self, jobs: f64) -> Result<Bill, Error> {
         let (requests, mut bill) = (&self.sources.plan.requests, self.meter.empty_bill());
         let total_weight: f64 = requests.iter().map(|request| request.weight).sum();
         for (request_type, request) in RequestTypeId::zip(requests) {
@@ -221,9 +227,11 @@ impl Forecaster<'_> {
         max_turns: usize,
     ) -> Result<(), Error> {
         let wanted = jobs.ceil() as u64;
-        let rows = self.sources.datasets[request_type.index()].as_ref().map_or(1, |dataset| {
-            if wanted <= SAMPLES { wanted } else { wanted.min(dataset.row_count()) }
-        });
+        let rows = match (&self.sources.recordings, &self.sources.datasets[request_type.index()]) {
+            (Some(recordings), _) => recordings.corpus().sessions,
+            (_, Some(_)) if wanted <= SAMPLES => wanted,
+            (_, dataset) => dataset.as_ref().map_or(1, |dataset| wanted.min(dataset.row_count())),
+        };
         let population =
             Population { request_type, input_tokens: self.input_tokens, rows, max_turns };
         match self.mean_jobs.borrow_mut().entry(population) {
@@ -239,6 +247,7 @@ impl Forecaster<'_> {
             self.sources.datasets.iter().flatten().map(|dataset| dataset.bytes()).sum();
         let is_whole = span <= SAMPLES || bytes <= MAX_BYTES_READ_WHOLE;
         let (samplings, samples): (&[Sampling], _) = match (self.case, is_whole) {
+            (Case::Expected, _) if self.sources.recordings.is_some() => (&[Sampling::Mean], span),
             (Case::Expected, true) => {
                 (&[Sampling::Random, Sampling::Mirrored], SAMPLES.next_multiple_of(span))
             }
@@ -252,7 +261,12 @@ impl Forecaster<'_> {
             // At a random place in each stretch, as a dataset may repeat a pattern.
             let key = Key(0).with(index);
             let ordinal = (index * span + if is_whole { 0 } else { key.0 % span }) / samples;
-            let order = Order { index, request_type, ordinal, input_tokens, trace_row: None };
+            let mut order =
+                Order { index, request_type, ordinal, input_tokens, ..Order::default() };
+            if let Some(recordings) = &self.sources.recordings {
+                order.recorded =
+                    recordings.session(Play { session: ordinal as usize, pass: 0 })?.turns;
+            }
             let mut turns = self.sources.turns(order, key, &mut Sampler::new(key, sampling))?;
             turns.truncate(max_turns);
             let times = 1.0 / (samples * samplings.len() as u64) as f64;

@@ -3,6 +3,7 @@
 mod display;
 mod forecast;
 mod meter;
+mod recorded;
 mod speed;
 pub(crate) mod sum;
 
@@ -230,7 +231,10 @@ fn totals<'a>(
     let bill = Ok(forecaster(None).preliminaries()?);
     let mut totals = Totals { bill, duration: Some(Micros::ZERO), typical: meter.empty_bill() };
     for (shape, input_tokens) in loads {
-        let load = forecaster(input_tokens).load(shape)?;
+        let mut load = forecaster(input_tokens).load(shape)?;
+        if let Some(recordings) = &sources.recordings {
+            load = forecaster(input_tokens).recorded(shape, recordings.corpus(), load)?;
+        }
         totals.bill = totals.bill.and_then(|mut sum| {
             add_shares(&mut sum, &load.bill?, 1.0);
             Ok(sum)

@@ -50,7 +50,7 @@ impl RateCurve {
 }
 
 /// The gamma shape of the gaps between arrivals; `None` if they are all equal.
-pub fn gap_shape(process: Arrivals) -> Option<f64> {
+fn gap_shape(process: Arrivals) -> Option<f64> {
     match process {
         Arrivals::Constant => None,
         Arrivals::Poisson => Some(1.0),

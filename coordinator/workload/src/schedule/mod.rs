@@ -13,10 +13,11 @@ use common::{BASELINE_REQUESTS, Micros, Purpose, RequestTypeId, Sizing, Step, St
 use proto::Job;
 
 use self::arrivals::DueTimes;
-pub use self::arrivals::{RateCurve, gap_shape};
+pub use self::arrivals::RateCurve;
 pub use self::sources::{Order, Sources};
 use crate::Error;
 use crate::sampler::{Sampler, Sampling};
+use crate::sessions::Playlist;
 use crate::trace::Replay;
 
 /// The jobs of one step, in order. Nothing follows an error.
@@ -26,6 +27,8 @@ pub struct Jobs {
     input_tokens: Option<u32>,
     next_index: u64,
     walk: Walk,
+    /// For a load of recorded sessions.
+    playlist: Option<Playlist>,
     pub(crate) sampling: Sampling,
 }
 
@@ -95,7 +98,9 @@ impl Jobs {
                 })
             }
         };
+        let recordings = sources.recordings.as_ref().filter(|_| step.is_load());
         Self {
+            playlist: recordings.map(|it| it.playlist(&step.shape, sources.plan.seed, 0)),
             sources,
             key,
             input_tokens: step.input_tokens,
@@ -112,7 +117,7 @@ impl Jobs {
             request_type,
             ordinal,
             input_tokens: self.input_tokens,
-            trace_row: None,
+            ..Order::default()
         };
         let mut sampler = Sampler::new(self.key.stream(Stream::Job).with(index), self.sampling);
         let mut job = Job { index, ..Job::default() };
@@ -152,6 +157,15 @@ impl Jobs {
             let trace = self.sources.trace.as_ref();
             order.trace_row =
                 trace.and_then(|trace| trace.sample(order.request_type, order.ordinal));
+        }
+        if let Some(recordings) = &self.sources.recordings {
+            match self.playlist.as_ref().map(|playlist| playlist.get(index)) {
+                None => order.recorded = vec![recordings.typical(order.ordinal)],
+                Some(None) => return Ok(None),
+                Some(Some(play)) => {
+                    Job { name: job.name, turns: order.recorded, .. } = recordings.session(play)?;
+                }
+            }
         }
         job.request_type = order.request_type.0;
         job.turns = self.sources.turns(order, self.key, &mut sampler)?;

@@ -11,6 +11,7 @@ use super::mix::{Mix, Split};
 use crate::Error;
 use crate::dataset::Dataset;
 use crate::sampler::Sampler;
+use crate::sessions::Recordings;
 use crate::trace::{self, Trace};
 use crate::turn::turn_of;
 
@@ -19,6 +20,7 @@ pub struct Sources {
     /// By request type.
     pub datasets: Vec<Option<Arc<Dataset>>>,
     pub trace: Option<Arc<Trace>>,
+    pub recordings: Option<Arc<Recordings>>,
     pub mix: Mix,
 }
 
@@ -32,6 +34,8 @@ pub struct Order {
     /// Takes the place of a synthetic prompt's length.
     pub input_tokens: Option<u32>,
     pub trace_row: Option<trace::Row>,
+    /// The calls of its recorded session.
+    pub recorded: Vec<Turn>,
 }
 
 impl Sources {
@@ -41,7 +45,7 @@ impl Sources {
         trace: Option<Arc<Trace>>,
     ) -> Self {
         let weights: Vec<_> = plan.requests.iter().map(|request| request.weight).collect();
-        Self { mix: Mix::new(&weights), plan, datasets, trace }
+        Self { mix: Mix::new(&weights), plan, datasets, trace, recordings: None }
     }
 
     pub fn turns(&self, order: Order, key: Key, sampler: &mut Sampler) -> Result<Vec<Turn>, Error> {
@@ -53,6 +57,7 @@ impl Sources {
         let row = order.trace_row.unwrap_or_default();
         let inputs = 0..max_turns.unwrap_or(1);
         let mut turns = match (&self.datasets[order.request_type.index()], &request.input) {
+            _ if !order.recorded.is_empty() => order.recorded,
             (Some(dataset), _) => dataset.row(order.ordinal)?,
             (None, Input::Synthetic(length)) => {
                 let asked = order.input_tokens.or(row.input_tokens);
@@ -75,7 +80,7 @@ impl Sources {
                 .output_tokens
                 .or(own_limit)
                 .unwrap_or_else(|| sampler.count(request.output_tokens));
-            if number > 0 {
+            if number > 0 && turn.think_us == 0 {
                 turn.think_us = sampler.draw(request.think_time);
             }
             turn.measure(match self.plan.cache {

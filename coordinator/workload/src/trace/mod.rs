@@ -13,6 +13,7 @@ use rand::RngExt;
 
 pub use self::row::{BLOCK_TOKENS, Row};
 use self::store::{Rows, SortedRows};
+pub use self::time::TimeParser;
 use crate::Error;
 use crate::files::FileName;
 

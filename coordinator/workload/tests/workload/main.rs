@@ -6,6 +6,7 @@ mod packed;
 mod prices;
 mod rows;
 mod schedules;
+mod sessions;
 mod tokenizers;
 mod traces;
 
