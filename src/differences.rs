@@ -15,11 +15,13 @@ const MAX_VALUE_CHARS: usize = 80;
 pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Vec<String> {
     let mut lines = between([stored, given].map(|spec| {
         let mut plan = spec.plan.clone();
-        (plan.max_spend, plan.uncapped, plan.telemetry.tracing) = (None, false, false);
-        (plan.telemetry.sample_ratio, plan.telemetry.states_spans_per_s) = (None, false);
-        // These follow from other settings, and a run of journal format 1 does not have them.
-        plan.reference_baseline = false;
-        plan.requests.iter_mut().for_each(|request| request.slo.states_error_rate = false);
+        plan.change_variants(|plan| {
+            (plan.max_spend, plan.uncapped, plan.telemetry.tracing) = (None, false, false);
+            (plan.telemetry.sample_ratio, plan.telemetry.states_spans_per_s) = (None, false);
+            // These follow from other settings, and a run of journal format 1 does not have them.
+            plan.reference_baseline = false;
+            plan.requests.iter_mut().for_each(|request| request.slo.states_error_rate = false);
+        });
         json!(plan)
     }));
     if !lines.is_empty()
@@ -29,7 +31,8 @@ pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Ve
     }
     lines.extend(between([stored, given].map(|spec| {
         let workers = if spec.listen.is_some() { "remote" } else { "local" };
-        json!({"study": spec.study, "workers": workers})
+        let grid = Vec::from_iter(spec.plan.variants().map(|it| it.variant.to_string()));
+        json!({"study": spec.study, "grid": grid, "workers": workers})
     })));
     lines
 }

@@ -10,7 +10,7 @@ use crate::id::indexed_by;
 use crate::plan::{LimitField, Plan};
 use crate::{
     ASSUMED_ADDED_TOKENS, Cell, EndpointId, Lane, MemberId, Micros, Money, RequestTypeId, RunId,
-    Span, StatedQuota, Step, StepClock, StepId, VariantId,
+    Skip, SkipRule, Span, StatedQuota, Step, StepClock, StepId, VariantId,
 };
 
 /// Fixed when the run is created.
@@ -48,13 +48,11 @@ pub enum Study {
     Sweep {
         axis: Axis,
         levels: Vec<f64>,
+        #[serde(default)]
+        skip: SkipRule,
     },
     /// `precision` is the bracket's width as a fraction of its lower end.
-    Search {
-        axis: Axis,
-        precision: f64,
-        max_steps: u32,
-    },
+    Search { axis: Axis, precision: f64, max_steps: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -64,6 +62,8 @@ pub enum Axis {
     Rate,
     Concurrency,
     InputTokens,
+    /// A grid of a trace or of stages: each variant has one step, whose level is 1.
+    None,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +81,7 @@ pub struct RunLog {
     /// Likewise.
     pub quotas: Vec<StatedQuota>,
     pub steps: Vec<StepLog>,
+    pub skips: Vec<Skip>,
     /// Times without the full load, through a fault of our own.
     pub outages: Vec<Span>,
     /// What hourly prices have cost so far.
@@ -103,6 +104,18 @@ impl RunLog {
 
     pub fn steps_of(&self, variant: VariantId) -> impl DoubleEndedIterator<Item = &StepLog> {
         self.steps.iter().filter(move |logged| logged.step.variant == variant)
+    }
+
+    /// Why a variant gets no load at `level` on an endpoint, or with `None`, none at all.
+    pub fn skip_of(
+        &self,
+        variant: VariantId,
+        endpoint: EndpointId,
+        level: Option<f64>,
+    ) -> Option<&Skip> {
+        let mut own =
+            self.skips.iter().filter(|it| (it.variant, it.endpoint) == (variant, endpoint));
+        own.find(|skip| skip.from <= level)
     }
 
     pub fn next_step_id(&self) -> StepId {

@@ -64,6 +64,12 @@ impl Step {
         matches!(self.purpose, Purpose::Load { .. })
     }
 
+    /// Its place on a study's axis.
+    pub fn level(&self) -> Option<f64> {
+        let Purpose::Load { level } = self.purpose else { return None };
+        level
+    }
+
     pub fn probe(&self) -> Option<Probe> {
         let Purpose::Probe { streamed, .. } = self.purpose else { return None };
         Probe::ALL.into_iter().find(|&probe| {

@@ -1,5 +1,6 @@
 //! `estimate`.
 
+use std::ops::Add;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use clap::Args;
 use common::assessment::AMPLE;
 use common::plan::Plan;
 use common::study::Pace;
-use common::{Axis, Sizing, Study};
+use common::{Axis, Micros, Sizing, SkipRule, Study};
 use profile::Loaded;
 use workload::Workload;
 
@@ -61,11 +62,16 @@ pub fn estimate(
         let lengths: Vec<_> = levels.iter().map(|&tokens| tokens as u32).collect();
         workload.estimate_lengths(&regions, &lengths)
     } else {
-        let at_level = |&level: &f64| match study {
-            Study::Sweep { .. } => shape.at_level(level),
-            Study::Search { .. } => Sizing::Fine.shape(plan, level, Pace::ASSUMED),
+        let at_level = |own: &Plan, level: f64| match study {
+            Study::Sweep { axis: Axis::None, .. } => own.load.shape.clone(),
+            Study::Sweep { .. } => own.load.shape.at_level(level),
+            Study::Search { .. } => {
+                // Only a grid's first search is sure to start from the profile's load.
+                let highest = levels.last().filter(|_| own.variant.id != plan.variant.id);
+                Sizing::Fine.shape(own, highest.copied().unwrap_or(level), Pace::ASSUMED)
+            }
         };
-        workload.estimate(&regions, &levels.iter().map(at_level).collect::<Vec<_>>())
+        workload.estimate_grid(&regions, |own| levels.iter().map(|&it| at_level(own, it)).collect())
     };
     if let (Study::Search { .. }, Some(highest)) = (study, levels.last()) {
         estimate.unknowns.push(format!(
@@ -77,16 +83,34 @@ pub fn estimate(
     estimate
 }
 
+/// A sweep's grid in words, with the time that its loads take if that is fixed.
+pub fn describe_grid(plan: &Plan, study: Option<&Study>) -> Option<String> {
+    let Some(Study::Sweep { levels, skip, .. }) = study.filter(|_| plan.is_in_a_grid()) else {
+        return None;
+    };
+    let time = plan.variants().map(|it| it.load.shape.duration().times(levels.len() as u64));
+    let time = Some(time.fold(Micros::ZERO, Add::add)).filter(|&time| time != Micros::NEVER);
+    let time = time.map_or(String::new(), |time| format!(", with up to {time} of load in all"));
+    let skipped = match skip {
+        SkipRule::Never => "",
+        _ if levels.len() == 1 && plan.variant.settings.iter().all(|it| it.tokens.is_none()) => "",
+        _ => " Heavier cells may be skipped once one is overloaded; --skip never runs them all.",
+    };
+    Some(format!("The grid has {} cells{time}.{skipped}", levels.len() * plan.variants().count()))
+}
+
 /// How long a run that chooses its own length may take.
 pub fn describe_length(plan: &Plan, study: Option<&Study>) -> Option<String> {
     let longest = plan.load.shape.duration();
     match study {
         Some(Study::Search { max_steps, .. }) => {
             let step = Sizing::Confirm.shape(plan, 1.0, Pace::ASSUMED).duration();
-            let steps = u64::from(*max_steps) * plan.endpoints.len() as u64;
+            let searches = plan.endpoints.len() * plan.variants().count();
+            let steps = u64::from(*max_steps) * searches as u64;
+            let each = if plan.is_in_a_grid() { "endpoint and cell" } else { "endpoint" };
             Some(format!(
                 "The search chooses the length of each step. With replies of about a second it usually \
-                 takes 5 to 20 minutes for each endpoint, and at most {} ({steps} steps of up to {step}). \
+                 takes 5 to 20 minutes for each {each}, and at most {} ({steps} steps of up to {step}). \
                  Longer replies and rate limits take longer.",
                 step.times(steps)
             ))
@@ -107,6 +131,7 @@ impl Estimate {
         let (Loaded { plan, .. }, study) = self.sweep.load(&mut self.profile)?;
         let workers = self.expect.map(|expected| expected.0).unwrap_or_default();
         let estimate = estimate(&plan, study.as_ref(), &*open_workload(&plan)?, &workers);
+        describe_grid(&plan, study.as_ref()).into_iter().for_each(say);
         print(if self.json {
             serde_json::to_string_pretty(&estimate)?
         } else {

@@ -37,7 +37,7 @@ pub enum Command {
     /// Run a load test, from a profile or from flags alone
     #[command(after_help = exit::HELP)]
     Run(run::Run),
-    /// Run the profile at each of several rates, concurrencies or prompt lengths
+    /// Run the profile at several loads, lengths or values of its keys, or over a grid of them
     #[command(after_help = exit::HELP)]
     Sweep(study::Sweep),
     /// Find the highest rate or concurrency that meets the SLO, starting from the profile's load

@@ -271,8 +271,8 @@ impl StoredRun {
             ensure!(!self.may_have_live_workers(), "{problem}, as its workers still trace");
             say(format_args!("warning: {problem}, or the rest of it has no traces"));
         }
-        self.state.spec.plan.telemetry.sample_ratio = telemetry::sample_ratio(settings)?;
-        self.state.spec.plan.telemetry.tracing = tracing;
+        let sample_ratio = telemetry::sample_ratio(settings)?;
+        self.state.spec.plan.set_tracing(tracing, sample_ratio);
         Ok(())
     }
 }

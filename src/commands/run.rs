@@ -12,7 +12,7 @@ use coordinator::machine::Machine;
 use journal::Journal;
 use profile::Loaded;
 
-use super::estimate::{describe_length, estimate, open_workload};
+use super::estimate::{describe_grid, describe_length, estimate, open_workload};
 use super::resume::{Initiator, RESOLVED_PROFILE, StoredRun, time_of_day};
 use crate::credentials::{Credentials, refuse_commands};
 use crate::exit::Exit;
@@ -69,9 +69,11 @@ impl Run {
             _ => return start(spec, loaded, self.out, &self.cluster.wait),
         };
         let stored = StoredRun::open(dir)?;
-        if loaded.plan.seed == self.profile.drawn_seed {
-            loaded.plan.seed = stored.spec().plan.seed;
-        }
+        loaded.plan.change_variants(|plan| {
+            if plan.seed == self.profile.drawn_seed {
+                plan.seed = stored.spec().plan.get(plan.variant.id).map_or(0, |it| it.seed);
+            }
+        });
         let given = RunSpec { plan: loaded.plan, ..spec };
         stored.resume_as(
             given,
@@ -91,17 +93,20 @@ pub fn start(
     wait: &WaitFlags,
 ) -> Result<Exit> {
     let Loaded { mut plan, inline_secrets, resolved_toml, .. } = loaded;
-    plan.telemetry.tracing = telemetry::wants_traces(&plan.telemetry);
-    plan.telemetry.sample_ratio = telemetry::sample_ratio(&plan.telemetry)?;
+    plan.set_tracing(
+        telemetry::wants_traces(&plan.telemetry),
+        telemetry::sample_ratio(&plan.telemetry)?,
+    );
     check_regions(&plan, &spec)?;
     let workload = open_workload(&plan)?;
     let estimate = estimate(&plan, spec.study.as_ref(), &workload, &spec.expected_workers);
     if estimate.endpoints.iter().any(|endpoint| endpoint.figures.says_something()) {
         say(format_args!("{estimate}\n"));
     }
-    if let Some(reason) = profile::missing_cap(&plan) {
+    if let Some(reason) = plan.variants().find_map(profile::missing_cap) {
         bail!(reason);
     }
+    describe_grid(&plan, spec.study.as_ref()).into_iter().for_each(say);
     describe_length(&plan, spec.study.as_ref()).into_iter().for_each(say);
     let credentials = Credentials::read(&plan, inline_secrets, spec.profile_path.clone())?;
     let id = RunId(rand::random());

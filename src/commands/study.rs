@@ -3,10 +3,11 @@
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use common::Study;
+use common::plan::Plan;
 
 use super::run::Run;
 use crate::exit::Exit;
-use crate::sweep_flags::{MAX_STEPS, STUDY, SweepFlags, axis_of};
+use crate::sweep_flags::{GridFlags, MAX_STEPS, STUDY, SweepFlags, axis_of};
 
 #[derive(Args)]
 pub struct Sweep {
@@ -22,9 +23,11 @@ pub struct Search {
     /// close as chance allows
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = precision, help_heading = STUDY)]
     precision: f64,
-    /// Stop after this many steps for each endpoint; the last is the confirmation
+    /// Stop after this many steps for each endpoint and cell; the last is the confirmation
     #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..=MAX_STEPS as i64), help_heading = STUDY)]
     max_steps: u32,
+    #[command(flatten)]
+    grid: GridFlags,
     #[command(flatten)]
     run: Run,
 }
@@ -39,7 +42,7 @@ fn precision(text: &str) -> Result<f64> {
 impl Sweep {
     pub fn execute(mut self) -> Result<Exit> {
         self.sweep.require(&mut self.run.profile.quick)?;
-        crate::models::choose(&mut self.run.profile)?;
+        self.sweep.grid.choose_model(&mut self.run.profile)?;
         let (loaded, study) = self.sweep.load(&mut self.run.profile)?;
         self.run.execute_loaded(loaded, study)
     }
@@ -47,17 +50,19 @@ impl Sweep {
 
 impl Search {
     pub fn execute(mut self) -> Result<Exit> {
-        crate::models::choose(&mut self.run.profile)?;
+        self.grid.take_lists(&mut self.run.profile.quick);
+        self.grid.choose_model(&mut self.run.profile)?;
         // A search sizes its own steps, so a profile that is refused only for having no length will do.
-        let loaded = self.run.profile.load().or_else(|error| {
+        let loaded = self.grid.load(&self.run.profile).or_else(|error| {
             self.run.profile.overrides.insert(0, "load.duration=auto".into());
-            self.run.profile.load().map_err(|_| error)
+            self.grid.load(&self.run.profile).map_err(|_| error)
         })?;
         let (plan, Self { precision, max_steps, .. }) = (&loaded.plan, &self);
+        plan.variants().try_for_each(|plan| axis_of(plan).map(drop))?;
         let study =
             Study::Search { axis: axis_of(plan)?, precision: *precision, max_steps: *max_steps };
         ensure!(
-            plan.has_slo(),
+            plan.variants().all(Plan::has_slo),
             "a search needs an SLO to meet: add [slo] to the profile, or pass --set slo.ttft.p95=1s"
         );
         self.run.execute_loaded(loaded, Some(study))

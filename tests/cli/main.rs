@@ -12,6 +12,7 @@ mod endings;
 mod endpoint_faults;
 mod figures;
 mod gateways;
+mod grids;
 mod harness;
 mod loads;
 mod logging;

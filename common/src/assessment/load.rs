@@ -25,7 +25,7 @@ pub fn baselines(run: RunView<'_>, endpoint: EndpointId) -> impl Iterator<Item =
     let is_own = move |it: &&StepLog| {
         it.step.purpose == Purpose::Baseline && it.step.lanes[0].endpoint == endpoint
     };
-    run.log.steps.iter().filter(is_own)
+    run.steps().filter(is_own)
 }
 
 pub struct Load<'a> {

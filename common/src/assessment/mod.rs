@@ -43,6 +43,7 @@ impl Assessment {
     }
 
     pub fn of_load(run: RunView, logged: &StepLog, endpoint: EndpointId) -> Self {
+        let run = run.of(&logged.step);
         let stages = LevelStage::all(run, logged, endpoint);
         let load = Load::new(run, logged, endpoint, &stages);
         let parts = load.parts(None, None);

@@ -41,9 +41,12 @@ impl Variant {
     }
 }
 
+/// In an order of its own, so that two runs name a variant alike whatever the order of their flags.
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (place, Setting { key, value, .. }) in self.settings.iter().enumerate() {
+        let mut settings = Vec::from_iter(&self.settings);
+        settings.sort_by_key(|it| (it.tokens.is_some(), &it.key));
+        for (place, Setting { key, value, .. }) in settings.into_iter().enumerate() {
             write!(f, "{}{key}={value}", if place == 0 { "" } else { ", " })?;
         }
         Ok(())
@@ -63,6 +66,18 @@ impl Plan {
 
     pub fn shared_variants(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         std::iter::once(self).chain(&self.other_variants)
+    }
+
+    pub fn change_variants(&mut self, change: impl Fn(&mut Self)) {
+        change(self);
+        self.other_variants.iter_mut().for_each(|other| change(Arc::make_mut(other)));
+    }
+
+    /// The part of telemetry that the command line takes from the environment.
+    pub fn set_tracing(&mut self, tracing: bool, sample_ratio: Option<f64>) {
+        self.change_variants(|plan| {
+            (plan.telemetry.tracing, plan.telemetry.sample_ratio) = (tracing, sample_ratio);
+        });
     }
 
     /// `None` unless it is that variant, or holds it.
@@ -97,6 +112,6 @@ mod tests {
             [(1, 8192, "1"), (2, 512, "1"), (3, 1024, "2"), (4, 8192, "2"), (0, 1024, "1")];
         let heavier = others.map(|(id, n, effort)| variant(id, n, effort).is_heavier_than(&base));
         assert_eq!(heavier, [true, false, false, false, false]);
-        assert_eq!(base.to_string(), "input_tokens=1024, effort=1");
+        assert_eq!(base.to_string(), "effort=1, input_tokens=1024");
     }
 }

@@ -13,7 +13,7 @@ const BURST_RATIO: f64 = 1.5;
 impl Trial {
     /// One endpoint's, in the order they ran.
     pub fn all(run: RunView, endpoint: EndpointId) -> Vec<Self> {
-        let steps = run.log.steps.iter().filter(|it| it.step.endpoints().contains(&endpoint));
+        let steps = run.steps().filter(|it| it.step.endpoints().contains(&endpoint));
         let mut trials = Vec::from_iter(steps.filter_map(|it| Self::new(run, it, endpoint)));
         revise(run, &mut trials);
         trials

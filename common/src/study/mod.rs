@@ -28,6 +28,7 @@ impl Axis {
             Self::Rate => 0.001..=1e6,
             Self::Concurrency => 1.0..=2e6,
             Self::InputTokens => 1.0..=1e7,
+            Self::None => 1.0..=1.0,
         }
     }
 }

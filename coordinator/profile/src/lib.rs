@@ -10,6 +10,7 @@ mod commands;
 mod document;
 mod error;
 mod file;
+mod grid;
 mod keys;
 mod kind;
 mod loader;
@@ -28,6 +29,7 @@ mod table;
 pub use crate::{
     cap::missing_cap,
     error::Error,
+    grid::{Dimension, load_grid},
     loader::{Loaded, load, parse},
     origins::{Origins, origins},
     quick::{Quick, quick, without_model},

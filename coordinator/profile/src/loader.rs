@@ -28,9 +28,22 @@ pub struct Loaded {
 
 /// Reads a profile. Each override is `key=value`; `drawn_seed` is used if the profile has no seed.
 pub fn load(path: &Path, overrides: &[String], drawn_seed: u64) -> Result<Loaded, Error> {
-    let text = read_text(path, MAX_PROFILE_MB).map_err(Error::new)?;
+    parse_file(&read(path)?, path, overrides, drawn_seed)
+}
+
+pub fn read(path: &Path) -> Result<String, Error> {
+    read_text(path, MAX_PROFILE_MB).map_err(Error::new)
+}
+
+/// As [`load`], for a file that has been read.
+pub fn parse_file(
+    text: &str,
+    path: &Path,
+    overrides: &[String],
+    drawn_seed: u64,
+) -> Result<Loaded, Error> {
     let base_dir = path.parent().unwrap_or(Path::new(""));
-    parse(&text, &path.display().to_string(), base_dir, overrides, drawn_seed)
+    parse(text, &path.display().to_string(), base_dir, overrides, drawn_seed)
 }
 
 /// As [`load`], for text that errors call `name` and whose paths are relative to `base_dir`.

@@ -5,6 +5,7 @@ mod error;
 mod figures;
 mod findings;
 mod format_1;
+mod line;
 mod output;
 mod records;
 mod report;
@@ -26,6 +27,7 @@ use journal::{Contents, Reader};
 use self::atomic_file::AtomicFile;
 pub use self::error::Error;
 pub use self::figures::{Capacity, Group};
+pub use self::line::Line;
 use self::output::RequestRows;
 pub use self::output::page::{chart, layout};
 pub use self::output::{Table, escape_markdown, screen};
@@ -39,6 +41,7 @@ pub use self::verdict::Verdict;
 type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
 
 const REQUESTS: &str = "requests.jsonl";
+const GRID: (&str, Render) = ("grid.csv", output::grid_csv);
 const SUMMARIES: [(&str, Render); 7] = [
     ("summary.json", |report, out| out.write_all(report.json().as_bytes())),
     ("summary.csv", output::summary_csv),
@@ -51,7 +54,7 @@ const SUMMARIES: [(&str, Render); 7] = [
 
 /// The files that [`write_all`] replaces.
 pub fn file_names() -> impl Iterator<Item = &'static str> {
-    SUMMARIES.into_iter().map(|(name, _)| name).chain([REQUESTS])
+    SUMMARIES.into_iter().map(|(name, _)| name).chain([GRID.0, REQUESTS])
 }
 
 /// Reads the run in `dir`, which may still be going on, and writes nothing.
@@ -118,7 +121,8 @@ impl Report {
     }
 
     fn write_summaries(&self, dir: &Path) -> Result<(), Error> {
-        SUMMARIES.into_iter().try_for_each(|(name, render)| {
+        let grid = self.summary.is_grid().then_some(GRID);
+        SUMMARIES.into_iter().chain(grid).try_for_each(|(name, render)| {
             let mut file = AtomicFile::create(dir, name)?;
             let written = render(self, &mut file.out);
             file.publish(written)

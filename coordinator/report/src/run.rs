@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use common::plan::{Plan, Rental, Target};
 use common::{
     Cell, Count, EndpointId, Lane, Micros, Presence, Purpose, RegionId, RequestTypeId, RunLog,
-    RunView, Span, StageId, StepId, StepLog, StopReason, Tally, Totals,
+    RunView, Span, StageId, StepId, StepLog, StopReason, Tally, Totals, VariantId,
 };
 use journal::{Contents, Slice, SliceKey};
 
@@ -23,6 +23,8 @@ pub struct Scope<'a> {
     pub request_type: Option<RequestTypeId>,
     /// Cannot be combined with `stage` or `request_type`, since slices are not split by those.
     pub slice: Option<&'a Slice>,
+    /// It picks out a variant's probes and baseline. For a load, give `step` too.
+    pub variant: Option<VariantId>,
 }
 
 fn allows<Id: PartialEq>(wanted: Option<Id>, actual: Id) -> bool {
@@ -102,6 +104,21 @@ impl Run {
         &self.contents.state.spec.plan
     }
 
+    pub fn variant(&self, id: VariantId) -> &Plan {
+        self.plan().get(id).expect("it is one of the run's variants")
+    }
+
+    /// The plans of the steps that a scope may hold.
+    pub fn plans(&self, scope: Scope) -> impl Iterator<Item = &Plan> {
+        let own = scope.step.and_then(|id| Some(self.step(id)?.step.variant)).or(scope.variant);
+        self.plan().variants().filter(move |plan| allows(own, plan.variant.id))
+    }
+
+    /// Whether the run has a verdict.
+    pub fn has_objectives(&self) -> bool {
+        self.plan().variants().any(Plan::has_objectives)
+    }
+
     pub fn log(&self) -> &RunLog {
         &self.contents.state.log
     }
@@ -158,8 +175,9 @@ impl Run {
         let first = |step| Cell { step, ..Cell::default() };
         // Skips whole steps, so that the many baseline lookups do not scan the load's cells.
         let may_hold = move |&step: &StepId| {
-            let is_load = self.step(step).is_some_and(|log| log.step.is_load());
-            is_load == matches!(phase, Phase::Warmup | Phase::Measured)
+            let step = &self.log().steps[step].step;
+            step.is_load() == matches!(phase, Phase::Warmup | Phase::Measured)
+                && allows(scope.variant, step.variant)
         };
         (steps.filter(may_hold))
             .flat_map(move |step| {
@@ -244,9 +262,13 @@ impl Run {
         self.plan().requests.get(request_type.index()).map_or("", |request| &request.name)
     }
 
-    /// The endpoint, region and request type of a scope, each only if the run has several.
+    /// The endpoint, region, request type and variant of a scope, each only if the run has several.
     pub fn label(&self, scope: Scope) -> String {
-        self.view().label(scope.endpoint, scope.region, scope.request_type)
+        let place = self.view().label(scope.endpoint, scope.region, scope.request_type);
+        let variant = scope.variant.filter(|_| !self.plan().other_variants.is_empty());
+        let variant = variant.map(|id| self.variant(id).variant.to_string());
+        let names = Some(place).filter(|it| !it.is_empty()).into_iter().chain(variant);
+        Vec::from_iter(names).join(" / ")
     }
 
     /// The workers that are lost and have not come back to report their pending requests.

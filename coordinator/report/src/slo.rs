@@ -1,10 +1,10 @@
 //! An assessment's checks, in the shape of `summary.json`.
 
-use common::Micros;
 use common::assessment::{Assessment, Check, Doubt, Objective, Outcome, Quantity};
+use common::{Micros, VariantId};
 use serde::Serialize;
 
-use crate::run::{Phase, Run};
+use crate::run::{Phase, Run, Scope};
 use crate::text::about;
 
 /// One objective, for one endpoint and type of request.
@@ -52,6 +52,7 @@ impl SloCheck {
     pub fn all_of(
         run: &Run,
         assessment: &Assessment,
+        variant: VariantId,
         phase: Phase,
         step: Option<&str>,
     ) -> Vec<Self> {
@@ -59,11 +60,13 @@ impl SloCheck {
             let (limit, unit) = in_units(check.limit);
             let number = |quantity: Option<Quantity>| in_units(quantity?).0;
             Self {
-                label: run.view().label(
-                    Some(assessment.endpoint),
-                    check.region,
-                    check.request_type,
-                ),
+                label: run.label(Scope {
+                    endpoint: Some(assessment.endpoint),
+                    region: check.region,
+                    request_type: check.request_type,
+                    variant: Some(variant),
+                    ..Scope::default()
+                }),
                 phase,
                 step: step.map(Into::into),
                 endpoint: run.endpoint_name(assessment.endpoint).into(),

@@ -1,11 +1,13 @@
 //! The steps of a sweep or a search, side by side.
 
 use common::assessment::Outcome;
-use common::study::{self, Grade, Trial};
-use common::{Axis, EndpointId, Purpose, Sizing, StepId};
+use common::study::{Grade, Trial};
+use common::{Axis, EndpointId, Sizing, Skip, SkipCause, StepId, VariantId};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::figures::{Capacity, Group, GroupBuilder, Named, StepResult};
+use crate::line::{Line, coordinates};
 use crate::run::{Run, Scope};
 use crate::text::{about, counted};
 
@@ -22,11 +24,15 @@ pub struct Study {
     pub axis: Axis,
     /// In the order they ran.
     pub steps: Vec<StudyStep>,
-    /// By endpoint, the level past which throughput stops growing, if the steps went past it.
+    /// By endpoint, that of its only line.
     pub knee: Named<Option<f64>>,
-    /// By endpoint.
+    /// At least one, in order of their ids.
+    #[serde(rename = "variants")]
+    pub lines: Vec<Line>,
+    pub skipped: Vec<SkippedCell>,
+    /// Those that a sweep was to have, from the lightest. A search has none.
     #[serde(skip)]
-    pub trials: Vec<Vec<Trial>>,
+    pub levels: Vec<f64>,
     /// What a level of an open loop counts.
     #[serde(skip)]
     arrivals: &'static str,
@@ -39,6 +45,9 @@ pub struct StudyStep {
     /// Its key in `by_stage`.
     pub name: String,
     pub level: f64,
+    #[serde(rename = "variant")]
+    pub line: VariantId,
+    pub at: Named<Value>,
     /// The worst of its endpoints' results. `None` without an SLO, or while the step runs.
     pub slo: Option<Outcome>,
     pub reason: Option<String>,
@@ -48,6 +57,21 @@ pub struct StudyStep {
     pub superseded: bool,
     /// Every endpoint has a group. It is empty if the step was another endpoint's.
     pub by_endpoint: Named<Group>,
+}
+
+#[derive(Serialize)]
+pub struct SkippedCell {
+    #[serde(rename = "variant")]
+    pub line: VariantId,
+    pub at: Named<Value>,
+    /// `None` in a search.
+    pub level: Option<f64>,
+    #[serde(skip)]
+    pub endpoint_id: EndpointId,
+    pub endpoint: String,
+    #[serde(skip)]
+    pub cause: SkipCause,
+    pub reason: String,
 }
 
 fn result_of(run: &Run, trial: &Trial) -> StepResult {
@@ -65,90 +89,142 @@ fn result_of(run: &Run, trial: &Trial) -> StepResult {
     }
 }
 
+fn steps(builder: &GroupBuilder, kind: StudyKind, axis: Axis, lines: &[Line]) -> Vec<StudyStep> {
+    let run = builder.run;
+    let steps: Vec<_> = run.load_steps().map(|log| &log.step).collect();
+    // Named from the last, so that the plain name of a level is that of its latest step.
+    let named = steps.iter().rev().filter_map(|&step| {
+        let level = step.level()?;
+        let endpoint = Some(step.lanes[0].endpoint).filter(|_| kind == StudyKind::Search);
+        let load = (axis != Axis::None).then(|| format!("{axis}={}", round_level(level)));
+        let variant = Some(lines[step.variant.index()].name.clone()).filter(|it| !it.is_empty());
+        let name = Vec::from_iter(load.into_iter().chain(variant)).join(", ");
+        Some((about(&run.label(Scope { endpoint, ..Scope::default() }), &name), (level, step)))
+    });
+    let of_step = |(name, (level, step)): (String, (f64, &common::Step))| {
+        let (line, plan) = (&lines[step.variant.index()], run.plan().of(step));
+        let scope = |id| Scope { step: Some(step.id), endpoint: Some(id), ..Scope::default() };
+        let mut by_endpoint =
+            builder.split(run.endpoints().map(|(id, name)| (name.into(), scope(id))));
+        for ((_, group), result) in by_endpoint.0.iter_mut().zip(line.by_endpoint.values()) {
+            let trial = result.trials.iter().find(|it| it.step == step.id && plan.has_objectives());
+            group.result = trial.map(|trial| result_of(run, trial));
+        }
+        let results = by_endpoint.0.iter().rev().filter_map(|(_, group)| group.result.clone());
+        let (slo, reason) =
+            results.max_by_key(|result| result.slo).map(|it| (it.slo, it.reason)).unzip();
+        StudyStep {
+            id: step.id,
+            name,
+            level,
+            line: step.variant,
+            at: coordinates(plan),
+            slo,
+            reason: reason.flatten(),
+            confirmation: step.sizing == Sizing::Confirm,
+            superseded: run.log().is_superseded(step),
+            by_endpoint,
+        }
+    };
+    named.collect::<Named<_>>().0.into_iter().rev().map(of_step).collect()
+}
+
 impl Study {
+    /// Leaves its lines without verdicts.
     pub fn new(builder: &GroupBuilder) -> Option<Self> {
         let run = builder.run;
-        let (kind, axis) = match *run.contents.state.spec.study.as_ref()? {
-            common::Study::Sweep { axis, .. } => (StudyKind::Sweep, axis),
-            common::Study::Search { axis, .. } => (StudyKind::Search, axis),
+        let (kind, axis, mut levels) = match run.contents.state.spec.study.clone()? {
+            common::Study::Sweep { axis, levels, .. } => (StudyKind::Sweep, axis, levels),
+            common::Study::Search { axis, .. } => (StudyKind::Search, axis, Vec::new()),
         };
-        let trials: Vec<_> = run.endpoints().map(|(id, _)| Trial::all(run.view(), id)).collect();
-        let steps: Vec<_> = run.load_steps().map(|log| &log.step).collect();
-        // Named from the last, so that the plain name of a level is that of its latest step.
-        let named = steps.iter().rev().filter_map(|&step| {
-            let Purpose::Load { level: Some(level) } = step.purpose else { return None };
-            let endpoint = Some(step.lanes[0].endpoint).filter(|_| kind == StudyKind::Search);
-            let name = about(
-                &run.label(Scope { endpoint, ..Scope::default() }),
-                &format!("{axis}={}", round_level(level)),
-            );
-            Some((name, (level, step)))
-        });
-        let of_step = |(name, (level, step)): (String, (f64, &common::Step))| {
-            let scope = |id| Scope { step: Some(step.id), endpoint: Some(id), ..Scope::default() };
-            let mut by_endpoint =
-                builder.split(run.endpoints().map(|(id, name)| (name.into(), scope(id))));
-            for ((_, group), trials) in by_endpoint.0.iter_mut().zip(&trials) {
-                let trial = trials
-                    .iter()
-                    .find(|trial| trial.step == step.id && run.plan().has_objectives());
-                group.result = trial.map(|trial| result_of(run, trial));
+        levels.sort_by(f64::total_cmp);
+        let mut lines: Vec<_> = run.plan().variants().map(|it| Line::new(run, it, axis)).collect();
+        let steps = steps(builder, kind, axis, &lines);
+        for line in &mut lines {
+            for (id, _) in run.endpoints() {
+                let step =
+                    line.examined(id).and_then(|it| steps.iter().find(|step| step.id == it.step));
+                line.by_endpoint.0[id.index()].1.examined_step = step.map(|it| it.name.clone());
             }
-            let results = by_endpoint.0.iter().rev().filter_map(|(_, group)| group.result.clone());
-            let (slo, reason) =
-                results.max_by_key(|result| result.slo).map(|it| (it.slo, it.reason)).unzip();
-            StudyStep {
-                id: step.id,
-                name,
-                level,
-                slo,
-                reason: reason.flatten(),
-                confirmation: step.sizing == Sizing::Confirm,
-                superseded: run.log().is_superseded(step),
-                by_endpoint,
-            }
+        }
+        let only = Some(&lines[0]).filter(|_| lines.len() == 1);
+        let knee = run.endpoints().map(|(id, name)| (name.into(), only.and_then(|it| it.knee(id))));
+        let (knee, arrivals) = (knee.collect(), run.plan().arrivals_name());
+        let study = Self { kind, axis, steps, knee, lines, skipped: Vec::new(), levels, arrivals };
+        Some(Self { skipped: study.skipped_cells(run), ..study })
+    }
+
+    /// Why a skip was made, naming the step that led to it.
+    pub fn explain(&self, skip: &Skip) -> String {
+        let SkipCause::Overload(step) = skip.cause else { return skip.reason.clone() };
+        let Some(step) = self.step(step) else { return skip.reason.clone() };
+        let other = (step.line != skip.variant).then(|| &self.lines[step.line.index()].name);
+        let other = other.map_or(String::new(), |name| format!(" with {name}"));
+        format!("at {}{other}, {}", self.describe(step.level), skip.reason)
+    }
+
+    fn skipped_cells(&self, run: &Run) -> Vec<SkippedCell> {
+        let levels = match self.kind {
+            StudyKind::Sweep => self.levels.iter().copied().map(Some).collect(),
+            StudyKind::Search => vec![None],
         };
-        let steps = named.collect::<Named<_>>().0.into_iter().rev().map(of_step).collect();
-        let knee = run.endpoints().zip(&trials).map(|((_, name), trials)| {
-            (name.into(), study::knee(run.plan(), trials).filter(|_| axis != Axis::InputTokens))
-        });
-        Some(Self {
-            kind,
-            axis,
-            steps,
-            knee: knee.collect(),
-            trials,
-            arrivals: run.plan().arrivals_name(),
-        })
+        let mut cells = Vec::new();
+        for line in &self.lines {
+            for (id, endpoint) in run.endpoints() {
+                let was_run = |level| {
+                    let mut steps = run.log().steps_of(line.id).map(|logged| &logged.step);
+                    steps.any(|it| {
+                        it.is_load() && it.level() == level && it.endpoints().contains(&id)
+                    })
+                };
+                cells.extend(levels.iter().filter_map(|&level| {
+                    let skip = run.log().skip_of(line.id, id, level).filter(|_| !was_run(level))?;
+                    Some(SkippedCell {
+                        line: line.id,
+                        at: coordinates(run.variant(line.id)),
+                        level,
+                        endpoint_id: id,
+                        endpoint: endpoint.into(),
+                        cause: skip.cause,
+                        reason: self.explain(skip),
+                    })
+                }));
+            }
+        }
+        cells
+    }
+
+    pub fn is_grid(&self) -> bool {
+        self.lines.len() > 1
+    }
+
+    /// `None` in a grid, whose lines are never pooled.
+    pub fn only_line(&self) -> Option<&Line> {
+        Some(&self.lines[0]).filter(|_| !self.is_grid())
     }
 
     pub fn step(&self, id: StepId) -> Option<&StudyStep> {
-        self.steps.iter().find(|step| step.id == id)
+        let place = self.steps.binary_search_by_key(&id, |step| step.id).ok()?;
+        Some(&self.steps[place])
     }
 
+    pub fn steps_of(&self, line: VariantId) -> impl DoubleEndedIterator<Item = &StudyStep> {
+        self.steps.iter().filter(move |step| step.line == line)
+    }
+
+    /// That of its only line.
     pub fn capacity(&self, endpoint: EndpointId) -> Option<Capacity> {
-        study::Capacity::of(&self.trials[endpoint.index()]).map(|it| Capacity::new(self.axis, it))
+        self.only_line()?.capacity(endpoint)
     }
 
-    /// The lightest trial above `level` that did not hold.
-    pub fn first_unmet_above(&self, endpoint: EndpointId, level: f64) -> Option<&Trial> {
-        let above = self.trials[endpoint.index()].iter().filter(|trial| trial.level > level);
-        let unmet = above.filter(|trial| trial.grade.is_some_and(|grade| grade != Grade::Holds));
-        // One that was only too light says less than any other.
-        let order = |trial: &Trial| (trial.grade == Some(Grade::TooLight), trial.level);
-        unmet
-            .min_by(|one, other| order(one).partial_cmp(&order(other)).expect("levels are numbers"))
-    }
-
-    /// The trial that the SLO checks and the diagnosis are of: the capacity's, or else the lightest
-    /// that did not hold. Without an SLO it is the last.
+    /// That of its only line.
     pub fn examined(&self, endpoint: EndpointId) -> Option<&Trial> {
-        let trials = &self.trials[endpoint.index()];
-        let best = study::Capacity::of(trials)
-            .and_then(|best| trials.iter().find(|it| it.step == best.step));
-        let unmet =
-            self.first_unmet_above(endpoint, 0.0).filter(|it| !it.assessment.checks.is_empty());
-        best.or(unmet).or(trials.last())
+        self.only_line()?.examined(endpoint)
+    }
+
+    /// That of its only line.
+    pub fn first_unmet_above(&self, endpoint: EndpointId, level: f64) -> Option<&Trial> {
+        self.only_line()?.first_unmet_above(endpoint, level)
     }
 
     pub fn describe(&self, level: f64) -> String {
@@ -157,6 +233,7 @@ impl Study {
             Axis::Rate => format!("{level} {}/s", self.arrivals),
             Axis::Concurrency => counted(level as u64, "user"),
             Axis::InputTokens => format!("prompts of {level} tokens"),
+            Axis::None => "the profile's load".into(),
         }
     }
 }

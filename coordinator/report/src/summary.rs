@@ -1,8 +1,11 @@
 //! Everything that a report says, in the shape of `summary.json`.
 
 use common::assessment::Assessment;
+use common::plan::Plan;
 use common::steady::Growth;
-use common::{Count, EndpointId, Health, Micros, Presence, StageId, StepId, StopReason};
+use common::{
+    Count, EndpointId, Health, Micros, Presence, RunView, StageId, StepId, StopReason, VariantId,
+};
 use journal::Slice;
 use serde::Serialize;
 
@@ -140,20 +143,18 @@ fn started(since_epoch: Micros) -> Option<String> {
     time.ok().map(|time| time.to_string())
 }
 
-/// What the verdict rests on, for each endpoint.
-fn assessments(run: &Run, study: Option<&Study>) -> (Phase, Vec<Assessment>) {
-    let endpoints = run.endpoints().map(|(id, _)| id);
-    if run.stop_reason() == Some(StopReason::Baseline) {
-        let misses = endpoints.filter_map(|id| Assessment::baseline_miss(run.view(), id));
-        return (Phase::Baseline, misses.collect());
-    }
-    let of_load = match study {
-        Some(study) => {
-            endpoints.filter_map(|id| Some(study.examined(id)?.assessment.clone())).collect()
+/// What the verdict rests on, for each endpoint of one variant.
+fn assessments(run: &Run, study: Option<&Study>, plan: &Plan) -> Vec<Assessment> {
+    let (endpoints, view) = (run.endpoints().map(|(id, _)| id), RunView { plan, ..run.view() });
+    match study.map(|study| &study.lines[plan.variant.id.index()]) {
+        _ if run.stop_reason() == Some(StopReason::Baseline) => {
+            endpoints.filter_map(|id| Assessment::baseline_miss(view, id)).collect()
         }
-        None => run.load_steps().flat_map(|log| Assessment::of_step(run.view(), log)).collect(),
-    };
-    (Phase::Measured, of_load)
+        Some(line) => {
+            endpoints.filter_map(|id| Some(line.examined(id)?.assessment.clone())).collect()
+        }
+        None => run.load_steps().flat_map(|log| Assessment::of_step(view, log)).collect(),
+    }
 }
 
 impl Summary {
@@ -161,30 +162,48 @@ impl Summary {
     pub fn new(run: &Run, records: &Records) -> Self {
         let builder = GroupBuilder::new(run, records);
         let state = &run.contents.state;
-        let study = Study::new(&builder);
+        let study = Study::new(&builder).map(|study| verdict::of_lines(run, study));
         let capacity_of = |endpoint| study.as_ref()?.capacity(endpoint);
-        let examined = |endpoint| study.as_ref()?.step(study.as_ref()?.examined(endpoint)?.step);
-        let examined_scope =
-            |endpoint| Scope { step: examined(endpoint).map(|step| step.id), ..Scope::default() };
+        let variants = || run.plan().variants().map(|plan| plan.variant.id);
+        let examined = |variant: VariantId, endpoint| {
+            let study = study.as_ref()?;
+            study.step(study.lines[variant.index()].examined(endpoint)?.step)
+        };
+        let is_grid = study.as_ref().is_some_and(Study::is_grid);
+        let examined_scope = |variant, endpoint| Scope {
+            step: examined(variant, endpoint).map(|step| step.id),
+            variant: Some(variant).filter(|_| is_grid),
+            ..Scope::default()
+        };
         let is_search = study.as_ref().is_some_and(|study| study.kind == StudyKind::Search);
         let found_step = |endpoint| {
-            capacity_of(endpoint).filter(|_| is_search).and(examined_scope(endpoint).step)
+            capacity_of(endpoint)
+                .filter(|_| is_search)
+                .and(examined_scope(VariantId(0), endpoint).step)
         };
         let only_endpoint = Some(EndpointId(0)).filter(|_| run.plan().endpoints.len() == 1);
         let overall_step = only_endpoint.and_then(found_step);
         let scope = Scope { step: overall_step, ..Scope::default() };
-        let (phase, assessments) = assessments(run, study.as_ref());
-        let slo = assessments.iter().flat_map(|assessment| {
-            let step = examined(assessment.endpoint).map(|step| step.name.as_str());
-            SloCheck::all_of(run, assessment, phase, step)
-        });
+        let is_alone = run.stop_reason() == Some(StopReason::Baseline);
+        let phase = if is_alone { Phase::Baseline } else { Phase::Measured };
+        let of_variant = |plan| assessments(run, study.as_ref(), plan);
+        let (mut assessments, mut slo) = (Vec::new(), Vec::new());
+        for (variant, own) in variants().zip(run.plan().variants().map(of_variant)) {
+            for assessment in own {
+                let step = examined(variant, assessment.endpoint).map(|step| step.name.as_str());
+                slo.extend(SloCheck::all_of(run, &assessment, variant, phase, step));
+                assessments.push(assessment);
+            }
+        }
         let growth = assessments
             .iter()
             .filter(|_| study.is_none())
             .filter_map(|it| Some((it.endpoint, it.growth?)))
             .collect();
-        let mut examined_steps: Vec<_> =
-            run.endpoints().filter_map(|(id, _)| Some(examined(id)?.name.clone())).collect();
+        let mut examined_steps: Vec<_> = run
+            .endpoints()
+            .filter_map(|(id, _)| Some(examined(VariantId(0), id)?.name.clone()))
+            .collect();
         examined_steps.dedup();
 
         let by_request = |scope| {
@@ -233,7 +252,7 @@ impl Summary {
             quota: crate::figures::quotas(run),
             overrun_tokens: run.total(Count::OverrunTokens),
             findings: Vec::new(),
-            slo: slo.collect(),
+            slo,
             capacity: only_endpoint.and_then(capacity_of),
             config: RunConfig::new(run),
             overall,
@@ -255,9 +274,13 @@ impl Summary {
             }),
             by_endpoint_and_request: endpoints().map(|(name, of)| (name, by_request(of))).collect(),
             by_endpoint_and_region: endpoints().map(|(name, of)| (name, by_region(of))).collect(),
-            examined_step: examined_steps.pop().filter(|_| examined_steps.is_empty()),
-            baseline: baselines(run, examined_scope),
-            time_breakdown: breakdowns(run, &drift, examined_scope),
+            examined_step: examined_steps.pop().filter(|_| examined_steps.is_empty() && !is_grid),
+            baseline: variants()
+                .flat_map(|it| baselines(run, |id| examined_scope(it, id)))
+                .collect(),
+            time_breakdown: variants()
+                .flat_map(|it| breakdowns(run, &drift, |id| examined_scope(it, id)))
+                .collect(),
             drift,
             stalls: stalls(&builder),
             study,
@@ -271,9 +294,13 @@ impl Summary {
         }
     }
 
+    pub fn is_grid(&self) -> bool {
+        self.study.as_ref().is_some_and(Study::is_grid)
+    }
+
     /// Whether `overall` mixes the steps of a study, so that no report should lead with it.
     pub fn pools_steps(&self) -> bool {
         self.overall_step.is_none()
-            && self.study.as_ref().is_some_and(|study| study.steps.len() > 1)
+            && self.study.as_ref().is_some_and(|study| study.steps.len() > 1 || study.is_grid())
     }
 }

@@ -3,10 +3,11 @@
 use common::assessment::{Assessment, Doubt, Outcome};
 use common::plan::Pacing;
 use common::study::Grade;
-use common::{EndpointId, Micros, StopReason, Tally};
+use common::{Axis, EndpointId, Micros, RunView, StopReason, Tally};
 use serde::Serialize;
 
 use crate::figures::{Capacity, Group};
+use crate::line::Line;
 use crate::run::{Run, Scope};
 use crate::study::{Study, StudyKind, round_level};
 use crate::text::{self, about};
@@ -97,7 +98,8 @@ pub fn decide(
             (Verdict::Inconclusive, with_detail("No request succeeded", errors))
         }
         Completed => match study {
-            _ if !run.plan().has_objectives() => (Verdict::NoSlo, describe_unjudged(whole)),
+            _ if !run.has_objectives() => (Verdict::NoSlo, describe_unjudged(whole)),
+            Some(study) if study.is_grid() => decide_grid(run, study),
             Some(study) => decide_study(run, study),
             None => decide_load(assessments, reason),
         },
@@ -146,6 +148,10 @@ fn caveat(study: &Study, capacity: &Capacity) -> &'static str {
 
 /// What a study that was stopped had found.
 fn describe_so_far(run: &Run, study: &Study) -> String {
+    if study.is_grid() {
+        let begun = study.lines.iter().filter(|line| study.steps_of(line.id).next().is_some());
+        return format!(" {} of {} variants had some load.", begun.count(), study.lines.len());
+    }
     let found = run.endpoints().filter_map(|(endpoint, _)| {
         let capacity = study.capacity(endpoint)?;
         let low = study.describe(capacity.level);
@@ -159,19 +165,97 @@ fn describe_so_far(run: &Run, study: &Study) -> String {
 
 /// A study passes if every endpoint held some load.
 fn decide_study(run: &Run, study: &Study) -> (Verdict, String) {
-    let (verdicts, reasons): (Vec<_>, Vec<_>) = (run.endpoints())
-        .map(|(endpoint, _)| {
-            let (verdict, reason) = decide_endpoint(run, study, endpoint);
-            (verdict, of_endpoint(run, endpoint, &reason))
-        })
-        .unzip();
+    together(run.endpoints().map(|(endpoint, _)| {
+        let (verdict, reason) = decide_endpoint(run, study, &study.lines[0], endpoint);
+        (verdict, of_endpoint(run, endpoint, &reason))
+    }))
+}
+
+/// Gives each line its verdict on each endpoint, if it has an SLO and the run got to it.
+pub fn of_lines(run: &Run, mut study: Study) -> Study {
+    for plan in run.plan().variants().filter(|plan| plan.has_objectives()) {
+        for (endpoint, _) in run.endpoints() {
+            let (id, line) = (plan.variant.id, &study.lines[plan.variant.id.index()]);
+            let is_skipped =
+                study.skipped.iter().any(|it| (it.line, it.endpoint_id) == (id, endpoint));
+            let is_reached = is_skipped || !line.of(endpoint).trials.is_empty();
+            let decided = is_reached.then(|| decide_endpoint(run, &study, line, endpoint));
+            let result = &mut study.lines[id.index()].by_endpoint.0[endpoint.index()].1;
+            (result.verdict, result.reason) = decided.unzip();
+        }
+    }
+    study
+}
+
+/// A grid passes if every variant does on every endpoint.
+fn decide_grid(run: &Run, study: &Study) -> (Verdict, String) {
+    let of_endpoint = |(endpoint, _)| {
+        let judged = || study.lines.iter().filter(move |line| line.of(endpoint).verdict.is_some());
+        let with =
+            |verdict| judged().filter(move |line| line.of(endpoint).verdict == Some(verdict));
+        let worst =
+            [Verdict::Fail, Verdict::Inconclusive].into_iter().find_map(|it| with(it).next());
+        let (passed, all) = (with(Verdict::Pass).count(), judged().count());
+        let mut reason = match passed == all {
+            true => format!("All {all} variants meet the SLO"),
+            false => format!("{passed} of {all} variants meet the SLO"),
+        };
+        let mut held =
+            Vec::from_iter(judged().filter_map(|it| Some((it.capacity(endpoint)?.level, it))));
+        held.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let named =
+            |(level, line): &(f64, &Line)| format!("{} with {}", study.describe(*level), line.name);
+        reason += &match held.first().zip(held.last()) {
+            Some((least, most)) if least.0 < most.0 => {
+                format!(". Their capacities run from {} to {}.", named(least), named(most))
+            }
+            Some(((level, _), _)) => format!(" at {}.", study.describe(*level)),
+            None => ".".into(),
+        };
+        let why =
+            worst.and_then(|line| Some(about(&line.name, line.of(endpoint).reason.as_ref()?)));
+        reason.extend(why.map(|why| format!(" {why}")));
+        let verdict = worst.and_then(|line| line.of(endpoint).verdict).unwrap_or(Verdict::Pass);
+        (verdict, of_endpoint(run, endpoint, &reason))
+    };
+    together(run.endpoints().map(of_endpoint))
+}
+
+/// The worst of the endpoints' verdicts, with all their reasons.
+fn together(parts: impl Iterator<Item = (Verdict, String)>) -> (Verdict, String) {
+    let (verdicts, reasons): (Vec<_>, Vec<_>) = parts.unzip();
     let worst = [Verdict::Fail, Verdict::Inconclusive].into_iter().find(|it| verdicts.contains(it));
     (worst.unwrap_or(Verdict::Pass), reasons.join(" "))
 }
 
-fn decide_endpoint(run: &Run, study: &Study, endpoint: EndpointId) -> (Verdict, String) {
-    let capacity = study.capacity(endpoint);
-    let unmet = study.first_unmet_above(endpoint, capacity.map_or(0.0, |it| it.level));
+fn decide_endpoint(
+    run: &Run,
+    study: &Study,
+    line: &Line,
+    endpoint: EndpointId,
+) -> (Verdict, String) {
+    let view = RunView { plan: run.variant(line.id), ..run.view() };
+    let skip = study.skipped.iter().find(|it| (it.line, it.endpoint_id) == (line.id, endpoint));
+    match (skip, &line.of(endpoint).trials[..]) {
+        (Some(skip), []) if line.is_hopeless(run, endpoint) => {
+            return (Verdict::Fail, with_detail("No load was sent", Some(skip.reason.clone())));
+        }
+        (Some(skip), []) => {
+            return (
+                Verdict::Inconclusive,
+                with_detail("It was skipped", Some(skip.reason.clone())),
+            );
+        }
+        (_, [only]) if study.axis == Axis::None && only.grade.is_some() => {
+            return decide_load(
+                std::slice::from_ref(&only.assessment),
+                only.assessment.reason(view),
+            );
+        }
+        _ => {}
+    }
+    let capacity = line.capacity(endpoint);
+    let unmet = line.first_unmet_above(endpoint, capacity.map_or(0.0, |it| it.level));
     let is_missed = |trial: &common::study::Trial| {
         // If replies are short at every load, the model may just end them early.
         let is_overloaded = trial.grade == Some(Grade::TooHeavy)
@@ -182,7 +266,7 @@ fn decide_endpoint(run: &Run, study: &Study, endpoint: EndpointId) -> (Verdict, 
         Some(capacity) => {
             let level = study.describe(capacity.level);
             let below =
-                study.first_unmet_above(endpoint, 0.0).filter(|it| it.level < capacity.level);
+                line.first_unmet_above(endpoint, 0.0).filter(|it| it.level < capacity.level);
             let unconfirmed = caveat(study, &capacity);
             let reason = match (study.kind, capacity.range.1) {
                 (StudyKind::Search, Some(high)) => {
@@ -206,7 +290,7 @@ fn decide_endpoint(run: &Run, study: &Study, endpoint: EndpointId) -> (Verdict, 
             (if is_ours { Verdict::Inconclusive } else { Verdict::Pass }, reason)
         }
         None if unmet.is_some_and(is_missed) => (Verdict::Fail, "No step met the SLO.".into()),
-        None => match Assessment::baseline_miss(run.view(), endpoint) {
+        None => match Assessment::baseline_miss(view, endpoint) {
             Some(alone) => (
                 Verdict::Fail,
                 with_detail("One user alone misses the SLO", alone.reason(run.view())),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::{
-    Count, EndpointId, EndpointStatus, Histogram, Micros, Money, Percentiles, Presence, Purpose,
+    Axis, Count, EndpointId, EndpointStatus, Histogram, Micros, Money, Percentiles, Presence,
     RunSpec, Share, Sizing, Status, StepLog, Tally, WorkerStatus,
 };
 
@@ -41,7 +41,7 @@ pub fn of(
             Phase::Gathering { .. } | Phase::Paused { .. } => {
                 format!("waiting for workers: {}", cluster::joined(spec, &cluster.members))
             }
-            Phase::Running(step) => stage(now, &log.steps[step.id]),
+            Phase::Running(step) => stage(now, spec, &log.steps[step.id]),
             Phase::Stopping { .. } => {
                 format!(
                     "draining ({})",
@@ -64,16 +64,22 @@ pub fn of(
     }
 }
 
-fn stage(now: Micros, StepLog { step, clock, .. }: &StepLog) -> String {
+fn stage(now: Micros, spec: &RunSpec, StepLog { step, clock, .. }: &StepLog) -> String {
     let offset = clock.offset(now);
     let stage = if offset < step.shape.duration() {
         &step.shape.stages[step.shape.stage_at(offset)].name
     } else {
         "draining"
     };
-    match step.purpose {
-        Purpose::Load { level: Some(level) } => format!("step at {level}: {stage}"),
-        _ => stage.into(),
+    let has_levels = spec.study.as_ref().is_some_and(|study| study.axis() != Axis::None);
+    let stage = match step.level().filter(|_| has_levels) {
+        Some(level) => format!("step at {level}: {stage}"),
+        None => stage.into(),
+    };
+    let (plan, count) = (spec.plan.of(step), spec.plan.variants().count());
+    match plan.is_in_a_grid() {
+        true => format!("{stage}, variant {} of {count}: {}", step.variant.0 + 1, plan.variant),
+        false => stage,
     }
 }
 

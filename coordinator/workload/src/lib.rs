@@ -120,8 +120,8 @@ impl Workload {
     }
 
     /// The most requests in the baseline of one lane, in a run with this many regions.
-    pub fn baseline_requests(&self, regions: usize) -> u64 {
-        schedule::baseline_requests(&self.variants[0], regions)
+    pub fn baseline_requests(&self, variant: VariantId, regions: usize) -> u64 {
+        schedule::baseline_requests(self.sources(variant), regions)
     }
 
     /// What a worker needs to load the tokenizer; empty without one.

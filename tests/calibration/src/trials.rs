@@ -54,8 +54,12 @@ impl Conclusions {
 
         let levels = LIGHT_LOADS.map(|share| model.level(share)).to_vec();
         let profile = model.profile(levels[0], "30s");
-        let sweep =
-            cluster::run(model, &profile, Some(Study::Sweep { axis: axis(model), levels }), seed);
+        let sweep = cluster::run(
+            model,
+            &profile,
+            Some(Study::Sweep { axis: axis(model), levels, skip: Default::default() }),
+            seed,
+        );
         let steps = Trial::all(sweep.view(), EndpointId(0));
         Self {
             found: capacity.map_or(0.0, |found| found.level / model.capacity),

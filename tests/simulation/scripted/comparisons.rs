@@ -134,7 +134,7 @@ fn a_fall_in_capacity_is_a_regression() {
             tokens_per_event: 1,
         };
         Setup::new(&rest)
-            .study(Study::Sweep { axis: Axis::InputTokens, levels })
+            .study(Study::Sweep { axis: Axis::InputTokens, levels, skip: Default::default() })
             .answering(answer)
             .run()
     };

@@ -34,6 +34,7 @@ pub struct Setup {
     regions: Vec<&'static str>,
     is_local: bool,
     study: Option<Study>,
+    grid: Vec<profile::Dimension>,
     started: Micros,
     answer: Box<dyn Fn(&Request) -> Answer>,
 }
@@ -52,6 +53,7 @@ impl Setup {
             regions: vec!["eu"],
             is_local: false,
             study: None,
+            grid: Vec::new(),
             started: Micros::ZERO,
             answer: Box::new(|_| Answer::after_ms(60)),
         }
@@ -84,6 +86,10 @@ impl Setup {
         Self { study: Some(study), ..self }
     }
 
+    pub fn grid(self, dimensions: impl Into<Vec<profile::Dimension>>) -> Self {
+        Self { grid: dimensions.into(), ..self }
+    }
+
     pub fn answering(self, answer: impl Fn(&Request) -> Answer + 'static) -> Self {
         Self { answer: Box::new(answer), ..self }
     }
@@ -94,8 +100,13 @@ impl Setup {
     }
 
     pub fn start(self) -> Run {
-        let Self { dir, profile, regions, is_local, study, started, answer } = self;
-        let loaded = profile::parse(&profile, "the script", dir.path(), &[], 1);
+        let Self { dir, profile, regions, is_local, study, grid, started, answer } = self;
+        let path = dir.path().join("profile.toml");
+        std::fs::write(&path, &profile).unwrap();
+        let loaded = match grid[..] {
+            [] => profile::load(&path, &[], 1),
+            _ => profile::load_grid(Some(&path), &Default::default(), &[], &grid, 1),
+        };
         let spec = RunSpec {
             plan: loaded.unwrap_or_else(|error| panic!("{error}")).plan,
             expected_workers: vec![(None, regions.len() as u32)],

@@ -7,6 +7,7 @@ mod backoff;
 mod comparisons;
 mod coordinator_faults;
 mod figures;
+mod grids;
 mod harness;
 mod loads;
 mod money;

@@ -83,7 +83,11 @@ fn a_step_that_a_fault_of_ours_spoilt_is_taken_again() {
 #[test]
 fn only_a_server_that_saturates_has_a_knee() {
     let sweep = |slots| {
-        let study = Study::Sweep { axis: Axis::Rate, levels: vec![2.0, 3.0, 4.0, 5.0, 6.0] };
+        let study = Study::Sweep {
+            axis: Axis::Rate,
+            levels: vec![2.0, 3.0, 4.0, 5.0, 6.0],
+            skip: Default::default(),
+        };
         let setup = Setup::new("[load]\nrate = 2\nduration = '30s'").study(study);
         setup.answering(super::slots(slots, secs(1))).run().at("study.knee.default").as_f64()
     };
@@ -170,7 +174,11 @@ fn replies_that_shrink_under_load_send_the_search_down() {
 
 #[test]
 fn a_sweep_does_not_take_a_minutes_allowance_for_a_rate() {
-    let study = Study::Sweep { axis: Axis::Rate, levels: vec![2.0, 4.0, 8.0, 16.0, 32.0] };
+    let study = Study::Sweep {
+        axis: Axis::Rate,
+        levels: vec![2.0, 4.0, 8.0, 16.0, 32.0],
+        skip: Default::default(),
+    };
     let profile =
         "[load]\nrate = 2\narrivals = 'constant'\nduration = '10s'\n[slo]\nttft = { p90 = '1s' }";
     let outcome = Setup::new(profile).study(study).answering(per_minute(320)).run();

@@ -1,6 +1,7 @@
 mod errors;
 mod files;
 mod gateways;
+mod grids;
 mod overrides;
 mod plans;
 mod price_rules;

@@ -111,6 +111,7 @@ fn capacities(runs: &Matched) -> Vec<CapacityRow> {
                 Axis::Rate => "requests/s",
                 Axis::Concurrency => "users",
                 Axis::InputTokens => "tokens",
+                Axis::None => "",
             },
             base: Some(base.level),
             value: other.map(|other| other.level),

@@ -1,6 +1,6 @@
 //! One user alone, and how much slower each type of request is under load.
 
-use common::{Count, EndpointId, Metric, Share, Tally};
+use common::{Count, EndpointId, Metric, Share, Tally, VariantId};
 use serde::Serialize;
 
 use super::per;
@@ -13,6 +13,8 @@ pub struct Baseline {
     pub endpoint: String,
     pub region: String,
     pub request: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<VariantId>,
     pub succeeded: u64,
     pub failed: u64,
     pub ttft: Slowdown,
@@ -70,6 +72,7 @@ pub fn baselines(run: &Run, loaded: impl Fn(EndpointId) -> Scope<'static>) -> Ve
                 endpoint: run.endpoint_name(lane.endpoint).into(),
                 region: run.region_name(lane.region).into(),
                 request: request.into(),
+                variant: scope.variant,
                 succeeded: alone.counts[Count::Succeeded],
                 failed: alone.counts[Count::Failed],
                 ttft,

@@ -1,6 +1,6 @@
 //! Where a request's time goes: the network, a queue, a full batch, or the model.
 
-use common::{EndpointId, Lane, Metric, Share, Tally};
+use common::{EndpointId, Lane, Metric, Share, Tally, VariantId};
 use serde::Serialize;
 
 use super::{Drift, max_in_flight, median_ms, per, percentile_ms, prompts_are_alike};
@@ -35,8 +35,12 @@ pub enum Cause {
 pub struct Breakdown {
     #[serde(skip)]
     pub lane: Lane,
+    #[serde(skip)]
+    pub label: String,
     pub endpoint: String,
     pub region: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<VariantId>,
     pub cause: Cause,
     pub e2e_ms: f64,
     /// The share of E2E that is the model's time to the first text, and generation.
@@ -62,6 +66,7 @@ pub struct Breakdown {
 
 /// One lane's results in each phase.
 struct LaneTallies {
+    variant: Option<VariantId>,
     lane: Lane,
     loaded: Tally,
     probe: Tally,
@@ -92,6 +97,7 @@ impl LaneTallies {
         };
         let of_type = |(id, _)| (of(Phase::Measured, Some(id)), of(Phase::Baseline, Some(id)));
         Self {
+            variant: scope.variant,
             lane,
             loaded: of(Phase::Measured, None),
             probe: of(Phase::Probe, None),
@@ -226,6 +232,9 @@ impl LaneTallies {
         let generation_ms = self.mean_of_types(|_, loaded, _| generation(loaded));
         let mut breakdown = Breakdown {
             lane: self.lane,
+            label: run
+                .label(Scope { variant: self.variant, ..Scope::default().in_lane(self.lane) }),
+            variant: self.variant,
             endpoint: run.endpoint_name(self.lane.endpoint).into(),
             region: run.region_name(self.lane.region).into(),
             cause: Cause::Unknown,

@@ -24,10 +24,11 @@ impl Spend {
     pub fn new(run: &Run) -> Self {
         let plan = run.plan();
         let prices: Vec<_> = if run.log().regions.is_empty() {
-            let targets = plan.endpoints.iter().flat_map(|endpoint| endpoint.targets());
+            let endpoints = plan.variants().flat_map(|plan| &plan.endpoints);
+            let targets = endpoints.flat_map(|endpoint| endpoint.targets());
             targets.map(|target| target.price.is_some()).collect()
         } else {
-            run.lanes().flat_map(|lane| priced_types(run, lane, None)).collect()
+            run.lanes().flat_map(|lane| priced_types(run, Scope::default(), lane)).collect()
         };
         let usd = |amount: Money| prices.contains(&true).then(|| amount.as_usd());
         let spend = Money(run.total(Count::CostPicodollars)) + run.log().time_cost;
@@ -48,15 +49,13 @@ impl Spend {
     }
 }
 
-/// For each request type, or just for `wanted`, whether it has a price in this lane.
-pub fn priced_types(
-    run: &Run,
-    lane: Lane,
-    wanted: Option<RequestTypeId>,
-) -> impl Iterator<Item = bool> {
-    let types = run.request_types().filter(move |(id, _)| wanted.is_none_or(|only| only == *id));
-    types.map(move |(id, _)| {
-        run.plan().price(lane.endpoint, run.region_name(lane.region), id).is_some()
+/// For each request type and variant in `scope`, whether it has a price in this lane.
+pub fn priced_types(run: &Run, scope: Scope, lane: Lane) -> impl Iterator<Item = bool> {
+    let (wanted, region) = (scope.request_type, run.region_name(lane.region));
+    run.plans(scope).flat_map(move |plan| {
+        let types =
+            RequestTypeId::of(&plan.requests).filter(move |&id| wanted.is_none_or(|it| it == id));
+        types.map(move |id| plan.price(lane.endpoint, region, id).is_some())
     })
 }
 

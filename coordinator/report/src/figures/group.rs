@@ -194,7 +194,8 @@ impl<'a> GroupBuilder<'a> {
         let loads = run
             .load_steps()
             .flat_map(|log| log.step.endpoints().into_iter().map(move |id| (log, id)));
-        let stages = loads.flat_map(|(log, endpoint)| LevelStage::all(run.view(), log, endpoint));
+        let stages = loads
+            .flat_map(|(log, endpoint)| LevelStage::all(run.view().of(&log.step), log, endpoint));
         let windows = stages.filter_map(|stage| stage.window()).collect();
         Self {
             run,
@@ -215,7 +216,7 @@ impl<'a> GroupBuilder<'a> {
             // A correction to a worker's clock can make one user's requests seem to overlap.
             let most = max_in_flight(self.run, scope).unwrap_or(u32::MAX);
             // The exact peak counts only measured requests, but warm-up ones may be in flight too.
-            let has_warmup = self.run.plan().load.shape.warm_up().is_some();
+            let has_warmup = self.run.plans(scope).any(|plan| plan.load.shape.warm_up().is_some());
             let peak = exact.max(
                 (exact.is_none() || has_warmup).then(|| self.peak_on_timeline(scope)).flatten(),
             );
@@ -286,7 +287,9 @@ impl<'a> GroupBuilder<'a> {
 
     fn cost_usd(&self, parts: &[Part], tally: &Tally) -> Option<f64> {
         let priced = |part: &Part| {
-            priced_types(self.run, part.lane, part.cell.map(|cell| cell.request_type)).any(|is| is)
+            let request_type = part.cell.map(|cell| cell.request_type);
+            let scope = Scope { step: Some(part.step), request_type, ..Scope::default() };
+            priced_types(self.run, scope, part.lane).any(|is| is)
         };
         let hourly: f64 = parts.iter().map(|part| self.hourly_costs.usd_of(part)).sum();
         (parts.iter().any(priced) || hourly > 0.0).then(|| tally.token_cost().as_usd() + hourly)
@@ -330,7 +333,11 @@ impl<'a> GroupBuilder<'a> {
                 .collect(),
             error_rate: tally.error_rate(),
             backoff_share: tally.backoff_share(),
-            attempts: (self.run.plan().load.retries > 0).then(|| super::Attempts::of(&tally)),
+            attempts: self
+                .run
+                .plans(scope)
+                .any(|plan| plan.load.retries > 0)
+                .then(|| super::Attempts::of(&tally)),
             tokens: Tokens {
                 input,
                 output,

@@ -133,6 +133,9 @@ impl Findings {
     }
 
     pub(super) fn causes(&mut self, run: &Run, summary: &Summary) {
+        if summary.is_grid() {
+            return self.causes_in_a_grid(summary);
+        }
         for times in summary.time_breakdown.chunk_by(|one, next| one.endpoint == next.endpoint) {
             let step = summary.study.iter().filter_map(|study| {
                 Some(format!(
@@ -157,6 +160,25 @@ impl Findings {
                 };
                 self.note("diagnosis", about(&label.join(", "), &(explain(time) + others)));
             }
+        }
+    }
+
+    /// One for each cause, as a grid may have hundreds of variants.
+    fn causes_in_a_grid(&mut self, summary: &Summary) {
+        let times = &summary.time_breakdown;
+        for (place, time) in times.iter().enumerate() {
+            let is_alike = |other: &&Breakdown| other.cause == time.cause;
+            if times[..place].iter().any(|other| is_alike(&other)) {
+                continue;
+            }
+            let others = match times.iter().filter(is_alike).count() - 1 {
+                0 => String::new(),
+                others => format!(
+                    " The cause is the same in {}.",
+                    text::counted(others as u64, "other case")
+                ),
+            };
+            self.note("diagnosis", about(&time.label, &(explain(time) + &others)));
         }
     }
 

@@ -4,6 +4,7 @@ mod endpoint;
 mod finding;
 mod gateway;
 mod generator;
+mod grid;
 mod requests;
 mod server;
 
@@ -18,6 +19,7 @@ pub fn find(run: &Run, summary: &Summary) -> Vec<Finding> {
     findings.outcomes(run, summary);
     findings.losses(run, summary);
     findings.generator(summary);
+    findings.skipped_cells(run, summary);
     findings.knees(run, summary);
     findings.causes(run, summary);
     findings.queues(run, summary);

@@ -27,7 +27,7 @@ fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (St
 /// With no think time, all users should be in flight at once at some point. Says so if far fewer
 /// were.
 fn users_never_reached(run: &Run, group: &Group) -> Option<String> {
-    let plan = run.plan();
+    let plan = Some(run.plan()).filter(|plan| plan.other_variants.is_empty())?;
     let Pacing::Users { think_time, .. } = plan.load.shape.pacing else { return None };
     let mut think_times =
         plan.requests.iter().map(|request| request.think_time).chain([think_time]);
@@ -210,7 +210,7 @@ impl Findings {
             let hits = group.cache_hit_share.filter(|&share| share > 0.0).map(|share| {
                 format!("The server read {} of the prompt tokens from its cache.", percent(share))
             });
-            if run.plan().cache == Cache::Repeat {
+            if run.plan().variants().any(|plan| plan.cache == Cache::Repeat) {
                 let hits = hits.as_deref().unwrap_or("The server reports no cache hits.");
                 let text = format!("Prompts repeat exactly, so a cache can flatter TTFT. {hits}");
                 self.warn("cache", about(&label, &text));

@@ -1,5 +1,6 @@
 //! A report in each of its formats.
 
+mod grid;
 mod interval_log;
 mod junit;
 mod markdown;
@@ -14,6 +15,7 @@ mod tables;
 mod terminal;
 mod tested;
 
+pub use self::grid::grid_csv;
 pub use self::interval_log::interval_log;
 pub use self::junit::junit;
 pub use self::markdown::{escape as escape_markdown, markdown};

@@ -7,17 +7,17 @@ use serde_json::Value;
 
 use crate::Report;
 use crate::figures::{Group, Named, overlaps, priced_types, time_buckets};
-use crate::run::Run;
+use crate::run::{Run, Scope};
 use crate::text::plain;
 
 /// Text that no spreadsheet runs as a formula.
-fn escape_formula(text: &str) -> String {
+pub fn escape_formula(text: &str) -> String {
     let text = plain(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 /// A group's figures, each under its path in `summary.json`.
-fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
+pub fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
     // Their keys differ from group to group, so they cannot be columns.
     const UNEVEN: [&str; 6] =
         ["errors", "error_messages", "too_few_samples", "capacity", "slo", "reason"];
@@ -118,7 +118,8 @@ pub fn timeline_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             let hourly: f64 = (rentals.iter().filter(|rental| rental.lanes.contains(&lane)))
                 .map(|rental| rental.usd_per_s() * seconds / rental.lanes.len() as f64)
                 .sum();
-            let priced = priced_types(run, lane, None).any(|priced| priced);
+            let priced =
+                priced_types(run, Scope { step, ..Scope::default() }, lane).any(|priced| priced);
             let place = [
                 bucket.span.from.as_secs_f64().to_string(),
                 seconds.to_string(),

@@ -16,6 +16,7 @@ use crate::text::{self, count, millis, number, or_absent, percent, usd};
 fn at_examined_step(summary: &Summary, title: &str) -> String {
     match (&summary.examined_step, &summary.study) {
         (Some(step), _) => format!("{title}, at {step}"),
+        (None, Some(study)) if study.is_grid() => format!("{title}, at each variant's capacity"),
         (None, Some(_)) => format!("{title}, at each endpoint's capacity"),
         (None, None) => title.into(),
     }
@@ -186,6 +187,9 @@ pub fn extras(report: &Report) -> impl Iterator<Item = Table> {
 /// One for each endpoint.
 pub fn study(report: &Report) -> Vec<Table> {
     let Some(study) = &report.summary.study else { return Vec::new() };
+    if study.is_grid() {
+        return super::grid::tables(report);
+    }
     let mut steps: Vec<_> = study.steps.iter().filter(|step| !step.superseded).collect();
     steps.sort_by(|one, other| one.level.total_cmp(&other.level));
     let of_endpoint = |(endpoint, knee): (EndpointId, &Option<f64>)| {
@@ -282,10 +286,9 @@ pub fn breakdown(report: &Report) -> Option<Table> {
             time.model_ms,
             time.generation_ms,
         ];
-        let label = report.run.label(Scope::default().in_lane(time.lane));
         let times = times.map(|time| or_absent(time, millis));
         table.add(
-            [label]
+            [time.label.clone()]
                 .into_iter()
                 .chain(times)
                 .chain([or_absent(time.inference_share, percent), time.cause.to_string()]),

@@ -32,7 +32,10 @@ pub fn terminal(report: &Report, color: bool) -> String {
             Severity::Note => screen.paragraph(DIM, "  - ", &finding.text),
         }
     }
-    show(&mut screen, tables::study(report).into_iter().chain(tables::objectives(summary)));
+    // A grid's own tables have a row for each variant, and the page has the rest.
+    let outside_a_grid = |table: Option<Table>| table.filter(|_| !summary.is_grid());
+    let objectives = outside_a_grid(tables::objectives(summary));
+    show(&mut screen, tables::study(report).into_iter().chain(objectives));
     for (name, group) in overview::endpoints(summary) {
         screen.heading(&about(name, "Results"));
         screen.facts(&overview::totals(group));
@@ -42,8 +45,8 @@ pub fn terminal(report: &Report, color: bool) -> String {
     let several = |table: &Table| table.rows.len() > 1;
     let details = [
         tables::errors(summary).filter(several),
-        tables::baseline(summary),
-        tables::breakdown(report).filter(several),
+        outside_a_grid(tables::baseline(summary)),
+        outside_a_grid(tables::breakdown(report).filter(several)),
     ];
     show(&mut screen, tables::extras(report).chain(details.into_iter().flatten()));
     screen.heading("What was tested");

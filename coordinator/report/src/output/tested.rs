@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use common::assessment::Objective;
-use common::plan::Sessions;
+use common::plan::{Sessions, Setting};
 use common::{Count, Money, ratio};
 
 use crate::Report;
 use crate::figures::Group;
-use crate::study::{StudyKind, round_level};
+use crate::study::{Study, StudyKind, round_level};
 use crate::summary::Summary;
 use crate::text::{about, count, counted, shorten, some_of, usd};
 
@@ -21,12 +21,40 @@ fn labels(summary: &Summary) -> Vec<String> {
     labels.map(|(key, value)| shorten(&format!("{key}={value}"), MAX_NAME)).collect()
 }
 
+fn describe_grid(report: &Report, study: &Study) -> String {
+    let keys = Vec::from_iter(report.plan().variant.settings.iter().map(|it| it.key.as_str()));
+    let keys = shorten(&keys.join(" by "), MAX_TITLE);
+    match study.kind {
+        StudyKind::Search => format!("search for the highest {}, by {keys}", study.axis),
+        StudyKind::Sweep if study.levels.len() > 1 => format!("grid of {} by {keys}", study.axis),
+        StudyKind::Sweep => format!("sweep of {keys}"),
+    }
+}
+
+/// Each of a grid's keys with its values.
+fn varied(report: &Report) -> Vec<String> {
+    let of_key = |(place, first): (usize, &Setting)| {
+        let mut seen = BTreeSet::new();
+        let values = report.plan().variants().map(|plan| &plan.variant.settings[place].value);
+        about(&first.key, &some_of(&Vec::from_iter(values.filter(|&it| seen.insert(it)))))
+    };
+    report.plan().variant.settings.iter().enumerate().map(of_key).collect()
+}
+
+/// The models that an endpoint was asked for, of which only a grid has several.
+fn models(report: &Report, endpoint: usize) -> String {
+    let mut seen = BTreeSet::new();
+    let models =
+        report.plan().variants().map(|plan| &plan.endpoints[endpoint].default_target.model);
+    some_of(&Vec::from_iter(models.filter(|&it| seen.insert(it)).map(|it| shorten(it, MAX_NAME))))
+}
+
 /// Such as `llama-70b (gpu=h100): sweep of concurrency`.
 pub fn title(report: &Report) -> String {
     let (summary, endpoints) = (&report.summary, &report.plan().endpoints);
     let names = endpoints.iter().map(|it| match &it.default_target.model {
         model if model.is_empty() || endpoints.len() > 1 => shorten(&it.name, MAX_NAME),
-        model => shorten(model, MAX_NAME),
+        _ => models(report, 0),
     });
     let mut subject = some_of(&Vec::from_iter(names));
     if !summary.config.labels.is_empty() {
@@ -34,6 +62,7 @@ pub fn title(report: &Report) -> String {
     }
     let measured = summary.config.load_model.stages.iter().filter(|it| !it.ends_with("(warm-up)"));
     let load = match (&summary.study, &Vec::from_iter(measured)[..]) {
+        (Some(study), _) if study.is_grid() => describe_grid(report, study),
         (Some(study), _) if study.kind == StudyKind::Sweep => format!("sweep of {}", study.axis),
         (Some(study), _) => format!("search for the highest {}", study.axis),
         (None, [stage]) => stage.to_string(),
@@ -53,13 +82,13 @@ fn listed(label: &'static str, mut lines: Vec<String>) -> Vec<(&'static str, Str
 
 fn endpoints(report: &Report) -> Vec<String> {
     let endpoints = &report.plan().endpoints;
-    let lines = endpoints.iter().map(|endpoint| {
+    let lines = endpoints.iter().enumerate().map(|(index, endpoint)| {
         let target = &endpoint.default_target;
         let is_nameless =
             endpoint.name == target.model || (endpoints.len() == 1 && endpoint.name == "default");
         let name = if is_nameless { "" } else { &endpoint.name };
-        let place = [&target.model, &target.url].into_iter().filter(|it| !it.is_empty());
-        let place = Vec::from_iter(place.map(|it| shorten(it, MAX_NAME))).join(" at ");
+        let place = [models(report, index), shorten(&target.url, MAX_NAME)];
+        let place = Vec::from_iter(place.into_iter().filter(|it| !it.is_empty())).join(" at ");
         let gpus = endpoint.gpus.map(|gpus| format!(", on {}", counted(gpus.into(), "GPU")));
         let line = format!("{place} ({} API){}", endpoint.api, gpus.unwrap_or_default());
         about(&shorten(name, MAX_NAME), line.trim())
@@ -122,7 +151,10 @@ fn load(summary: &Summary) -> String {
         let levels = || study.steps.iter().map(|step| step.level);
         let (least, most) = (levels().reduce(f64::min)?, levels().reduce(f64::max)?);
         let steps = counted(study.steps.len() as u64, "step");
-        Some(format!("{steps} from {} to {}", round_level(least), study.describe(most)))
+        Some(match least == most {
+            true => format!("{steps} at {}", study.describe(most)),
+            false => format!("{steps} from {} to {}", round_level(least), study.describe(most)),
+        })
     });
     let names = BTreeSet::from_iter(summary.workers.iter().map(|worker| &worker.name));
     let mut workers = counted(names.len() as u64, "worker");
@@ -185,7 +217,11 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     ];
     let sessions = report.plan().load.sessions.as_ref();
     let requests = sessions.map_or_else(|| requests(summary), |it| vec![recorded(it, summary)]);
-    let lists = [listed("Endpoint", endpoints(report)), listed("Requests", requests)];
+    let lists = [
+        listed("Endpoint", endpoints(report)),
+        listed("Requests", requests),
+        listed("Varied", varied(report)),
+    ];
     let rest = rest.into_iter().filter_map(|(label, line)| Some((label, line?)));
     lists.into_iter().flatten().chain(rest).collect()
 }

@@ -28,7 +28,10 @@ fn study(study: Study, steps: &[(u64, u64, u64, Option<bool>)]) -> Fixture {
 pub fn sweep(steps: &[(u64, u64, u64)]) -> Fixture {
     let steps: Vec<_> =
         steps.iter().map(|&(level, count, ttft)| (level, count, ttft, None)).collect();
-    study(Study::Sweep { axis: Axis::Concurrency, levels: Vec::new() }, &steps)
+    study(
+        Study::Sweep { axis: Axis::Concurrency, levels: Vec::new(), skip: Default::default() },
+        &steps,
+    )
 }
 
 /// As journal format 1 has it, with its own finding for each step.

@@ -38,7 +38,7 @@ pub fn is_ready(spec: &RunSpec, members: &Members, waited: Micros, is_resuming: 
 pub fn short_of_files(spec: &RunSpec, members: &Members, regions: &[String]) -> Option<String> {
     let plan = &spec.plan;
     let users = match &spec.study {
-        Some(Study::Sweep { axis: Axis::Concurrency, levels }) => {
+        Some(Study::Sweep { axis: Axis::Concurrency, levels, .. }) => {
             levels.iter().map(|&level| level as u32).max()?
         }
         _ => plan.load.shape.slots().filter(|_| plan.load.shape.is_closed_loop())?,

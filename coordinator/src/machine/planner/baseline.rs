@@ -4,7 +4,7 @@ use common::assessment::{Assessment, Objective};
 use common::plan::Input;
 use common::{
     EndpointId, Lane, Metric, Micros, Money, Observed, Purpose, REFERENCE_TIME, RunSpec, RunView,
-    Step, Stop, StopReason, Tally, Tariff,
+    Skip, SkipCause, SkipRule, Step, Stop, StopReason, Study, Tally, Tariff, cells_of,
 };
 use workload::Workload;
 
@@ -14,25 +14,25 @@ use super::next::{describe_lane, one_at_a_time};
 const TENTH: u64 = 10;
 
 /// Lanes may share a server, so each has its baseline alone.
-pub fn next(run: RunView, workload: &Workload, lanes: &[Lane]) -> Option<Step> {
-    let last = run.log.steps.last().map(|logged| &logged.step);
+pub fn next(spec: &RunSpec, run: RunView, workload: &Workload, lanes: &[Lane]) -> Option<Step> {
+    let last = run.steps().next_back().map(|logged| &logged.step);
     let done = last.filter(|step| step.purpose == Purpose::Baseline).map(|step| step.lanes[0]);
     let mut left =
         lanes.iter().filter(|&&lane| Some(lane) > done && !last.is_some_and(Step::is_load));
-    let requests = workload.baseline_requests(run.log.regions.len());
+    let requests = workload.baseline_requests(run.plan.variant.id, run.log.regions.len());
     left.find_map(|&lane| {
-        let step = one_at_a_time(run.log, Purpose::Baseline, vec![lane], requests);
+        let step = one_at_a_time(run.plan, run.log, Purpose::Baseline, vec![lane], requests);
         let step = if run.plan.baseline {
             step
         } else {
-            shortened(run, workload, step, lanes.len() as u64)
+            shortened(run, workload, step, lanes.len() as u64, spec.plan.variants().count() as u64)
         };
         (step.shape.requests > Some(0)).then_some(step)
     })
 }
 
-/// Fits the baseline of one of `lanes` into its share of the time and the cap.
-fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> Step {
+/// Fits the baseline of one of `lanes`, in one of `variants`, into its share of the time and the cap.
+fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64, variants: u64) -> Step {
     let (plan, lane) = (run.plan, step.lanes[0]);
     let shape = &plan.load.shape;
     let users = shape.slots().filter(|_| shape.is_closed_loop());
@@ -42,14 +42,20 @@ fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> S
     // A request that starts in the first half is cut off at the end of the second.
     step.shape.stages[0].duration = Some(Micros(time.0 / 2));
 
-    let probes: Tally =
-        run.cells.iter().filter(|(cell, _)| cell.lane == lane).map(|(_, it)| &it.tally).sum();
+    let own = run.steps().flat_map(|logged| cells_of(run.cells, logged.step.id));
+    let probes: Tally = own.filter(|(cell, _)| cell.lane == lane).map(|(_, it)| &it.tally).sum();
     let fastest = |metric| probes.latencies[metric].exact().map_or(Micros::ZERO, |exact| exact.min);
-    let mut money = run.log.cap.map_or(Money::UNLIMITED, |cap| cap.scaled(1, TENTH * lanes));
-    let calibration = run.log.calibrations.iter().find(|found| found.lane == lane);
+    let mut money =
+        run.log.cap.map_or(Money::UNLIMITED, |cap| cap.scaled(1, TENTH * lanes * variants));
+    let calibration =
+        run.log.calibrations.iter().find(|it| (it.variant, it.lane) == (step.variant, lane));
     let fitting = workload.jobs(&step, 0).map_while(Result::ok).take_while(|job| {
         let (id, turn) = (job.request_type_id(), job.turns[0].turn_size());
-        let added = run.log.added_tokens.iter().find(|it| (it.lane, it.request_type) == (lane, id));
+        let added = run
+            .log
+            .added_tokens
+            .iter()
+            .find(|it| (it.variant, it.lane, it.request_type) == (step.variant, lane, id));
         let counting = Observed {
             tokens_per_word: calibration.and_then(|found| found.tokens_per_word),
             added_tokens: added.map(|added| added.tokens),
@@ -66,6 +72,18 @@ fn shortened(run: RunView, workload: &Workload, mut step: Step, lanes: u64) -> S
     });
     step.shape.requests = step.shape.requests.min(Some(fitting.count() as u64));
     step
+}
+
+/// In a grid, a variant that one user alone cannot pass is left out on that endpoint.
+pub fn skip(spec: &RunSpec, run: RunView, step: &Step) -> Option<Skip> {
+    if matches!(spec.study, Some(Study::Sweep { skip: SkipRule::Never, .. })) {
+        return None;
+    }
+    let (variant, endpoint) = (step.variant, step.lanes[0].endpoint);
+    let miss = Assessment::baseline_miss(run, endpoint)?;
+    let errors = miss.tally.describe_errors().map_or(String::new(), |it| format!("; {it}"));
+    let reason = format!("one user alone misses the SLO: {}{errors}", miss.reason(run)?);
+    Some(Skip { variant, endpoint, from: None, cause: SkipCause::Baseline, reason })
 }
 
 /// Stops the run if a single user already misses an SLO, since more load cannot do better. A study

@@ -17,13 +17,19 @@ pub enum Next {
 /// A lane in words, as the subject of a sentence.
 pub fn describe_lane(plan: &Plan, log: &RunLog, lane: Lane) -> String {
     let endpoint = &plan.endpoints[lane.endpoint].name;
-    match &log.regions[..] {
-        [_] => format!("endpoint {endpoint}"),
-        regions => format!("endpoint {endpoint}, from {},", regions[lane.region]),
-    }
+    let region = (log.regions.len() > 1).then(|| format!(", from {}", log.regions[lane.region]));
+    let variant = plan.is_in_a_grid().then(|| format!(", with {}", plan.variant));
+    let aside: String = region.into_iter().chain(variant).collect();
+    format!("endpoint {endpoint}{aside}{}", if aside.is_empty() { "" } else { "," })
 }
 
-pub fn one_at_a_time(log: &RunLog, purpose: Purpose, lanes: Vec<Lane>, requests: u64) -> Step {
+pub fn one_at_a_time(
+    plan: &Plan,
+    log: &RunLog,
+    purpose: Purpose,
+    lanes: Vec<Lane>,
+    requests: u64,
+) -> Step {
     let name = if purpose == Purpose::Baseline { "baseline" } else { "probe" };
     let stages = vec![Stage::level(name, 1.0, None)];
     let shape = Shape { stages, requests: Some(requests), ..Shape::default() };
@@ -34,6 +40,6 @@ pub fn one_at_a_time(log: &RunLog, purpose: Purpose, lanes: Vec<Lane>, requests:
         lanes,
         input_tokens: None,
         sizing: Sizing::Fixed,
-        variant: Default::default(),
+        variant: plan.variant.id,
     }
 }

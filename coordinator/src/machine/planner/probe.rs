@@ -8,8 +8,8 @@ use std::ops::Add;
 
 use common::plan::Plan;
 use common::{
-    Cells, Count, ErrorKind, Lane, Micros, Money, Probe, Purpose, RequestTypeId, RunLog, Step,
-    StepLog, Stop, StopReason, Tally, tally_of,
+    Cells, Count, ErrorKind, Lane, Micros, Money, Probe, Purpose, RequestTypeId, RunLog, Skip,
+    SkipCause, Step, StepLog, Stop, StopReason, Tally, tally_of,
 };
 
 use super::calibration::{self, attempts, calibration_of};
@@ -46,8 +46,8 @@ fn step_of(
         Purpose::Probe { request_types, streamed: probe == Probe::Streamed, has_real_limit };
     Step {
         input_tokens: probe.input_tokens(),
-        variant: plan.variant.id,
-        ..one_at_a_time(log, purpose, lanes, requests)
+
+        ..one_at_a_time(plan, log, purpose, lanes, requests)
     }
 }
 
@@ -128,6 +128,18 @@ pub fn conclude(
         let place = describe_lane(plan, log, lane);
         match after_failure(plan, log, cells, probe, lane, &tally) {
             Outcome::GoOn => {}
+            // A prompt that is too long for the server says nothing against a grid's other variants.
+            Outcome::Refuse(why) if plan.is_in_a_grid() && refuses_own_prompt(probe, &tally) => {
+                let (variant, endpoint, reason) =
+                    (step.variant, lane.endpoint, format!("its prompt {why}"));
+                log.skips.push(Skip {
+                    variant,
+                    endpoint,
+                    from: None,
+                    cause: SkipCause::Probe,
+                    reason,
+                });
+            }
             Outcome::Refuse(why) => {
                 return Some(Next::Stop(Stop {
                     reason: StopReason::Probe,
@@ -156,6 +168,11 @@ pub fn conclude(
         Some(cause) => Next::Retry { step, wait, cause },
         None => Next::Step(step),
     })
+}
+
+fn refuses_own_prompt(probe: Probe, tally: &Tally) -> bool {
+    let is_refusal = tally.errors.keys().eq([&ErrorKind::BadRequest]);
+    probe == Probe::Own && is_refusal && tally.counts[Count::OverrunTokens] == 0
 }
 
 fn failed(tally: &Tally) -> String {

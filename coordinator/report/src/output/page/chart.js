@@ -71,8 +71,9 @@ function markerKey(chart) {
 function extent(chart, side) {
   const points = shownSeries(chart).flatMap((it) => it.points.filter((point) => point.y !== null));
   const values = points.flatMap((it) => (side === "y" && it.range ? [it.y, ...it.range] : [it[side]]));
-  let least = values.reduce((a, b) => Math.min(a, b), Infinity);
-  let most = values.reduce((a, b) => Math.max(a, b), -Infinity);
+  const spanned = values.concat(chart[side].reaches);
+  let least = spanned.reduce((a, b) => Math.min(a, b), Infinity);
+  let most = spanned.reduce((a, b) => Math.max(a, b), -Infinity);
   const isLog = chart[side].is_log && least > 0 && most / least >= LOG_SPAN[side];
   const reach = most * LIMIT_REACH;
   for (const [limit] of chart[`${side}_limits`].filter(([at]) => at <= reach || isLog)) {

@@ -169,11 +169,13 @@ struct Axis {
     is_log: bool,
     /// With any, a value along the axis is an index into them.
     categories: Vec<String>,
+    /// Values that it spans besides those of its own chart.
+    reaches: Vec<f32>,
 }
 
 impl Axis {
     fn new(unit: Unit, title: &str) -> Self {
-        Self { unit, name: name(title), is_log: false, categories: Vec::new() }
+        Self { unit, name: name(title), is_log: false, categories: Vec::new(), reaches: Vec::new() }
     }
 
     fn of_categories((title, categories): (&str, Vec<String>)) -> Self {
@@ -256,7 +258,7 @@ impl Chart {
         let (x, y) = (Axis::of_categories(columns), Axis::of_categories(rows));
         let mut chart =
             Self { x, y, heat: Some((unit, None)), ..Self::new(title, (unit, ""), unit) };
-        chart.add(title, Style::Cells, [] as [Point; 0]);
+        chart.add(title, Style::Cells, [] as [Point; 0]).colored(Color::Neutral);
         chart
     }
 
@@ -278,6 +280,16 @@ impl Chart {
     pub fn y_named(mut self, title: &str) -> Self {
         self.y.name = name(title);
         self
+    }
+
+    /// Gives small multiples the same y axis.
+    pub fn on_one_scale(mut charts: Vec<Self>) -> Vec<Self> {
+        let points = charts.iter().flat_map(|chart| &chart.series).flat_map(|it| &it.points);
+        let values = points.filter_map(|point| point.y);
+        let ends = values.clone().reduce(f32::min).into_iter().chain(values.reduce(f32::max));
+        let ends = Vec::from_iter(ends);
+        charts.iter_mut().for_each(|chart| chart.y.reaches.clone_from(&ends));
+        charts
     }
 
     /// For small multiples.

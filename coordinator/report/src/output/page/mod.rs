@@ -3,6 +3,7 @@
 pub mod chart;
 mod curves;
 mod details;
+mod grid;
 pub mod layout;
 mod lead;
 mod limits;
@@ -41,12 +42,16 @@ pub fn html(report: &Report) -> String {
     let summary = &report.summary;
     let body = html! {
         (lead::section(report))
-        (section("Steps", &[charts(steps::charts(report)), tables(tables::study(report))]))
+        @if summary.is_grid() {
+            (grid::section(report))
+        } @else {
+            (section("Steps", &[charts(steps::charts(report)), tables(tables::study(report))]))
+        }
         (section("Objectives", &[tables(tables::objectives(summary))]))
         (over_time(report))
         (section("Results", &[
             results(summary),
-            charts(curves::latency(report)),
+            charts(if summary.is_grid() { Vec::new() } else { curves::latency(report) }),
             tables(tables::extras(report).chain(tables::errors(summary))),
         ]))
         (section("Diagnosis", &[

@@ -23,6 +23,7 @@ fn chart(
         Axis::Rate => format!("{} offered a second", report.plan().arrivals_name()),
         Axis::Concurrency => "users".into(),
         Axis::InputTokens => "prompt tokens".into(),
+        Axis::None => String::new(),
     };
     let mut chart = Chart::new(title, (Unit::Number, &level), unit).log_x();
     let mut steps: Vec<_> = study.steps.iter().filter(|step| !step.superseded).collect();

@@ -152,7 +152,12 @@ fn named_spans(report: &Report) -> Vec<(Span, String)> {
         let whole = Span { from: log.clock.start, until: run.end_of(log) };
         if let Some(study) = study {
             let step = study.step(log.step.id);
-            return Vec::from_iter(step.map(|step| (whole, study.describe(step.level))));
+            return Vec::from_iter(step.map(|step| {
+                (
+                    whole,
+                    if study.is_grid() { step.name.clone() } else { study.describe(step.level) },
+                )
+            }));
         }
         let stages = log.step.shape.stages.iter().zip(log.step.shape.stage_spans());
         let spans = stages.filter(|(stage, _)| !stage.warmup).map(|(stage, span)| {

@@ -80,8 +80,8 @@ impl Search<'_> {
         let has_slowed =
             reply.as_secs_f64() > Pace::of(&first.assessment.tally).reply.as_secs_f64() * 1.3;
         let is_gentle = self.trials.len() == 1 || has_slowed || reply > SLOW_REPLY;
-        let level =
-            (low.level * SEARCH_STRIDES[usize::from(!is_gentle)]).min(first.level * SEARCH_REACH);
+        let level = (low.level * SEARCH_STRIDES[usize::from(!is_gentle)])
+            .min(self.run.plan.load.shape.level() * SEARCH_REACH);
         Some((self.round(level, low.level, f64::INFINITY)?, Sizing::Coarse))
     }
 
@@ -210,7 +210,7 @@ impl Search<'_> {
     /// Reply times are those of the heaviest load that was not too heavy, or else of one user.
     pub fn pace(&self) -> Pace {
         let of_step = |id| self.run.totals(id, |cell| cell.lane.endpoint == self.endpoint).tally;
-        let steps = self.run.log.steps.iter().map(|logged| &logged.step);
+        let steps = self.run.steps().map(|logged| &logged.step);
         let alone =
             steps.filter(|step| step.purpose == Purpose::Baseline).map(|step| of_step(step.id));
         let alone: Tally = alone.collect::<Vec<_>>().iter().sum();
