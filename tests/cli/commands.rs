@@ -140,6 +140,10 @@ fn compare_gives_each_verdict_its_exit_status() {
     home.spawn("run profile.toml --max-spend 5 --out dear --input-tokens 400").exits(0);
     let compare = |arguments: &str| home.spawn(&format!("compare cheap {arguments}"));
     compare("dear").exits(0).says("cost_per_request");
+    compare("dear --out both.html").exits(0).says("their workloads differ in input");
+    assert!(home.read("both.html").contains("<title>Comparison of cheap, dear</title>"));
+    compare("dear --format html --out dear/report.html").exits(2).says("one of a run's own files");
+    compare("dear --out nowhere/both.html").exits(2).says("nowhere/both.html");
     compare("dear --max-regression cost_per_request=90%").exits(0).says("PASS");
     compare("dear --max-regression cost_per_request=10%").exits(1).says("REGRESSION");
     compare("dear --max-regression nobody.ttft.p95=5%").exits(2).says("nobody");

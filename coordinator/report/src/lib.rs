@@ -6,6 +6,7 @@ mod figures;
 mod findings;
 mod format_1;
 mod line;
+mod load_curve;
 mod output;
 mod records;
 mod report;
@@ -18,6 +19,7 @@ mod summary;
 mod tests;
 pub mod text;
 mod verdict;
+mod workload;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -28,8 +30,9 @@ use self::atomic_file::AtomicFile;
 pub use self::error::Error;
 pub use self::figures::{Capacity, Group};
 pub use self::line::Line;
+pub use self::load_curve::{LoadCurve, OperatingPoint};
 use self::output::RequestRows;
-pub use self::output::page::{chart, layout};
+pub use self::output::page::{by_load, chart, frontier, layout};
 pub use self::output::{Table, escape_markdown, screen};
 use self::records::RecordScan;
 pub use self::report::Report;
@@ -55,6 +58,14 @@ const SUMMARIES: [(&str, Render); 7] = [
 /// The files that [`write_all`] replaces.
 pub fn file_names() -> impl Iterator<Item = &'static str> {
     SUMMARIES.into_iter().map(|(name, _)| name).chain([GRID.0, REQUESTS])
+}
+
+/// Replaces a file so that no reader sees a part of it.
+pub fn write_file(path: &Path, text: &str) -> Result<(), Error> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut file = AtomicFile::create(path.parent().unwrap_or(path), &name)?;
+    let written = file.out.write_all(text.as_bytes());
+    file.publish(written)
 }
 
 /// Reads the run in `dir`, which may still be going on, and writes nothing.
@@ -113,6 +124,11 @@ impl Report {
 
     pub fn markdown(&self) -> String {
         output::markdown(self)
+    }
+
+    /// What was tested, as labelled lines.
+    pub fn tested(&self) -> Vec<(&'static str, String)> {
+        output::tested(self)
     }
 
     /// One page that needs no network.

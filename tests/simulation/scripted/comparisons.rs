@@ -29,7 +29,7 @@ fn healthy(request: &Request) -> (u64, u64) {
 #[track_caller]
 fn assert_gate(runs: &[Outcome; 2], limits: &str, verdict: Verdict, line: &str) {
     let comparison = runs[0].compare(&runs[1], limits);
-    let text = comparison.text();
+    let text = Vec::from_iter(comparison.text().split_whitespace()).join(" ");
     assert!(comparison.verdict == verdict && text.contains(line), "{text}");
 }
 

@@ -247,6 +247,19 @@ impl Outcome {
         compare::compare(&base, &[other], &limits).unwrap()
     }
 
+    /// Compares runs that have these names, with no gate.
+    pub fn compare_all<'a>(
+        runs: impl IntoIterator<Item = (String, &'a Self)>,
+    ) -> compare::Comparison {
+        let links = TempDir::new().unwrap();
+        let dirs = Vec::from_iter(runs.into_iter().map(|(name, outcome)| {
+            let link = links.path().join(name);
+            std::os::unix::fs::symlink(outcome.dir.path().join("out"), &link).unwrap();
+            link
+        }));
+        compare::compare(&dirs[0], &dirs[1..], &[]).unwrap()
+    }
+
     /// When each request came, to the nearest millisecond.
     pub fn arrivals_ms(&self) -> Vec<u64> {
         self.served.iter().map(|served| served.from.as_millis_f64().round() as u64).collect()

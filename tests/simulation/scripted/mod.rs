@@ -5,6 +5,7 @@
 
 mod backoff;
 mod comparisons;
+mod conclusions;
 mod coordinator_faults;
 mod figures;
 mod grids;

@@ -11,6 +11,8 @@ const SHARE_FOR_A_BOUND: f64 = 0.7;
 #[derive(Clone, Debug)]
 pub struct Capacity {
     pub endpoint: String,
+    /// Its place in a grid.
+    pub variant: Option<String>,
     pub axis: Axis,
     /// The load that held. It is 0 if the endpoint missed the SLO at every load.
     pub level: f64,

@@ -3,6 +3,7 @@
 use common::Axis;
 use serde::Serialize;
 
+use crate::conclusion::Conclusion;
 use crate::config::{self, Difference};
 use crate::decision::Verdict;
 use crate::estimate::Change;
@@ -12,6 +13,7 @@ use crate::limit::Limit;
 use crate::load::MeasuredLoad;
 use crate::part::Part;
 use crate::run::{Matched, Pair, Run, RunInfo};
+use crate::setup::Setup;
 
 const FORMAT: u32 = 1;
 
@@ -19,8 +21,12 @@ const FORMAT: u32 = 1;
 pub struct Comparison {
     format: u32,
     pub verdict: Verdict,
+    pub(crate) conclusion: Conclusion,
     pub(crate) base: RunInfo,
     pub(crate) others: Vec<RunComparison>,
+    /// The base, and then the others.
+    #[serde(skip)]
+    pub(crate) runs: Vec<Run>,
 }
 
 /// One run against the base.
@@ -69,6 +75,8 @@ pub struct Row {
 #[derive(Serialize)]
 pub struct CapacityRow {
     pub(crate) endpoint: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) variant: Option<String>,
     #[serde(flatten)]
     pub(crate) row: Row,
 }
@@ -105,6 +113,7 @@ fn loads(runs: &Matched, figures: &[Figure]) -> Vec<Load> {
 fn capacities(runs: &Matched) -> Vec<CapacityRow> {
     let rows = runs.capacities().map(|(base, other)| CapacityRow {
         endpoint: base.endpoint.clone(),
+        variant: base.variant.clone(),
         row: Row {
             figure: Figure::Capacity,
             unit: match base.axis {
@@ -136,7 +145,9 @@ fn unmatched(runs: &Matched) -> Vec<String> {
 }
 
 impl Comparison {
-    pub(crate) fn new(base: &Run, others: &[Run], figures: &[Figure], limits: &[Limit]) -> Self {
+    /// The first run is the base.
+    pub(crate) fn new(runs: Vec<Run>, figures: &[Figure], limits: &[Limit]) -> Self {
+        let (base, others) = (&runs[0], &runs[1..]);
         let matched = Vec::from_iter(others.iter().map(|other| Matched::new(base, other)));
         let gate = Gate::new(limits, &matched);
         let compare_run = |runs: &Matched| RunComparison {
@@ -150,6 +161,7 @@ impl Comparison {
         let others: Vec<_> = matched.iter().map(compare_run).collect();
         let results = others.iter().flat_map(|other| &other.gate);
         let verdict = results.map(|result| result.verdict).max().unwrap_or(Verdict::NoGate);
-        Self { format: FORMAT, verdict, base: base.info.clone(), others }
+        let conclusion = Conclusion::new(&Setup::all(&runs));
+        Self { format: FORMAT, verdict, conclusion, base: base.info.clone(), others, runs }
     }
 }

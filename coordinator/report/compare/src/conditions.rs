@@ -28,6 +28,10 @@ impl Conditions {
         }
     }
 
+    pub fn is_closed_loop(self) -> bool {
+        self.is_closed_loop
+    }
+
     /// Says what ITL means, where it is not the gap between tokens.
     pub fn note_on_itl(self, other: Self) -> Option<String> {
         let is_needed = self.has_several_tokens_per_event || other.has_several_tokens_per_event;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use common::plan::Plan;
+use common::plan::{Plan, Slo};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,18 +23,45 @@ fn flatten(key: String, value: &Value, config: &mut BTreeMap<String, Value>) {
     }
 }
 
-/// A report's `contract` flattened to dotted keys, with the limits that goodput depends on.
+/// A report's `contract` flattened to dotted keys, with its SLO.
 pub fn of(contract: &Value, plan: &Plan) -> BTreeMap<String, Value> {
     let mut config = BTreeMap::new();
     flatten(String::new(), contract, &mut config);
     for request in &plan.requests {
-        for limit in request.slo.per_request() {
+        let Slo { max_error_rate, min_goodput, min_per_user_tokens_per_s, .. } = request.slo;
+        let others = [
+            ("error_rate", max_error_rate.map(|it| format!("{}%", it.as_percent()))),
+            ("goodput", min_goodput.map(|it| format!("{}%", it.as_percent()))),
+            ("per_user_tokens_per_s", min_per_user_tokens_per_s.map(|it| it.to_string())),
+        ];
+        config.extend(others.into_iter().filter_map(|(name, limit)| {
+            Some((format!("workload.{}.slo.{name}", request.name), limit?.into()))
+        }));
+        for limit in &request.slo.latencies {
             let percentile = limit.percentile.as_percent();
             let key = format!("workload.{}.slo.{}.p{percentile}", request.name, limit.metric);
             config.insert(key, limit.limit.to_string().into());
         }
     }
     config
+}
+
+/// Whether it differs between runs by chance, or by the steps that a search happened to take.
+pub fn is_incidental(key: &str) -> bool {
+    ["seed", "calibration", "load_model.stages", "versions.report"].contains(&key)
+}
+
+/// The settings that runs of one profile share. Their labels say which build each one tested.
+pub fn of_profile(config: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+    let is_kept = |key: &str| {
+        !is_incidental(key)
+            && !["labels.", "versions.", "counting_"].iter().any(|it| key.starts_with(it))
+    };
+    config
+        .iter()
+        .filter(|(key, _)| is_kept(key))
+        .map(|(key, it)| (key.clone(), it.clone()))
+        .collect()
 }
 
 /// Labels first.

@@ -26,6 +26,24 @@ pub struct Estimate {
     pub error: Option<StandardError>,
 }
 
+/// How many standard errors reach to the end of an interval with confidence 1 - `alpha`.
+fn quantile(degrees_of_freedom: f64, alpha: f64) -> Option<f64> {
+    let spread = StudentsT::new(0.0, 1.0, degrees_of_freedom.min(1000.0)).ok()?;
+    Some(spread.inverse_cdf(1.0 - alpha / 2.0))
+}
+
+impl Estimate {
+    /// At 95%.
+    pub fn interval(self, figure: Figure) -> Option<[f64; 2]> {
+        let margin = self.error?.size * quantile(self.error?.degrees_of_freedom, 0.05)?;
+        let ends = [-margin, margin].map(|by| match figure.is_share() {
+            true => (self.value + by).clamp(0.0, 1.0),
+            false => self.value * by.exp(),
+        });
+        (margin.exp() < MAX_INTERVAL_FACTOR).then_some(ends)
+    }
+}
+
 /// For a share, the error of the share. For any other figure, the error of its logarithm.
 #[derive(Clone, Copy, Debug)]
 pub struct StandardError {
@@ -143,8 +161,7 @@ impl Change {
             // Welch's approximation.
             let uncertainty = |it: StandardError| it.size.powi(4) / it.degrees_of_freedom;
             let degrees_of_freedom = variance.powi(2) / (uncertainty(one) + uncertainty(two));
-            let spread = StudentsT::new(0.0, 1.0, degrees_of_freedom.min(1000.0)).ok()?;
-            Some(spread.inverse_cdf(1.0 - alpha / 2.0) * variance.sqrt())
+            Some(quantile(degrees_of_freedom, alpha)? * variance.sqrt())
         });
         let margin =
             margin.filter(|margin| figure.is_share() || margin.exp() < MAX_INTERVAL_FACTOR);

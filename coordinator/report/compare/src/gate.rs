@@ -210,7 +210,11 @@ impl Gate {
     fn of_capacities(&self, limit: &Limit, runs: &Matched) -> Vec<GateResult> {
         let mut results = Vec::new();
         for (base, other) in runs.capacities() {
-            let name = LoadName { endpoint: base.endpoint.clone(), step: None, part: Part::Whole };
+            let name = LoadName {
+                endpoint: base.endpoint.clone(),
+                step: base.variant.clone(),
+                part: Part::Whole,
+            };
             if !self.applies(limit, &name) {
                 continue;
             }

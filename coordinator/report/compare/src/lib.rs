@@ -4,9 +4,14 @@
 //! the run (`slices`, `estimate`). The `gate` applies each `limit` to the endpoints, request types
 //! and regions (`part`, `load`), and `decision` says what the evidence earns. `doubt` asks the SLO's own
 //! assessment whether a figure can be trusted.
+//!
+//! The `conclusion` is drawn from a `finding` for each pair of like `setup`s, or from a `trend`.
 
 mod capacity;
+mod change_point;
+mod claim;
 mod comparison;
+mod conclusion;
 mod conditions;
 mod config;
 mod decision;
@@ -14,15 +19,20 @@ mod describe;
 mod doubt;
 mod estimate;
 mod figure;
+mod finding;
 mod gate;
 mod limit;
 mod load;
 mod output;
+mod overview;
+mod page;
 mod part;
 mod run;
+mod setup;
 mod slices;
 #[cfg(test)]
 mod tests;
+mod trend;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -57,7 +67,8 @@ fn check_names(base: &Run, limits: &[Limit]) -> Result<(), Error> {
     Err(Error::UnknownName { name, known: Vec::from_iter(known).join(", ") })
 }
 
-/// Compares each of `others` with `base`.
+/// Compares each of `others` with `base`. With no others, it compares the base's own endpoints and
+/// variants.
 pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comparison, Error> {
     let mut figures = Figure::USUAL.to_vec();
     for figure in
@@ -67,14 +78,14 @@ pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comp
             figures.push(figure);
         }
     }
-    let all_limits = Limit::with_implied(limits);
+    let all_limits = Vec::from_iter(Limit::with_implied(limits).into_iter().chain(claim::limits()));
     let read = |dir: &Path| {
         Run::read(dir, &figures, &all_limits)
             .map_err(|cause| Error::Read { dir: dir.into(), cause })
     };
     let dirs: Vec<_> = [base].into_iter().chain(others.iter().map(PathBuf::as_path)).collect();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let runs = std::thread::scope(|scope| {
+    let mut runs = std::thread::scope(|scope| {
         let readers: Vec<_> = (dirs.chunks(dirs.len().div_ceil(cores.min(8))))
             .map(|dirs| scope.spawn(|| dirs.iter().copied().map(read).collect::<Vec<_>>()))
             .collect();
@@ -82,5 +93,6 @@ pub fn compare(base: &Path, others: &[PathBuf], limits: &[Limit]) -> Result<Comp
         read.collect::<Result<Vec<_>, _>>()
     })?;
     check_names(&runs[0], limits)?;
-    Ok(Comparison::new(&runs[0], &runs[1..], &figures, limits))
+    runs.iter_mut().zip(setup::short_names(&dirs)).for_each(|(run, name)| run.call(name));
+    Ok(Comparison::new(runs, &figures, limits))
 }

@@ -15,6 +15,17 @@ pub enum Part<Type = String, Region = String> {
     Region(Region),
 }
 
+impl Part {
+    /// Empty for the whole.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Whole => String::new(),
+            Self::Request(name) => format!("request {name}"),
+            Self::Region(name) => format!("region {name}"),
+        }
+    }
+}
+
 pub type PartId = Part<RequestTypeId, RegionId>;
 
 impl PartId {

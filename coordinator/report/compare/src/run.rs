@@ -5,9 +5,10 @@ use std::path::Path;
 
 use common::assessment::{Assessment, Outcome};
 use common::plan::{Slo, TotalsSlo};
-use common::{EndpointId, StopReason};
+use common::{Axis, EndpointId, StopReason};
 use journal::Contents;
-use report::{Group, Report, Verdict};
+use report::text::shorten;
+use report::{Line, LoadCurve, Report, Verdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ use crate::limit::Limit;
 use crate::load::{LoadSlicer, MeasuredLoad, Reported};
 use crate::part::{LoadName, Part};
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct RunInfo {
     pub dir: String,
     pub run: String,
@@ -30,14 +31,25 @@ pub struct RunInfo {
     pub capacity: Value,
 }
 
+#[derive(Default)]
 pub struct Run {
     pub info: RunInfo,
+    /// Short, and unlike that of any other run.
+    pub name: String,
+    pub started: Option<String>,
+    pub labels: Vec<String>,
+    /// What was tested, in its own report's words.
+    pub tested: Vec<(&'static str, String)>,
+    /// Each is named after the run.
+    pub curves: Vec<LoadCurve>,
+    /// The settings that runs of one profile share.
+    pub profile: BTreeMap<String, Value>,
     pub config: BTreeMap<String, Value>,
     /// Each whole load, followed by its request types and regions.
     pub loads: Vec<MeasuredLoad>,
     pub capacities: Vec<Capacity>,
     /// What its capacities are the most load for: each request type's SLO, and the whole load's.
-    pub objectives: (Vec<Slo>, TotalsSlo),
+    pub objectives: (Vec<Slo>, Vec<TotalsSlo>),
 }
 
 /// A load of the base, and the matching one in another run.
@@ -99,11 +111,12 @@ impl<'a> Matched<'a> {
         Self { base, other, pairs, only_in_base, only_in_other, is_any_name }
     }
 
-    /// Each capacity of the base, with the other run's for the same endpoint and axis.
+    /// Each capacity of the base, with the other run's for the same endpoint, variant and axis.
     pub fn capacities(&self) -> impl Iterator<Item = (&'a Capacity, Option<&'a Capacity>)> {
         self.base.capacities.iter().map(|base| {
             let is_same = |other: &&Capacity| {
-                other.axis == base.axis && (self.is_any_name || other.endpoint == base.endpoint)
+                (other.axis, &other.variant) == (base.axis, &base.variant)
+                    && (self.is_any_name || other.endpoint == base.endpoint)
             };
             (base, self.other.capacities.iter().find(is_same))
         })
@@ -121,25 +134,26 @@ fn why_unfinished(report: &Report) -> Option<String> {
     }
 }
 
+/// One for each endpoint, and in a grid, for each variant.
 fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
-    let summary = report.summary();
-    let Some(study) = &summary.study else { return Vec::new() };
-    let of_endpoint = |(id, (endpoint, group)): (EndpointId, &(String, Group))| {
-        let (level, next_level, upper_bound) = match group.capacity {
+    let Some(study) = &report.summary().study else { return Vec::new() };
+    let of_endpoint = |line: &Line, id: EndpointId, endpoint: &String| {
+        let (level, next_level, upper_bound) = match line.capacity(id) {
             Some(found) => (found.level, found.next_level, found.range.1),
             None => {
-                let missed = study.first_unmet_above(id, 0.0);
+                let missed = line.first_unmet_above(id, 0.0).filter(|_| study.axis != Axis::None);
                 let missed = missed.filter(|it| it.assessment.outcome() == Outcome::Missed)?;
                 (0.0, Some(missed.level), Some(missed.level))
             }
         };
-        let step = study.examined(id).and_then(|trial| study.step(trial.step)).map(|it| &it.name);
+        let step = line.examined(id).and_then(|trial| study.step(trial.step)).map(|it| &it.name);
         let is_examined =
             |it: &&MeasuredLoad| it.name.step.as_ref() == step && it.name.endpoint == *endpoint;
         let reply_length =
             loads.iter().find(is_examined).and_then(|it| it.estimate(Figure::ReplyLength));
         Some(Capacity {
             endpoint: endpoint.clone(),
+            variant: Some(line.name.clone()).filter(|name| !name.is_empty()),
             axis: study.axis,
             level,
             next_level,
@@ -147,7 +161,11 @@ fn capacities(report: &Report, loads: &[MeasuredLoad]) -> Vec<Capacity> {
             reply_length,
         })
     };
-    EndpointId::zip(&summary.by_endpoint.0).filter_map(of_endpoint).collect()
+    let of_line = |line| {
+        let endpoints = EndpointId::zip(&report.plan().endpoints);
+        endpoints.filter_map(move |(id, endpoint)| of_endpoint(line, id, &endpoint.name))
+    };
+    study.lines.iter().flat_map(of_line).collect()
 }
 
 impl Run {
@@ -196,11 +214,39 @@ impl Run {
             capacity: json!(summary.capacity),
         };
         let config = config::of(&json!(summary.config), plan);
-        let objectives = (plan.requests.iter().map(|it| it.slo.clone()).collect(), plan.totals_slo);
-        Ok(Self { info, config, capacities: capacities(&report, &loads), objectives, loads })
+        let slos = plan.variants().flat_map(|plan| &plan.requests).map(|it| it.slo.clone());
+        let objectives = (slos.collect(), plan.variants().map(|it| it.totals_slo).collect());
+        Ok(Self {
+            name: info.dir.clone(),
+            info,
+            started: summary.started.clone(),
+            labels: plan
+                .labels
+                .iter()
+                .map(|(key, it)| shorten(&format!("{key}={it}"), 60))
+                .collect(),
+            tested: report.tested(),
+            curves: report.load_curves(),
+            profile: config::of_profile(&config),
+            config,
+            capacities: capacities(&report, &loads),
+            objectives,
+            loads,
+        })
     }
 
-    fn has_one_endpoint(&self) -> bool {
+    pub fn call(&mut self, name: String) {
+        for curve in &mut self.curves {
+            curve.name = if curve.name.is_empty() {
+                name.clone()
+            } else {
+                format!("{name}: {}", curve.name)
+            };
+        }
+        self.name = name;
+    }
+
+    pub fn has_one_endpoint(&self) -> bool {
         self.loads.iter().all(|load| load.name.endpoint == self.loads[0].name.endpoint)
     }
 }

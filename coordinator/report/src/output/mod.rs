@@ -24,3 +24,4 @@ pub use self::requests::RequestRows;
 pub use self::spreadsheet::{summary_csv, timeline_csv};
 pub use self::table::Table;
 pub use self::terminal::terminal;
+pub use self::tested::facts as tested;

@@ -106,3 +106,76 @@ fn a_number_is_not_parted_from_its_unit() {
         assert!(!lines.iter().any(|it| it.ends_with(|it: char| it.is_ascii_digit())), "{lines:?}");
     }
 }
+
+/// Each step is its users, its requests in 20 s, its TTFT and its E2E in ms.
+fn slowing_sweep(steps: &[(u64, u64, u64, u64)]) -> Fixture {
+    let mut run = sweep(&[]);
+    for (index, &(level, count, ttft, e2e)) in (0..).zip(steps) {
+        let (level, first) = (level as f64, secs(30 * index));
+        let cell = cell(run.add_step(Purpose::Load { level: Some(level) }, users(level), first));
+        let (gap, ttft, e2e) = (Micros(secs(20).0 / count), ms(ttft), ms(e2e));
+        run = run.with(Requests { cell, first, count, gap, ttft, e2e, ..requests() });
+    }
+    run
+}
+
+/// The speed of each point of a series.
+fn speeds(chart: &Value, name: &str) -> Vec<f64> {
+    let series = chart["series"].as_array().unwrap().iter().find(|it| it["name"] == name);
+    let points = series.map_or(&[][..], |it| it["points"].as_array().unwrap());
+    points.iter().map(|it| it[0].as_f64().or(it["x"].as_f64()).unwrap().round()).collect()
+}
+
+/// Speeds of 200, 100, 50 and 40 tokens a second. The last step misses the SLO.
+const SLOWING: [(u64, u64, u64, u64); 4] =
+    [(1, 40, 100, 600), (4, 80, 100, 1100), (16, 160, 100, 2100), (32, 240, 300, 2800)];
+
+#[test]
+fn the_front_is_per_gpu_with_costs_and_leaves_out_a_miss() {
+    let mut run = slowing_sweep(&SLOWING);
+    run.plan().endpoints[0].gpus = Some(4);
+    run.plan().endpoints[0].default_target.price = Some(Price::PerHour(Money::from_usd(3.6)));
+    let chart = &charts(&run.report().html(), "Throughput per GPU against")[0];
+    assert_eq!(speeds(chart, "each load"), [200.0, 100.0, 50.0, 40.0]);
+    assert_eq!(speeds(chart, "Pareto front"), [50.0, 100.0, 200.0]);
+    assert_eq!(speeds(chart, "SLO met"), [49.0, 50.0, 100.0, 200.0, 203.0]);
+    let points = &chart["series"][0]["points"];
+    // Four requests of 101 tokens a second, on four GPUs that cost a tenth of a cent a second.
+    assert!((points[1]["y"].as_f64().unwrap() - 101.0).abs() < 1.0, "{points}");
+    assert_says(points[1]["label"].as_str().unwrap(), "4 users · $2.4");
+    assert_eq!(points[3]["outcome"], "missed");
+}
+
+#[test]
+fn without_an_slo_the_front_still_leaves_out_failures_overload_and_buffering() {
+    let front = |change: &dyn Fn(Fixture) -> Fixture| {
+        let mut run = slowing_sweep(&SLOWING);
+        run.plan().requests[0].slo = Default::default();
+        let page = change(run).report().html();
+        let chart = charts(&page, "Throughput against").remove(0);
+        (speeds(&chart, "Pareto front"), chart["caption"].as_str().unwrap().to_owned())
+    };
+    let (whole, caption) = front(&|run| run);
+    assert_eq!(whole, [40.0, 50.0, 100.0, 200.0]);
+    assert_says(&caption, "whole endpoint's: set `gpus`");
+
+    let last = cell(StepId(5));
+    let failing = |run: Fixture| {
+        run.with(Requests { cell: last, first: secs(95), ..failures(20, ErrorKind::Timeout, "") })
+    };
+    assert_eq!(front(&failing).0, [50.0, 100.0, 200.0]);
+    let (drawn, caption) = front(&|mut run| {
+        run.tally(last).add(Count::Buffered, 240);
+        run.tally(last).latencies[Metric::TpotAtMost].record_many(ms(25), 240);
+        run
+    });
+    assert_eq!(drawn, [50.0, 100.0, 200.0]);
+    assert_says(&caption, "hid the speed: 32 users");
+
+    // Twice the users get 2% more, by waiting.
+    let mut run = slowing_sweep(&[SLOWING[1], SLOWING[2], (32, 163, 1900, 3910)]);
+    run.plan().requests[0].slo = Default::default();
+    let chart = &charts(&run.report().html(), "Throughput against")[0];
+    assert_eq!(speeds(chart, "Pareto front").len(), 2);
+    assert_says(&chart["series"][0]["points"][2].to_string(), "past the knee");
+}

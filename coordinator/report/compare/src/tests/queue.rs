@@ -68,21 +68,21 @@ pub const BUSY: Queue =
     Queue { requests: 3000, slots: 8, utilisation: 0.7, steadiness: 4.0, failures: 0.005, ..QUIET };
 
 pub fn run_of(dir: &str, loads: Vec<MeasuredLoad>) -> Run {
-    let (run, capacity) = (String::new(), serde_json::Value::Null);
-    let info = RunInfo { dir: dir.into(), run, unfinished: None, capacity };
-    Run {
-        info,
-        config: Default::default(),
-        loads,
-        capacities: Vec::new(),
-        objectives: Default::default(),
-    }
+    let info = RunInfo { dir: dir.into(), ..RunInfo::default() };
+    Run { info, loads, ..Run::default() }
 }
 
 /// `limits` is as `--max-regression` takes it.
 pub fn compare(base: &Run, other: Run, limits: &str) -> Comparison {
     let limits = Vec::from_iter(limits.split_terminator(',').map(|limit| limit.parse().unwrap()));
-    Comparison::new(base, &[other], &FIGURES, &limits)
+    let base = Run {
+        info: base.info.clone(),
+        config: base.config.clone(),
+        loads: base.loads.clone(),
+        capacities: base.capacities.clone(),
+        ..Run::default()
+    };
+    Comparison::new(vec![base, other], &FIGURES, &limits)
 }
 
 fn window(warmup: Micros, length: Micros) -> Window {

@@ -137,8 +137,15 @@ fn a_broken_endpoint_does_not_pass_on_its_survivors() {
 fn search(level: f64, top: Option<f64>, tokens: u64) -> Run {
     let reply_length = Queue { tokens, ..QUIET }.run(1).loads[0].estimate(Figure::ReplyLength);
     let (endpoint, next_level, upper_bound) = ("sim".into(), top, top);
-    let capacities =
-        vec![Capacity { endpoint, axis: Axis::Rate, level, next_level, upper_bound, reply_length }];
+    let capacities = vec![Capacity {
+        endpoint,
+        variant: None,
+        axis: Axis::Rate,
+        level,
+        next_level,
+        upper_bound,
+        reply_length,
+    }];
     Run { capacities, ..run_of("", Vec::new()) }
 }
 
@@ -198,8 +205,8 @@ fn differing_labels_come_first_and_stay_text() {
     };
     let comparison = compare(&run("a", "H100", 1), run("<b>", "`<img>\n\x1b[2J", 2), "");
     let label = "labels.gpu: H100 → `<img> \u{fffd}[2J";
-    assert!(comparison.text().ends_with(&format!("differ:\n  {label}\n  cache: 1 → 2\n")));
-    assert!(comparison.markdown().starts_with("### \\<b\\> against a\n"));
+    assert!(comparison.text().contains(&format!("What differed\n  - {label}\n  - cache: 1 → 2\n")));
+    assert!(comparison.markdown().contains("### \\<b\\> against a\n"));
     assert!(comparison.markdown().contains("H100 → \\`\\<img\\> \u{fffd}\\[2J\n"));
 }
 

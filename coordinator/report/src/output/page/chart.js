@@ -120,7 +120,9 @@ function axisOption(chart, side, { isLog, least, most, values }, width) {
   if (unit === "nines") {
     return { ...option, minInterval: 1, max: "dataMax", axisLabel: { ...option.axisLabel, showMaxLabel: false } };
   }
-  return { ...option, splitNumber: width < 420 && isAcross ? 3 : 5 };
+  // A scatter's x axis and a trend's y axis are about differences, and need no zero.
+  const scale = side === "x" ? !!chart.y.name : chart.x.categories.length > 0 && !chart.is_flipped;
+  return { ...option, scale, splitNumber: width < 420 && isAcross ? 3 : 5 };
 }
 
 /** A series with no line of its own, which holds the limits, marks and shading. */
@@ -144,13 +146,13 @@ function annotations(chart, extents, width) {
     return [{ [along]: from, itemStyle: { color: tints[shade] }, label }, { [along]: until }];
   };
   // Unseen points stretch the axes to the limits.
-  const corner = [extents.x.most, extents.y.most];
+  const corners = ["least", "most"].map((end) => [extents.x[end], extents.y[end]]);
   return {
     type: "scatter",
     silent: true,
     symbolSize: 0,
     tooltip: { show: false },
-    data: [{ value: chart.is_flipped ? corner.reverse() : corner }],
+    data: corners.map((corner) => ({ value: chart.is_flipped ? corner.reverse() : corner })),
     markLine: {
       symbol: "none",
       silent: false,

@@ -8,7 +8,7 @@ use crate::text::{plain, shorten};
 const MAX_NAME: usize = 48;
 const MAX_NOTE: usize = 300;
 /// Any further series start hidden, and a click on the legend shows them.
-const MAX_SHOWN: usize = 6;
+pub const MAX_SHOWN: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -212,6 +212,7 @@ pub struct Chart {
     y: Axis,
     /// The categories of `x` run down the page.
     is_flipped: bool,
+    has_legend: bool,
     /// A heat map's unit, and the ends of its scale if they are not its own least and most.
     heat: Option<(Unit, Option<[f64; 2]>)>,
     series: Vec<Series>,
@@ -239,6 +240,7 @@ impl Chart {
             x: Axis::new(x, x_name),
             y: Axis::new(y, ""),
             is_flipped: false,
+            has_legend: true,
             heat: None,
             series: Vec::new(),
             marks: Vec::new(),
@@ -295,6 +297,11 @@ impl Chart {
     /// For small multiples.
     pub fn small(self) -> Self {
         Self { size: Size::Small, ..self }
+    }
+
+    /// For a chart whose rows already name its series.
+    pub fn without_legend(self) -> Self {
+        Self { has_legend: false, ..self }
     }
 
     pub fn wide(self) -> Self {

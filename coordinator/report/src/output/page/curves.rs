@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use common::{Axis, Histogram, Metric, Share};
 
 use super::chart::{Chart, Color, Style, Unit};
-use super::limits;
+use super::limits::Limits;
 use crate::Report;
 use crate::figures::{Breakdown, Group};
 use crate::run::Scope;
@@ -152,7 +152,7 @@ pub fn latency(report: &Report) -> Vec<Chart> {
                 series.colored(color.clone()).shown_if(*is_shown);
             }
         }
-        limits::draw(&mut chart, limits::shared(report.plan(), metric));
+        Limits::of_plans(report.plan().variants()).draw(&mut chart, metric, None);
         chart
     });
     curves.into_iter().chain([against_prompt_length(report)]).collect()

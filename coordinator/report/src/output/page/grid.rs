@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::chart::{Chart, Point, Style, Unit};
 use super::layout::{self, charts, folded, remark, tables};
-use super::limits;
+use super::limits::Limits;
 use crate::Report;
 use crate::figures::{Group, percentile_ms};
 use crate::line::Line;
@@ -34,7 +34,7 @@ impl Figure {
     }
 
     fn latency(grid: Grid, (name, metric): (&str, Metric)) -> Self {
-        let share = limits::main_percentile(grid.report.plan(), metric);
+        let share = Limits::of_plans(grid.report.plan().variants()).main_percentile(metric);
         let title = format!("{name}, p{}", share.as_percent());
         let of = move |group: &Group| percentile_ms(&group.tally, metric, share);
         Self { latency: Some((metric, share)), ..Self::new(&title, Unit::Milliseconds, of) }
@@ -158,12 +158,9 @@ fn panel(grid: Grid, figure: &Figure, family: &[Line], is_small: bool) -> Chart 
         chart.add(&named(&split(grid.settings(line)).1[0]), Style::Steps, points);
     }
     if let Some((metric, share)) = figure.latency {
-        let of = |line: &Line| limits::shared(grid.report.run.variant(line.id), metric);
-        let is_of_all = |limit: &_| family.iter().all(|line| of(line).contains(limit));
-        let shared =
-            of(&family[0]).into_iter().filter(|it| it.percentile == share).filter(is_of_all);
+        let plans = family.iter().map(|line| grid.report.run.variant(line.id));
         chart = chart.log_y();
-        limits::draw(&mut chart, shared);
+        Limits::of_plans(plans).draw(&mut chart, metric, Some(share));
     }
     if is_small { chart.small() } else { chart }
 }

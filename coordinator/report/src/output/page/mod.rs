@@ -1,13 +1,14 @@
 //! `report.html`, as a list of sections. `layout` and `chart` are what any page is built from.
 
+pub mod by_load;
 pub mod chart;
 mod curves;
 mod details;
+pub mod frontier;
 mod grid;
 pub mod layout;
 mod lead;
 mod limits;
-mod steps;
 mod timeline;
 
 use maud::{Markup, html};
@@ -40,12 +41,17 @@ fn over_time(report: &Report) -> Markup {
 
 pub fn html(report: &Report) -> String {
     let summary = &report.summary;
+    let load_curves = report.load_curves();
+    let curves = Vec::from_iter(&load_curves);
+    let front = section("Throughput against speed", &[charts(frontier::charts(&curves))]);
     let body = html! {
         (lead::section(report))
         @if summary.is_grid() {
             (grid::section(report))
+            (front)
         } @else {
-            (section("Steps", &[charts(steps::charts(report)), tables(tables::study(report))]))
+            (front)
+            (section("Steps", &[charts(by_load::charts(&curves)), tables(tables::study(report))]))
         }
         (section("Objectives", &[tables(tables::objectives(summary))]))
         (over_time(report))

@@ -42,7 +42,7 @@ function tooltip(chart) {
 /** The chart as a file that stands alone: with its title, what was tested, a legend and a caption. */
 function picture(chart, kind) {
   const { width, margin } = SAVED;
-  const names = chart.series.length > 1 ? shownSeries(chart) : [];
+  const names = chart.has_legend && chart.series.length > 1 ? shownSeries(chart) : [];
   const key = keyOf(chart).join("    ");
   const small = { fill: theme("faint"), font: `12px ${FONT}`, lineHeight: 16 };
   const wrapped = (text, style) => ({ text, width: width - 2 * margin, overflow: "break", ...style });
@@ -105,7 +105,7 @@ function saveButtons(chart) {
 /** A button for each series, which shows or hides it, and the key to the markers. */
 function fillLegend(legend, chart, redraw) {
   const isNeeded = chart.series.length > 1 || chart.series[0].color === "bad" || chart.series[0].style === "bar";
-  const buttons = (isNeeded ? chart.series : []).map((series) => {
+  const buttons = (isNeeded && chart.has_legend ? chart.series : []).map((series) => {
     const button = make("button", "", series.name);
     button.prepend(swatch(colorOf(series), series.style));
     button.setAttribute("aria-pressed", !series.is_hidden);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use common::{Count, EndpointId, Metric, Micros, ServerSample, Share, Span};
 
 use super::chart::{Chart, Color, Shade, Style, Unit};
-use super::limits;
+use super::limits::Limits;
 use crate::Report;
 use crate::figures::{Period, bucket_length, percentile_ms, time_buckets};
 use crate::run::{Run, Scope};
@@ -71,7 +71,8 @@ fn load(report: &Report, endpoints: &[EndpointPeriods]) -> Chart {
 
 fn latency(run: &Run, title: &str, metric: Metric, endpoints: &[EndpointPeriods]) -> Chart {
     let mut chart = chart(title, Unit::Milliseconds);
-    let main = limits::main_percentile(run.plan(), metric);
+    let limits = Limits::of_plans(run.plan().variants());
+    let main = limits.main_percentile(metric);
     let others =
         [(Share::P50, Style::Dashed), (Share::P95, Style::Dotted), (Share::P99, Style::Dotted)];
     let others = others.into_iter().filter(|(share, _)| *share != main);
@@ -83,7 +84,7 @@ fn latency(run: &Run, title: &str, metric: Metric, endpoints: &[EndpointPeriods]
             chart.add(&name, style, values).of(label).shown_if(is_shown);
         }
     }
-    limits::draw(&mut chart, limits::shared(run.plan(), metric));
+    limits.draw(&mut chart, metric, None);
     chart.log_y()
 }
 
