@@ -7,6 +7,7 @@ use client::Client;
 use common::{Micros, Step};
 
 use crate::alarm::Alarms;
+use crate::background::Background;
 use crate::health::Heartbeat;
 use crate::shared::{Shared, Variant};
 
@@ -16,6 +17,7 @@ pub struct Core {
     /// For each variant. They share their connections.
     pub clients: Vec<Client>,
     pub heartbeat: Heartbeat,
+    pub background: Background,
     pub alarms: Alarms,
     /// The requests in flight.
     pub streams: Cell<u32>,

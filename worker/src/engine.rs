@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinSet, spawn_local};
 
 use crate::alarm::{Alarms, Timer};
+use crate::background::{Background, wake_promptly};
 use crate::core::Core;
 use crate::health::Heartbeat;
 use crate::session;
@@ -66,11 +67,15 @@ fn set_up(shared: Arc<Shared>, index: usize) -> Result<(LocalRuntime, Rc<Core>, 
     let plan = &shared.variants[0].plan;
     let clients = Client::of_variants(plan, &shared.region, &shared.secrets.borrow())?;
     let (heartbeat, alarms) = (Heartbeat::new(shared.clock), Alarms::new(shared.clock));
+    // A thread inherits how it is scheduled, so this one comes first.
+    let background = Background::start(index)?;
+    wake_promptly();
     let core = Rc::new(Core {
         index,
         shared,
         clients,
         heartbeat,
+        background,
         alarms,
         streams: Cell::new(0),
         last_nap_end: Cell::default(),
@@ -108,7 +113,7 @@ async fn serve(core: Rc<Core>, timer: Timer) {
         Ok(error) = ringing => panic!("a core's timer failed: {error}"),
         () = follow_secrets => {}
         () = pace(&core) => {}
-        () = core.heartbeat.watch(&core.shared) => {}
+        () = core.heartbeat.watch(&core.shared, || core.background.cpu()) => {}
     }
 }
 

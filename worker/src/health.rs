@@ -24,7 +24,7 @@ pub struct Heartbeat {
     last_standstill_end: Cell<Micros>,
 }
 
-fn thread_cpu() -> Micros {
+pub fn thread_cpu() -> Micros {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID)
         .map_or(Micros::ZERO, |time| Duration::from(time).into())
 }
@@ -43,10 +43,12 @@ impl Heartbeat {
             || self.clock.now() - self.last_beat.get() > STANDSTILL
     }
 
-    pub async fn watch(&self, shared: &Shared) {
+    /// `background_cpu` is what another thread has used for this core.
+    pub async fn watch(&self, shared: &Shared, background_cpu: impl Fn() -> Micros) {
+        let cpu = || thread_cpu() + background_cpu();
         let cores = shared.work_arrived.len() as u64;
         loop {
-            let (started, cpu_before) = (self.clock.now(), thread_cpu());
+            let (started, cpu_before) = (self.clock.now(), cpu());
             let mut health = Health::default();
             for _ in 0..BEATS_PER_REPORT {
                 let delay = self.beat().await;
@@ -55,7 +57,7 @@ impl Heartbeat {
                 health.loop_delay_peak = health.loop_delay_peak.max(delay);
             }
             let elapsed = self.clock.now() - started;
-            health.cpu = thread_cpu() - cpu_before;
+            health.cpu = cpu() - cpu_before;
             let busy = health.cpu.as_secs_f64() / elapsed.as_secs_f64();
             // Each core reports its share of the worker's time.
             health.watched = Micros(elapsed.0 / cores);

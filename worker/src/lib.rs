@@ -4,6 +4,7 @@
 //! `engine` and `session` to the endpoint.
 
 mod alarm;
+mod background;
 mod checks;
 mod content;
 mod core;

@@ -9,7 +9,7 @@ use client::{Prepared, SendOptions};
 use common::plan::CancelAfter;
 use common::{Micros, Reply};
 
-use crate::content;
+use crate::content::{self, Request};
 use crate::core::Core;
 use crate::machine::{Admission, Claimed, InFlight, Machine, Observation, Resend, succeeded};
 use crate::shared::Variant;
@@ -82,19 +82,15 @@ pub fn serve(core: Rc<Core>, claimed: Claimed) -> impl Future<Output = ()> {
 async fn send_turn(core: &Rc<Core>, mut claimed: Guard<Claimed>) -> Option<Guard<Claimed>> {
     let shared = &core.shared;
     let (endpoint, request_type) = (claimed.endpoint, claimed.job.request_type_id());
-    let (is_probe, history) = (claimed.step().probe().is_some(), claimed.history.clone());
-    let (variant @ Variant { plan, .. }, client) = core.variant(claimed.step());
-    let prompt = content::prompt(variant, &claimed);
-    let prepared = client.prepare(content::spec(shared.run, &claimed, &prompt));
-
-    let prompt_tokens = prompt.messages().iter().map(|message| message.rough_tokens).sum();
+    let is_probe = claimed.step().probe().is_some();
+    let (Variant { plan, .. }, client) = core.variant(claimed.step());
+    let Request { prepared, prompt, prompt_tokens, is_continued } =
+        content::request(core, &claimed).await;
     let mut observation = Observation { prompt_tokens, ..Observation::default() };
     if is_probe {
         observation.round_trip = Box::pin(client.round_trip(endpoint)).await;
     }
     let telemetry = &plan.telemetry;
-    let prompt = content::is_read(variant, &claimed).then_some(prompt);
-    let is_continued = history.needs_reply(&claimed.job, claimed.turn);
     let keep_text = is_continued || prompt.is_some();
     observation.trace = telemetry.tracing.then(rand::random);
     let trace_id = observation.trace.and_then(|ids| ids.first_chunk().copied());
@@ -122,11 +118,11 @@ async fn send_turn(core: &Rc<Core>, mut claimed: Guard<Claimed>) -> Option<Guard
     }
     observation.frozen = core.heartbeat.stood_still_since(shared.clock.at(started));
     if is_continued && succeeded(&reply) {
-        history.add_reply(&flight.claimed.job, flight.claimed.turn, &reply);
+        flight.claimed.history.add_reply(&flight.claimed.job, flight.claimed.turn, &reply);
     }
     observation.reply = reply;
-    if let Some(prompt) = &prompt {
-        content::read(variant, &flight.claimed, prompt, &mut observation);
+    if let Some(prompt) = prompt {
+        Box::pin(content::read(core, &flight.claimed, prompt, &mut observation)).await;
     }
     if observation.prompt_text.is_some() {
         observation.reply.answer = client.redact(&observation.reply.answer);

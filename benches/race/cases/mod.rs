@@ -3,6 +3,7 @@
 mod accuracy;
 mod fleet;
 mod footprint;
+mod large;
 mod protocols;
 mod sessions;
 mod speed;
@@ -51,6 +52,8 @@ pub enum Case {
     Agents,
     /// the first 3,000 calls from 500 MB of recorded sessions
     Corpus,
+    /// 300 paced streams whose requests take long to make
+    Large,
     /// 15,000 streams with a token every 2 s
     Idle,
     /// a run of one request that is answered at once
@@ -86,6 +89,7 @@ impl Case {
             Self::Traced => traced::traced(bench),
             Self::Agents => sessions::agents(bench),
             Self::Corpus => sessions::corpus(bench),
+            Self::Large => large::large(bench),
             Self::Idle => footprint::idle(bench),
             Self::Overhead => footprint::overhead(bench),
             Self::Fleet => fleet::fleet(bench),

@@ -1,7 +1,7 @@
 //! One request to an LLM endpoint: its body, its connection and its reply.
 //!
 //! Each module imports only from those before it: `error`, `encode` and `transcript`;
-//! `request`; `api`; `body` and `decode`; `net`; `route`; `exchange` and `models`.
+//! `request`; `api`; `body` and `decode`; `prepare`; `net`; `route`; `exchange` and `models`.
 
 mod api;
 mod body;
@@ -11,6 +11,7 @@ mod error;
 mod exchange;
 mod models;
 mod net;
+mod prepare;
 mod redact;
 mod request;
 mod route;
@@ -23,8 +24,8 @@ use std::sync::Arc;
 
 use common::plan::{Endpoint, Plan, RequestType};
 use common::{
-    Asked, EndpointId, Micros, Price, Probe, Prompt, Reply, RequestTypeId, SecretPlace, Secrets,
-    Service, TokenPrice,
+    Asked, EndpointId, Micros, Price, Probe, Reply, RequestTypeId, SecretPlace, Secrets, Service,
+    TokenPrice,
 };
 
 use self::api::RouteSettings;
@@ -33,6 +34,7 @@ pub use self::error::SetupError;
 use self::exchange::Exchange;
 pub use self::models::{ListError, some_of as some_of_models};
 use self::net::{Connector, Identity, Transport};
+pub use self::prepare::Preparer;
 use self::redact::Redactor;
 pub use self::request::{Prepared, RequestSpec, SendOptions};
 use self::route::Route;
@@ -42,13 +44,13 @@ pub struct Client {
     plan: Arc<Plan>,
     region: String,
     endpoints: Vec<EndpointClient>,
-    streamed_probes: Vec<RequestTypeId>,
+    preparer: Arc<Preparer>,
     redactor: RefCell<Redactor>,
 }
 
 struct EndpointClient {
     transport: Rc<Transport>,
-    /// One for each request type, then one for each of `Client::streamed_probes`.
+    /// One for each request type, then one for each of the streamed probes.
     routes: Vec<Route>,
 }
 
@@ -104,12 +106,14 @@ impl Client {
             Ok(EndpointClient { transport: transport.clone(), routes })
         };
         let endpoints = plan.endpoints.iter().zip(transports).map(of_endpoint);
-        let endpoints = endpoints.collect::<Result<_, SetupError>>()?;
+        let endpoints = endpoints.collect::<Result<Vec<_>, SetupError>>()?;
+        let bodies = |it: &EndpointClient| it.routes.iter().map(|it| it.body.clone()).collect();
+        let preparer = Preparer { bodies: endpoints.iter().map(bodies).collect(), streamed_probes };
         let client = Self {
             plan,
             region: region.into(),
             endpoints,
-            streamed_probes,
+            preparer: preparer.into(),
             redactor: RefCell::default(),
         };
         let proxies =
@@ -148,23 +152,12 @@ impl Client {
     }
 
     pub fn prepare(&self, spec: RequestSpec) -> Prepared {
-        let RequestSpec { endpoint, request_type, .. } = spec;
-        let probe = self
-            .streamed_probes
-            .iter()
-            .position(|&id| spec.is_streamed_probe && id == request_type);
-        let route = probe.map_or(request_type.index(), |place| self.plan.requests.len() + place);
-        let (body, output_limit) = self.endpoints[endpoint.index()].routes[route].body.build(spec);
-        let has_own_fields = !matches!(spec.prompt, Prompt::Messages { extras: None, .. });
-        Prepared {
-            endpoint,
-            request_type,
-            route,
-            ids: spec.ids,
-            body,
-            has_own_fields,
-            output_limit,
-        }
+        self.preparer.prepare(spec)
+    }
+
+    /// For preparing requests on another thread.
+    pub fn preparer(&self) -> &Arc<Preparer> {
+        &self.preparer
     }
 
     /// Makes one request, on a [`tokio::runtime::LocalRuntime`]. Dropping the future hangs up.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use common::plan::{Endpoint, RequestType};
@@ -26,7 +27,7 @@ pub struct RequestHead {
 
 pub struct Route {
     pub dialect: Rc<dyn Dialect>,
-    pub body: BodyBuilder,
+    pub body: Arc<BodyBuilder>,
     pub stream: bool,
     pub backend_header: Option<HeaderName>,
     /// With the current credentials.
@@ -102,7 +103,7 @@ impl Route {
         Ok(Self {
             id_headers,
             model: settings.model.into(),
-            body: BodyBuilder::new(dialect.clone(), endpoint, request, settings)?,
+            body: BodyBuilder::new(dialect.clone(), endpoint, request, settings)?.into(),
             dialect,
             stream: settings.stream,
             backend_header: endpoint.backend_header.as_deref().map(header_name).transpose()?,

@@ -48,7 +48,7 @@ impl BodyFields {
 }
 
 /// How the bodies of an API with a known format are written.
-pub trait Format {
+pub trait Format: Send + Sync {
     fn body_fields(&self) -> BodyFields;
 
     /// The model and streaming fields.

@@ -1,9 +1,10 @@
 //! Hooks into reqwest, for what its responses do not tell and its options cannot do.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::future::pending;
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -83,7 +84,8 @@ pub struct UploadState(Arc<OnceLock<Instant>>);
 impl UploadState {
     pub fn track(&self, pieces: Vec<Bytes>) -> reqwest::Body {
         reqwest::Body::wrap(Upload {
-            pieces: pieces.into_iter(),
+            pieces: pieces.into(),
+            room: UPLOAD_BURST_BYTES,
             started: Arc::downgrade(&self.0),
             has_begun: false,
         })
@@ -100,8 +102,13 @@ impl UploadState {
     }
 }
 
+/// After writing this much, an upload lets the thread read the other streams.
+const UPLOAD_BURST_BYTES: usize = 256 << 10;
+
 struct Upload {
-    pieces: std::vec::IntoIter<Bytes>,
+    pieces: VecDeque<Bytes>,
+    /// What is left of the current burst.
+    room: usize,
     started: Weak<OnceLock<Instant>>,
     has_begun: bool,
 }
@@ -112,7 +119,7 @@ impl Body for Upload {
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
-        _: &mut Context,
+        context: &mut Context,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         if !self.has_begun {
             let Some(started) = std::mem::take(&mut self.started).upgrade() else {
@@ -121,14 +128,26 @@ impl Body for Upload {
             started.get_or_init(Instant::now);
             self.has_begun = true;
         }
-        Poll::Ready(self.pieces.next().map(|piece| Ok(Frame::data(piece))))
+        let Some(mut piece) = self.pieces.pop_front() else { return Poll::Ready(None) };
+        if piece.len() > self.room {
+            let rest = piece.split_off(self.room);
+            self.pieces.push_front(rest);
+        }
+        if self.room == 0 {
+            self.room = UPLOAD_BURST_BYTES;
+            // Its first poll has the task woken once the sockets have been looked at.
+            let _ = pin!(tokio::task::yield_now()).poll(context);
+            return Poll::Pending;
+        }
+        self.room -= piece.len();
+        Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.pieces.len() == 0
+        self.pieces.is_empty()
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.pieces.as_slice().iter().map(|piece| piece.len() as u64).sum())
+        SizeHint::with_exact(self.pieces.iter().map(|piece| piece.len() as u64).sum())
     }
 }
