@@ -2,6 +2,7 @@
 
 pub mod assessment;
 mod body_texts;
+pub mod cache;
 mod cost;
 mod histogram;
 mod hub_model;

@@ -132,6 +132,14 @@ pub enum Count {
     /// Of successes; and the successes that had any.
     ToolCalls,
     CalledTools,
+
+    /// Successes whose cache hit was compared with its ideal. Older runs have none.
+    CacheJudged,
+    /// Those of them that start with text that other workers may have sent too.
+    SharedStart,
+    /// What their hits fell short of the ideal that their worker knew of, and what that cost.
+    CacheLostTokens,
+    CacheLostPicodollars,
 }
 
 /// Journals store these by position: add new ones at the end.

@@ -1,5 +1,6 @@
 //! The cluster's messages and its shared key.
 
+mod cache;
 mod convert;
 mod dial;
 mod key;

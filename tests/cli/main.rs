@@ -6,6 +6,7 @@
 //! run, hold it at a `Gate`. Whatever depends on timing belongs in tests/simulation/scripted.
 
 mod apis;
+mod cache;
 mod commands;
 mod coordinator_faults;
 mod endings;

@@ -1,12 +1,14 @@
 //! A journal as a terminal report, JSON, CSV and HTML. Every output is a function of the journal.
 
 mod atomic_file;
+mod class;
 mod error;
 mod figures;
 mod findings;
 mod format_1;
 mod line;
 mod load_curve;
+mod misses;
 mod output;
 mod records;
 mod report;

@@ -10,21 +10,13 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashMap;
 
+use crate::class::{Class, Names};
+use crate::misses::{MissScan, Misses};
 use crate::run::{Run, Scope};
 
 const MAX_POINTS: usize = 2000;
 /// Past this many requests the peak comes from the timeline, so that memory stays bounded.
 const MAX_EXACT_PEAK_REQUESTS: usize = 100_000;
-
-/// Requests that always fall in the same scopes. Workers and backends are numbered by
-/// `Records::names`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Class {
-    cell: Cell,
-    worker: u32,
-    backend: Option<u32>,
-    turn: u32,
-}
 
 /// A request's start or end. At one instant, ends sort first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +43,8 @@ pub struct Records {
     pub points: Vec<Point>,
     /// By endpoint: the longest gap inside a stream, and when its request was due.
     pub longest_stalls: BTreeMap<EndpointId, (Micros, Micros)>,
-    names: FxHashMap<String, u32>,
+    pub misses: Misses,
+    names: Names,
     classes: FxHashMap<Class, u32>,
     /// `None` unless every measured request is in it.
     edges: Option<Vec<Edge>>,
@@ -59,6 +52,7 @@ pub struct Records {
 
 pub struct RecordScan {
     records: Records,
+    misses: MissScan,
     successes: usize,
     rng: ChaCha8Rng,
 }
@@ -66,12 +60,18 @@ pub struct RecordScan {
 impl Default for RecordScan {
     fn default() -> Self {
         let records = Records { edges: Some(Vec::new()), ..Records::default() };
-        Self { records, successes: 0, rng: ChaCha8Rng::seed_from_u64(0) }
+        Self {
+            records,
+            misses: MissScan::default(),
+            successes: 0,
+            rng: ChaCha8Rng::seed_from_u64(0),
+        }
     }
 }
 
 impl RecordScan {
     pub fn add(&mut self, run: &Run, worker: &str, record: &Record) {
+        self.misses.add(run, worker, record);
         let records = &mut self.records;
         records.kept += 1;
         records.sampled |= record.weight > 1;
@@ -80,7 +80,7 @@ impl RecordScan {
         }
         let cell = record.cell.unwrap_or_default().into();
         let Some(e2e) = record.e2e_us.filter(|_| run.is_measured(&cell)) else { return };
-        records.add_edges(cell, worker, record, e2e);
+        records.add_edges(worker, record, e2e);
         if record.outcome() != Outcome::Succeeded {
             return;
         }
@@ -98,28 +98,19 @@ impl RecordScan {
         }
     }
 
-    pub fn finish(mut self) -> Records {
+    pub fn finish(mut self, run: &Run) -> Records {
         if let Some(edges) = &mut self.records.edges {
             edges.sort_unstable();
         }
-        self.records
+        Records { misses: self.misses.finish(run), ..self.records }
     }
 }
 
 impl Records {
-    fn add_edges(&mut self, cell: Cell, worker: &str, record: &Record, e2e_us: u64) {
+    fn add_edges(&mut self, worker: &str, record: &Record, e2e_us: u64) {
         let Some(edges) = &mut self.edges else { return };
-        let mut number = |name: &str| {
-            let next = self.names.len() as u32;
-            let known = self.names.get(name).copied();
-            known.unwrap_or_else(|| *self.names.entry(name.into()).or_insert(next))
-        };
-        let (worker, backend) = (number(worker), record.backend.as_deref().map(number));
         let next = self.classes.len() as u32;
-        let class = *self
-            .classes
-            .entry(Class { cell, worker, backend, turn: common::turn_bucket(record.turn) })
-            .or_insert(next);
+        let class = *self.classes.entry(self.names.class_of(worker, record)).or_insert(next);
         let sent = record.due_us.saturating_add(record.send_lag_us);
         edges.push(Edge { at: sent, is_start: true, class });
         edges.push(Edge { at: sent.saturating_add(e2e_us.max(1)), is_start: false, class });
@@ -130,21 +121,14 @@ impl Records {
         let edges = self.edges.as_ref().filter(|edges| !edges.is_empty())?;
         let mut scope_of = vec![None; self.classes.len()];
         for (index, scope) in scopes.iter().enumerate() {
-            let named = match scope.slice {
-                Some(Slice::Worker(name) | Slice::Backend(name)) => self.names.get(name).copied(),
-                _ => None,
+            let is_in_scope = self.names.matcher(*scope);
+            // The last turn stands for any later ones too.
+            let is_later = |class: &Class| {
+                let is_past = matches!(scope.slice, Some(Slice::Turn(turn)) if *turn < class.turn);
+                index + 1 == scopes.len() && is_past && scope.has_cell(&class.cell)
             };
             for (class, &number) in &self.classes {
-                let in_slice = scope.slice.is_none_or(|slice| match slice {
-                    Slice::Worker(_) => named == Some(class.worker),
-                    Slice::Backend(_) => named.is_some() && named == class.backend,
-                    // The last turn stands for any later ones too.
-                    Slice::Turn(turn) if index + 1 == scopes.len() => *turn <= class.turn,
-                    Slice::Turn(turn) => *turn == class.turn,
-                    // Records do not say how long a context was expected to be.
-                    Slice::Context(_) => false,
-                });
-                if in_slice && scope.has_cell(&class.cell) {
+                if is_in_scope(class) || is_later(class) {
                     scope_of[number as usize] = Some(index);
                 }
             }

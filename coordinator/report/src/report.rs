@@ -17,7 +17,7 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn new(run: Run, scan: RecordScan) -> Self {
-        let records = scan.finish();
+        let records = scan.finish(&run);
         let mut summary = Summary::new(&run, &records);
         summary.findings = findings::find(&run, &summary);
         Self { run, records, summary }

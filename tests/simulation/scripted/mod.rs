@@ -4,6 +4,7 @@
 //! reads the real report. The checks of the seeded runs are made after every step here too.
 
 mod backoff;
+mod cache;
 mod comparisons;
 mod conclusions;
 mod coordinator_faults;

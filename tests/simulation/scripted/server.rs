@@ -15,6 +15,7 @@ pub struct Request {
     pub run_time: Micros,
     /// Its place in the schedule.
     pub index: u64,
+    pub turn: usize,
     pub endpoint: EndpointId,
     /// Regions are numbered in the order of their names.
     pub region: RegionId,
@@ -40,6 +41,8 @@ pub enum Answer {
     Limit(Micros),
     /// As `after_ms(60)`, with this many tokens added to the prompt.
     Adding(u64),
+    /// From this backend, which counts `input` tokens and had `cached` of them.
+    Cached { ttft: Micros, input: u64, cached: u64, backend: usize },
     /// As `after_ms(60)`, with no usage.
     WithoutUsage,
     /// As `after_ms(60)`, and then changed by this.
@@ -110,6 +113,12 @@ impl Answer {
             },
             Self::Adding(tokens) => Self::after_ms(60)
                 .reply(&Request { input_tokens: request.input_tokens + tokens, ..*request }),
+            Self::Cached { ttft, input, cached, backend } => {
+                let reply =
+                    Self::Stream { ttft, itl: Micros(10_000), tokens_per_event: 1 }.reply(request);
+                let usage = reply.usage.map(|usage| Usage { input, cached, ..usage });
+                Reply { usage, backend: Some(backend.to_string()), ..reply }
+            }
             Self::Altered(alter) => {
                 let mut reply = Self::after_ms(60).reply(request);
                 alter(&mut reply);
@@ -153,6 +162,7 @@ pub fn script(
             at: claimed.step().is_load().then(|| now - *log.first_at.get_or_insert(now)),
             run_time: now,
             index: claimed.job.index,
+            turn: claimed.turn,
             endpoint: claimed.endpoint,
             region: claimed.cell().lane.region,
             input_tokens: prompt_tokens(claimed),

@@ -1,5 +1,6 @@
 //! Results that have not been put in a frame yet.
 
+use common::cache::{Outline, Reuse};
 use common::plan::Slo;
 use common::{
     Bin, BinKey, Cell, Count, Ending, Flow, Lane, Metric, Micros, Money, PieceKey, Reply, Results,
@@ -14,6 +15,15 @@ use super::job::{Claimed, InFlight};
 const MAX_PIECES: usize = 4096;
 const MAX_BACKENDS: usize = 256;
 
+/// What a request made of the endpoint's cache. Empty unless it succeeded.
+#[derive(Default)]
+pub struct CacheUse {
+    pub reuse: Option<Reuse>,
+    pub shared_start: Option<Outline>,
+    pub lost_tokens: u64,
+    pub lost_money: Money,
+}
+
 /// One ended request.
 pub struct Ended<'a> {
     pub flight: &'a InFlight,
@@ -21,6 +31,7 @@ pub struct Ended<'a> {
     pub slo: &'a Slo,
     pub observation: &'a Observation,
     pub figures: Figures,
+    pub cache: CacheUse,
     /// Billed or estimated. `None` where tokens have no price.
     pub cost: Option<Money>,
 }
@@ -43,7 +54,7 @@ impl Ended<'_> {
         passes && self.figures.meets(self.slo, self.reply(), lag)
     }
 
-    fn place(&self) -> (usize, Option<u64>) {
+    pub fn place(&self) -> (usize, Option<u64>) {
         (self.claimed().turn, self.is_in_session.then(|| self.claimed().context_tokens()))
     }
 
@@ -271,6 +282,10 @@ fn count_success(tally: &mut Tally, ended: &Ended) {
         (Count::OutputTokens, usage.output),
         (Count::CachedTokens, usage.cached),
         (Count::CacheWriteTokens, usage.cache_write),
+        (Count::CacheJudged, 1),
+        (Count::SharedStart, ended.cache.shared_start.is_some().into()),
+        (Count::CacheLostTokens, ended.cache.lost_tokens),
+        (Count::CacheLostPicodollars, ended.cache.lost_money.0),
         (Count::ReasoningTokens, usage.reasoning),
         (Count::Untimed, observation.frozen.into()),
         (Count::Truncated, (reply.ending == Ending::Truncated).into()),

@@ -190,6 +190,10 @@ fn describe(ended: &Ended) -> Record {
         error_message: reply.failure().map(|failure| failure.message.clone()),
         finish_reason: reply.finish_reason.clone(),
         backend: reply.backend.clone(),
+        reuse: ended.cache.reuse.as_ref().map(Into::into),
+        shared_start: ended.cache.shared_start.as_ref().map(Into::into),
+        server_queue_us: reply.server_times.queue.map(|time| time.0),
+        context_tokens: ended.place().1,
         ..asked(ended.claimed())
     }
 }

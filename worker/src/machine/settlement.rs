@@ -128,6 +128,8 @@ impl Machine {
             .then(|| Observation { reply: cancelled(now, &flight), ..Observation::default() });
         let observation = cut_short.as_ref().unwrap_or(observation);
         let user_time = self.after_reply(now, &flight.claimed, &observation.reply);
+        let figures = Figures::of(observation, flight.quote.bound.output);
+        let cache = self.use_cache(&flight, observation, &figures);
         let ended = Ended {
             is_in_session: flight.claimed.is_in_session(&self.plan),
             flight: &flight,
@@ -137,7 +139,8 @@ impl Machine {
                 flight.claimed.job.request_type_id(),
             ),
             observation,
-            figures: Figures::of(observation, flight.quote.bound.output),
+            figures,
+            cache,
             cost: charge.cost.map(Cost::spend),
         };
         let good = ended.is_good(Micros::ZERO);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use common::cache::Ledger;
 use common::plan::Plan;
 use common::{Cell, EndpointId, Health, Micros, Money};
 use proto::Job;
@@ -43,6 +44,7 @@ pub struct Machine {
     pub(super) pricing: Pricing,
     pub(super) budget: Budget,
     pub(super) quotas: Quotas,
+    pub(super) caches: BTreeMap<EndpointId, Ledger>,
     pub(super) recorder: Recorder,
     pub(super) records: Records,
     pub(super) health: Option<Health>,
@@ -63,6 +65,7 @@ impl Machine {
             backoffs: Backoffs::default(),
             retry_at: Micros::ZERO,
             quotas: Quotas::default(),
+            caches: BTreeMap::new(),
             plan,
             region: region.into(),
             cores,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use common::cache::Prefixes;
 use common::{Cell, EndpointId, Micros, Money, Size, TurnSize};
 use prompts::History;
 use proto::Job;
@@ -36,6 +37,8 @@ struct TurnState {
 pub struct Tree {
     pub job: Arc<Job>,
     pub history: History,
+    /// Where its own text has been sent.
+    pub prefixes: Prefixes,
     pub endpoint: EndpointId,
     pub core: usize,
     pub current: Arc<CurrentStep>,
@@ -82,6 +85,7 @@ impl Tree {
         }
         Self {
             history: History::of(&job),
+            prefixes: Prefixes::default(),
             endpoint,
             core: 0,
             current,

@@ -3,6 +3,7 @@
 mod attempts;
 mod baseline;
 mod breakdown;
+mod cache;
 mod capacity;
 mod config;
 mod cost;
@@ -17,6 +18,7 @@ mod server;
 mod timeline;
 
 pub use self::attempts::Attempts;
+pub use self::cache::Cache;
 pub use self::quota::{Quota, quotas};
 pub use self::server::{Engine, FEWER_TOKENS, GpuGap, GpuUse};
 pub use self::{

@@ -1,5 +1,6 @@
 //! What a reader should know, in plain words, with the most pressing first.
 
+mod cache;
 mod endpoint;
 mod finding;
 mod gateway;
@@ -23,6 +24,7 @@ pub fn find(run: &Run, summary: &Summary) -> Vec<Finding> {
     findings.knees(run, summary);
     findings.causes(run, summary);
     findings.queues(run, summary);
+    findings.cache(run, summary);
     findings.drift(summary);
     findings.replies(run, summary);
     findings.gateway(run, summary);

@@ -214,7 +214,7 @@ impl Findings {
                 let hits = hits.as_deref().unwrap_or("The server reports no cache hits.");
                 let text = format!("Prompts repeat exactly, so a cache can flatter TTFT. {hits}");
                 self.warn("cache", about(&label, &text));
-            } else if let Some(hits) = hits {
+            } else if let Some(hits) = hits.filter(|_| !group.cache.falls_short()) {
                 self.note("cache", about(&label, &hits));
             }
         }

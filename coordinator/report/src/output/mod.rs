@@ -1,5 +1,6 @@
 //! A report in each of its formats.
 
+mod cache;
 mod grid;
 mod interval_log;
 mod junit;

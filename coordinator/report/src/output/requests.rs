@@ -39,6 +39,9 @@ struct Row<'a> {
     asked_input_tokens: Option<u32>,
     input_tokens: u64,
     cached_tokens: u64,
+    ideal_cached_tokens: u64,
+    /// How long its prefix had lain unused on its backend.
+    cache_idle_ms: Option<f64>,
     asked_output_tokens: u32,
     output_tokens: u64,
     reasoning_tokens: u64,
@@ -130,6 +133,14 @@ impl<'a> RequestRows<'a> {
             asked_input_tokens: record.asked_input_tokens,
             input_tokens: record.input_tokens,
             cached_tokens: record.cached_tokens,
+            ideal_cached_tokens: record
+                .reuse
+                .as_ref()
+                .map_or(record.cached_tokens, |it| it.ideal_tokens),
+            cache_idle_ms: record
+                .reuse
+                .as_ref()
+                .and_then(|it| Some(ms(it.held.last()?.since_end_us))),
             asked_output_tokens: record.asked_output_tokens,
             output_tokens: record.output_tokens,
             reasoning_tokens: record.reasoning_tokens,

@@ -173,6 +173,7 @@ pub fn extras(report: &Report) -> impl Iterator<Item = Table> {
     let summary = &report.summary;
     let stages = summary.study.is_none().then(|| split(summary, "By stage", &summary.by_stage));
     [
+        super::cache::table(report),
         crossed(summary, "By request type", &summary.by_endpoint_and_request),
         crossed(summary, "By region", &summary.by_endpoint_and_region),
         stages.flatten(),

@@ -1,6 +1,7 @@
 //! `report.html`, as a list of sections. `layout` and `chart` are what any page is built from.
 
 pub mod by_load;
+mod cache;
 pub mod chart;
 mod curves;
 mod details;
@@ -58,6 +59,7 @@ pub fn html(report: &Report) -> String {
         (section("Results", &[
             results(summary),
             charts(if summary.is_grid() { Vec::new() } else { curves::latency(report) }),
+            charts(cache::charts(report)),
             tables(tables::extras(report).chain(tables::errors(summary))),
         ]))
         (section("Diagnosis", &[
