@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use common::RunSpec;
+use common::plan::Sessions;
 use serde_json::{Value, json};
 
 use crate::fingerprint;
@@ -20,6 +21,7 @@ pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Ve
             (plan.telemetry.sample_ratio, plan.telemetry.states_spans_per_s) = (None, false);
             // These follow from other settings, and a run of journal format 1 does not have them.
             plan.reference_baseline = false;
+            plan.load.sessions = plan.load.sessions.as_ref().map(Sessions::as_stated);
             plan.requests.iter_mut().for_each(|request| request.slo.states_error_rate = false);
         });
         json!(plan)

@@ -1,6 +1,7 @@
 //! The command line: flags in, one call into a crate below, exit status out.
 
 mod commands;
+mod context;
 mod credentials;
 mod differences;
 mod exit;

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use common::plan::{Input, Pacing, Plan};
-use common::{Axis, Micros, SkipRule, Study};
+use common::{Axis, SkipRule, Study};
 use profile::{Dimension, Loaded, Quick};
 
 use crate::flags::ProfileFlags;
@@ -205,11 +205,7 @@ impl SweepFlags {
                 (loaded, axis, vec![level])
             }
         };
-        let has_length = |plan: &Plan| {
-            let shape = &plan.load.shape;
-            let is_trace = matches!(shape.pacing, Pacing::Trace { .. });
-            shape.duration() != Micros::NEVER || shape.requests.is_some() || is_trace
-        };
+        let has_length = |plan: &Plan| plan.load.shape.has_length() || plan.load.has_a_recording();
         ensure!(
             loaded.plan.variants().all(has_length),
             "each step needs a length: pass --duration (a time, or auto) or --requests, or set one under [load]"
@@ -236,7 +232,8 @@ fn set_highest_level(flags: &mut ProfileFlags, axis: Axis, levels: &[f64]) -> Re
         Axis::Rate => flags.quick.rate = Some(highest.to_string()),
         _ => flags.quick.concurrency = Some(highest as u32),
     }
-    let has_length = flags.quick.requests.is_some() || flags.quick.duration.is_some();
+    let Quick { requests, duration, sessions, .. } = &flags.quick;
+    let has_length = requests.is_some() || duration.is_some() || sessions.is_some();
     ensure!(
         has_length || flags.profile.is_some() || !flags.overrides.is_empty(),
         "each step needs a length: pass --duration (a time, or auto) or --requests"
@@ -246,6 +243,10 @@ fn set_highest_level(flags: &mut ProfileFlags, axis: Axis, levels: &[f64]) -> Re
 
 fn check_prompts_are_generated(plan: &Plan) -> Result<()> {
     axis_of(plan)?;
+    ensure!(
+        plan.load.sessions.is_none(),
+        "--lengths cannot change recorded sessions: leave it out"
+    );
     if let Some(request) = plan.requests.iter().find(|it| !matches!(it.input, Input::Synthetic(_)))
     {
         bail!(

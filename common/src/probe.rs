@@ -7,6 +7,7 @@ use crate::plan::{Input, Pacing, Plan};
 pub const PROBE_TOKENS: u32 = 16;
 pub const SHORT_PROBE_TOKENS: u32 = 24;
 pub const LONG_PROBE_TOKENS: u32 = 264;
+const LONGEST_PROBE_TOKENS: u32 = 8192;
 
 /// In the order in which they are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,10 +26,10 @@ impl Probe {
     pub const ALL: [Self; 4] = [Self::Streamed, Self::Short, Self::Long, Self::Own];
 
     /// The length of its synthetic prompt.
-    pub fn input_tokens(self) -> Option<u32> {
+    pub fn input_tokens(self, plan: &Plan) -> Option<u32> {
         match self {
             Self::Streamed | Self::Short => Some(SHORT_PROBE_TOKENS),
-            Self::Long => Some(LONG_PROBE_TOKENS),
+            Self::Long => Some(long_probe_tokens(plan)),
             Self::Own => None,
         }
     }
@@ -47,6 +48,14 @@ impl Probe {
             _ => Vec::new(),
         }
     }
+}
+
+/// A few hundred words show a server's count only to a few percent, and that error would be in every
+/// recorded prompt. A third of their mean length costs little beside them, and fits where they do.
+fn long_probe_tokens(plan: &Plan) -> u32 {
+    let corpus = plan.load.sessions.as_ref().map(|it| it.corpus).unwrap_or_default();
+    let third = corpus.input_tokens / corpus.calls.max(1) / 3;
+    third.clamp(LONG_PROBE_TOKENS.into(), LONGEST_PROBE_TOKENS.into()) as u32
 }
 
 /// The first type with each model, key and set of headers.

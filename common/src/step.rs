@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Shape;
-use crate::{EndpointId, Lane, Micros, Probe, RequestTypeId, Span, StageId, StepId, VariantId};
+use crate::{
+    EndpointId, Lane, Micros, Probe, RequestTypeId, SHORT_PROBE_TOKENS, Span, StageId, StepId,
+    VariantId,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -72,8 +75,11 @@ impl Step {
 
     pub fn probe(&self) -> Option<Probe> {
         let Purpose::Probe { streamed, .. } = self.purpose else { return None };
-        Probe::ALL.into_iter().find(|&probe| {
-            probe.input_tokens() == self.input_tokens && (probe == Probe::Streamed) == streamed
+        Some(match self.input_tokens {
+            _ if streamed => Probe::Streamed,
+            Some(SHORT_PROBE_TOKENS) => Probe::Short,
+            Some(_) => Probe::Long,
+            None => Probe::Own,
         })
     }
 

@@ -31,8 +31,9 @@ pub struct Estimate {
 }
 
 /// Reads the plan's files, and passes on what the user should know about them.
-pub fn open_workload(plan: &Plan) -> Result<Arc<Workload>> {
+pub fn open_workload(plan: &mut Plan) -> Result<Arc<Workload>> {
     let workload = Workload::open(Arc::new(plan.clone()))?;
+    plan.change_variants(|plan| workload.describe_sessions_in(plan));
     workload.notes().iter().for_each(|note| say(format_args!("note: {note}")));
     Ok(Arc::new(workload))
 }
@@ -128,9 +129,10 @@ pub fn describe_length(plan: &Plan, study: Option<&Study>) -> Option<String> {
 
 impl Estimate {
     pub fn execute(mut self) -> Result<()> {
-        let (Loaded { plan, .. }, study) = self.sweep.load(&mut self.profile)?;
+        let (Loaded { mut plan, .. }, study) = self.sweep.load(&mut self.profile)?;
         let workers = self.expect.map(|expected| expected.0).unwrap_or_default();
-        let estimate = estimate(&plan, study.as_ref(), &*open_workload(&plan)?, &workers);
+        let workload = open_workload(&mut plan)?;
+        let estimate = estimate(&plan, study.as_ref(), &workload, &workers);
         describe_grid(&plan, study.as_ref()).into_iter().for_each(say);
         print(if self.json {
             serde_json::to_string_pretty(&estimate)?

@@ -211,7 +211,7 @@ impl StoredRun {
         self.check_workers_hold_less_than(cap)?;
         self.follow_collectors()?;
         let Self { dir, journal, state } = self;
-        let workload = open_workload(&state.spec.plan)?;
+        let workload = open_workload(&mut state.spec.plan.clone())?;
         say(format_args!(
             "Carrying on run {} with the profile that it began with.",
             state.spec.name()

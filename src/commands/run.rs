@@ -21,7 +21,7 @@ use crate::launch::local_workers::DEFAULT_REGION;
 use crate::launch::{Launch, WorkerPort};
 use crate::runtime::coordinate;
 use crate::terminal::say;
-use crate::{fingerprint, models};
+use crate::{context, fingerprint, models};
 
 #[derive(Args)]
 pub struct Run {
@@ -98,7 +98,14 @@ pub fn start(
         telemetry::sample_ratio(&plan.telemetry)?,
     );
     check_regions(&plan, &spec)?;
-    let workload = open_workload(&plan)?;
+    // Keys are otherwise read last, so that a run without them still shows its estimate.
+    let read_keys =
+        |plan: &Plan| Credentials::read(plan, inline_secrets.clone(), spec.profile_path.clone());
+    let early = context::is_wanted(&plan).then(|| read_keys(&plan)).transpose()?;
+    if let Some(credentials) = &early {
+        context::learn(&mut plan, credentials.values())?;
+    }
+    let workload = open_workload(&mut plan)?;
     let estimate = estimate(&plan, spec.study.as_ref(), &workload, &spec.expected_workers);
     if estimate.endpoints.iter().any(|endpoint| endpoint.figures.says_something()) {
         say(format_args!("{estimate}\n"));
@@ -108,7 +115,7 @@ pub fn start(
     }
     describe_grid(&plan, spec.study.as_ref()).into_iter().for_each(say);
     describe_length(&plan, spec.study.as_ref()).into_iter().for_each(say);
-    let credentials = Credentials::read(&plan, inline_secrets, spec.profile_path.clone())?;
+    let credentials = early.map_or_else(|| read_keys(&plan), Ok)?;
     let id = RunId(rand::random());
     let spec = RunSpec {
         id,

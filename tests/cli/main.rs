@@ -22,6 +22,7 @@ mod prices;
 mod refusals;
 mod resuming;
 mod secrets;
+mod sessions;
 mod signals;
 mod stored_runs;
 #[path = "../support/summary.rs"]

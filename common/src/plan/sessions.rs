@@ -117,6 +117,7 @@ pub struct Corpus {
     /// The sessions that are played, whole or cut, and their calls.
     pub sessions: u64,
     pub calls: u64,
+    pub input_tokens: u64,
     /// For being too long for the context.
     pub sessions_left_out: u64,
     pub sessions_cut: u64,

@@ -68,7 +68,7 @@ impl Plan {
         std::iter::once(self).chain(&self.other_variants)
     }
 
-    pub fn change_variants(&mut self, change: impl Fn(&mut Self)) {
+    pub fn change_variants(&mut self, mut change: impl FnMut(&mut Self)) {
         change(self);
         self.other_variants.iter_mut().for_each(|other| change(Arc::make_mut(other)));
     }

@@ -1,9 +1,8 @@
 //! The run's verdict. A result that is in doubt is never a pass.
 
 use common::assessment::{Assessment, Doubt, Outcome};
-use common::plan::Pacing;
 use common::study::Grade;
-use common::{Axis, EndpointId, Micros, RunView, StopReason, Tally};
+use common::{Axis, EndpointId, RunView, StopReason, Tally};
 use serde::Serialize;
 
 use crate::figures::{Capacity, Group};
@@ -60,12 +59,12 @@ fn with_detail(sentence: &str, detail: Option<String>) -> String {
 
 /// A load with no length of its own is meant to end at the cap.
 fn used_its_budget(run: &Run) -> bool {
-    let shape = &run.plan().load.shape;
+    let load = &run.plan().load;
     run.stop_reason() == Some(StopReason::SpendCap)
         && run.contents.state.spec.study.is_none()
         && run.load_steps().next().is_some()
-        && (shape.duration(), shape.requests) == (Micros::NEVER, None)
-        && !matches!(shape.pacing, Pacing::Trace { .. })
+        && !load.shape.has_length()
+        && !load.has_a_recording()
 }
 
 /// `whole` is every measured request. If the baseline stopped the run, `assessments` are the

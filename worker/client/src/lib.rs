@@ -223,6 +223,18 @@ impl Client {
         }
     }
 
+    /// The context that the server lists for this type of request's model.
+    pub async fn context_tokens(
+        &self,
+        endpoint: EndpointId,
+        request_type: RequestTypeId,
+    ) -> Option<u32> {
+        let EndpointClient { transport, routes } = &self.endpoints[endpoint.index()];
+        let (api, route) = (self.plan.endpoints[endpoint].api, &routes[request_type.index()]);
+        let head = route.head_for(Default::default());
+        models::context_tokens(api, &transport.connector, head, &route.model).await
+    }
+
     /// If a request was refused and the server does not list its model, adds what it does list.
     pub async fn explain_refusal(
         &self,

@@ -12,6 +12,16 @@ use crate::route::RequestHead;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BYTES: usize = 16 << 20;
+/// As vLLM and SGLang, llama.cpp, OpenRouter, Groq, Mistral, Anthropic and Gemini name it.
+const CONTEXT_FIELDS: [&str; 7] = [
+    "/max_model_len",
+    "/meta/n_ctx",
+    "/context_length",
+    "/context_window",
+    "/max_context_length",
+    "/max_input_tokens",
+    "/inputTokenLimit",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -45,6 +55,36 @@ pub async fn list(
     connector: &Connector,
     head: RequestHead,
 ) -> Result<Vec<String>, ListError> {
+    let models = entries(api, connector, head).await?;
+    // A gateway lists a model once for each of its deployments.
+    Ok(std::collections::BTreeSet::from_iter(models.iter().filter_map(name)).into_iter().collect())
+}
+
+/// The context that the list states for `model`. A server with one model may take any name for it.
+pub async fn context_tokens(
+    api: Api,
+    connector: &Connector,
+    head: RequestHead,
+    model: &str,
+) -> Option<u32> {
+    let models = entries(api, connector, head).await.ok()?;
+    let own = models.iter().filter(|it| models.len() == 1 || name(it).as_deref() == Some(model));
+    let context = |model: &Value| CONTEXT_FIELDS.iter().find_map(|it| model.pointer(it)?.as_u64());
+    own.filter_map(context).filter(|&tokens| tokens > 0).min()?.try_into().ok()
+}
+
+fn name(model: &Value) -> Option<String> {
+    match model["id"].as_str() {
+        Some(id) => Some(id.to_owned()),
+        None => Some(model["name"].as_str()?.trim_start_matches("models/").to_owned()),
+    }
+}
+
+async fn entries(
+    api: Api,
+    connector: &Connector,
+    head: RequestHead,
+) -> Result<Vec<Value>, ListError> {
     let url = list_url(api, head.url).ok_or(ListError::NoList(api))?;
     let shown = url[..url::Position::AfterPath].to_owned();
     let unreachable = |error: reqwest::Error| {
@@ -62,14 +102,7 @@ pub async fn list(
     }
     let json: Value = serde_json::from_slice(&body).unwrap_or_default();
     let models = [&json["data"], &json["models"], &json].into_iter().find_map(Value::as_array);
-    let models =
-        models.ok_or_else(|| ListError::Failed(format!("{shown} is not a list of models")))?;
-    let name = |model: &Value| match model["id"].as_str() {
-        Some(id) => Some(id.to_owned()),
-        None => Some(model["name"].as_str()?.trim_start_matches("models/").to_owned()),
-    };
-    // A gateway lists a model once for each of its deployments.
-    Ok(std::collections::BTreeSet::from_iter(models.iter().filter_map(name)).into_iter().collect())
+    models.cloned().ok_or_else(|| ListError::Failed(format!("{shown} is not a list of models")))
 }
 
 /// The first few, for a message.

@@ -6,6 +6,7 @@ mod finding;
 mod gateway;
 mod generator;
 mod grid;
+mod recorded;
 mod requests;
 mod server;
 
@@ -18,6 +19,7 @@ use crate::summary::Summary;
 pub fn find(run: &Run, summary: &Summary) -> Vec<Finding> {
     let mut findings = Findings::default();
     findings.outcomes(run, summary);
+    findings.recorded(run);
     findings.losses(run, summary);
     findings.generator(summary);
     findings.skipped_cells(run, summary);

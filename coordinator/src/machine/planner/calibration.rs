@@ -2,8 +2,8 @@
 
 use common::plan::Plan;
 use common::{
-    Calibration, Cells, Count, LONG_PROBE_TOKENS, Lane, Probe, RequestTypeId, RunLog,
-    SHORT_PROBE_TOKENS, Step, StepLog, cells_of, tally_of,
+    Calibration, Cells, Count, Lane, Probe, RequestTypeId, RunLog, SHORT_PROBE_TOKENS, Step,
+    StepLog, cells_of, tally_of,
 };
 
 /// The steps so far that sent this probe on this lane.
@@ -72,8 +72,8 @@ pub fn learn(plan: &Plan, log: &mut RunLog, cells: &Cells, step: &Step, lane: La
 fn tokens_per_word(plan: &Plan, log: &RunLog, cells: &Cells, lane: Lane) -> Option<f64> {
     let [short, long] =
         [Probe::Short, Probe::Long].map(|probe| counted_input(plan, log, cells, lane, probe));
-    let slope =
-        long?.checked_sub(short?)? as f64 / f64::from(LONG_PROBE_TOKENS - SHORT_PROBE_TOKENS);
+    let words = attempts(plan, log, lane, Probe::Long).next_back()?.step.input_tokens?;
+    let slope = long?.checked_sub(short?)? as f64 / f64::from(words - SHORT_PROBE_TOKENS);
     // Outside this range the server is not counting the prompt at all.
     (0.25..=8.0).contains(&slope).then_some(slope)
 }

@@ -45,7 +45,7 @@ fn step_of(
     let purpose =
         Purpose::Probe { request_types, streamed: probe == Probe::Streamed, has_real_limit };
     Step {
-        input_tokens: probe.input_tokens(),
+        input_tokens: probe.input_tokens(plan),
 
         ..one_at_a_time(plan, log, purpose, lanes, requests)
     }

@@ -81,7 +81,7 @@ impl Forecaster<'_> {
                 streamed: false,
                 has_real_limit: false,
             };
-            for job in self.jobs(purpose, &plan.load.shape, probe.input_tokens()) {
+            for job in self.jobs(purpose, &plan.load.shape, probe.input_tokens(plan)) {
                 let job = job?;
                 self.meter.charge(&mut bill, job.request_type_id(), &job.turns, 1.0);
             }

@@ -17,7 +17,7 @@ pub fn sentences(survey: &Survey, settings: &Sessions, plan: &Plan) -> Vec<Strin
         "read as {} with {} and {} input tokens; the largest call and its reply come to {}",
         counted(corpus.sessions, "session"),
         counted(corpus.calls, "call"),
-        survey.input_tokens,
+        corpus.input_tokens,
         survey.largest_call,
     )];
     sentences.extend(Sessions { corpus, ..settings.clone() }.describe_too_long());

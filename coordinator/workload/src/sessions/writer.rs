@@ -52,7 +52,6 @@ pub struct End {
 pub struct Survey {
     pub corpus: Corpus,
     pub ends: Vec<End>,
-    pub input_tokens: u64,
     /// With its reply, and whether or not it is played.
     pub largest_call: u64,
     pub longest_pause: Micros,
@@ -158,7 +157,7 @@ impl Survey {
         let number = self.corpus.sessions;
         for (turn, call) in session.turns.iter().zip(calls) {
             self.corpus.calls += 1;
-            self.input_tokens += call.prompt;
+            self.corpus.input_tokens += call.prompt;
             self.longest_pause = self.longest_pause.max(Micros(turn.think_us));
             self.shares_blocks |= match &turn.input {
                 Some(Input::Blocks(blocks)) => blocks.scope.is_some(),

@@ -128,13 +128,20 @@ fn spans_in(row: &str) -> Result<(Vec<Value>, Option<Option<String>>), RowError>
     Ok((level, None))
 }
 
-fn tree_of(spans: &[&Kept], file: &RowStore, writer: &mut Writer) -> Result<Tree, Error> {
+fn tree_of<'a>(spans: &[&'a Kept], file: &RowStore, writer: &mut Writer) -> Result<Tree, Error> {
     // A framework and its model's client may each record a call, and an exporter may repeat one.
-    let parents: HashSet<_> = spans.iter().map(|span| (&span.trace, &span.parent)).collect();
+    // Some recorders also name as a parent the call that only came before.
+    let ends: HashMap<_, _> = spans.iter().map(|it| ((&it.trace, &it.id), it.time.until)).collect();
+    let wrapper_of = |span: &'a Kept| {
+        let parent = (&span.trace, &span.parent);
+        let end = *ends.get(&parent)?;
+        (span.time.from < end && span.time.until <= end + SLACK).then_some(parent)
+    };
+    let wrappers: HashSet<_> = spans.iter().copied().filter_map(wrapper_of).collect();
     let mut seen = HashSet::new();
     let (mut spans, twins): (Vec<&Kept>, Vec<_>) = spans.iter().partition(|&&span| {
         let id = (&span.trace, &span.id);
-        span.id.is_empty() || (!parents.contains(&id) && seen.insert(id))
+        span.id.is_empty() || (!wrappers.contains(&id) && seen.insert((id, span.time.from)))
     });
     for twin in twins {
         writer

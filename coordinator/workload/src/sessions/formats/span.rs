@@ -16,6 +16,9 @@ use crate::sessions::writer::Writer;
 use crate::trace::TimeParser;
 
 const GENERATING: [&str; 4] = ["chat", "text_completion", "generate_content", "completion"];
+/// Their spans may carry messages or usage too, but they generate no reply of their own.
+const NOT_GENERATING: [&str; 6] =
+    ["invoke_agent", "create_agent", "invoke_workflow", "execute_tool", "embeddings", "retrieval"];
 const INPUT_TOKENS: [&str; 2] = ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"];
 const OUTPUT_TOKENS: [&str; 2] = ["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"];
 const MESSAGES: &str = "gen_ai.input.messages";
@@ -101,15 +104,14 @@ impl Span {
         names.iter().find_map(|name| self.attributes.get(*name)).map(plain_text)
     }
 
-    /// An agent's or a tool's span may carry messages too, but it sent no request.
     pub fn is_call(&self) -> bool {
         let is_input = |name: &String| {
             name == MESSAGES || name.starts_with(PROMPT) || OUTPUT_TOKENS.contains(&&**name)
         };
-        match self.attributes.get("gen_ai.operation.name") {
-            Some(operation) => GENERATING.contains(&&*plain_text(operation).to_lowercase()),
-            None => self.attributes.keys().any(is_input),
-        }
+        let operation = self.attributes.get("gen_ai.operation.name").map(plain_text);
+        let operation = operation.unwrap_or_default().trim().to_lowercase();
+        GENERATING.contains(&&*operation)
+            || (!NOT_GENERATING.contains(&&*operation) && self.attributes.keys().any(is_input))
     }
 
     /// Fills in the call's output length and tools, and gives its prompt.

@@ -92,6 +92,15 @@ fn spans_without_content_are_played_by_their_token_counts() {
 }
 
 #[test]
+fn a_parent_span_is_left_out_only_if_it_wraps_the_call() {
+    let mut spans = [("outer", [0, 4]), ("inner", [1, 4]), ("next", [5, 6])]
+        .map(|(id, time)| span(id, time, chat(&[user(id)])));
+    (spans[1]["parent_span_id"], spans[2]["parent_span_id"]) = (json!("outer"), json!("inner"));
+    spans[2]["attributes"]["gen_ai.operation.name"] = json!("responses");
+    assert_eq!(each(&Recording::of(&spans).only(), said), ["inner", "next"]);
+}
+
+#[test]
 fn spans_that_cannot_be_played_are_refused() {
     let bare = span("9", [0, 1], json!({"gen_ai.operation.name": "chat"}));
     Recording::of(&[bare]).is_refused("line 1: span \"9\": it has neither");
