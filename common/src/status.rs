@@ -18,6 +18,8 @@ pub struct Status {
     pub max_spend_usd: Option<f64>,
     pub endpoints: Vec<EndpointStatus>,
     pub workers: Vec<WorkerStatus>,
+    /// The latest few of a study, with one for each endpoint.
+    pub finished_steps: Vec<FinishedStep>,
     /// The latest few.
     pub events: Vec<String>,
     pub stop_reason: Option<StopReason>,
@@ -43,6 +45,20 @@ pub struct EndpointStatus {
     /// How the current step stands against the SLO so far, and why if it is not met.
     pub slo: Option<Outcome>,
     pub slo_reason: Option<String>,
+}
+
+/// How one endpoint did in a step that has ended. Rates are steady ones.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FinishedStep {
+    /// Its place among all the run's steps.
+    pub step: u32,
+    pub name: String,
+    pub slo: Option<Outcome>,
+    pub requests_per_s: Option<f64>,
+    pub output_tokens_per_s: Option<f64>,
+    pub ttft_p95_ms: Option<f64>,
+    pub e2e_p95_ms: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

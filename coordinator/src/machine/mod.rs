@@ -10,6 +10,7 @@
 
 mod cluster;
 mod escrow;
+mod finished;
 mod ledger;
 mod pause;
 mod phase;
@@ -32,6 +33,7 @@ use workload::Workload;
 use self::cluster::Cluster;
 pub use self::cluster::{LinkId, Outgoing};
 use self::escrow::Escrow;
+use self::finished::FinishedSteps;
 use self::ledger::Ledger;
 use self::phase::Phase;
 use self::planner::Next;
@@ -47,6 +49,7 @@ pub struct Machine {
     cluster: Cluster,
     ledger: Ledger,
     escrow: Escrow,
+    finished: FinishedSteps,
     last_tick: Micros,
 }
 
@@ -104,10 +107,11 @@ impl Machine {
         wait_for_workers: Micros,
     ) -> Self {
         let RunState { spec, log, members, cells, records_kept } = state;
-        let spec = Arc::new(spec);
+        let (spec, ledger) = (Arc::new(spec), Ledger::new(log, cells, records_kept));
         Self {
-            cluster: Cluster::new(now, spec.clone(), members, &log.regions),
-            ledger: Ledger::new(log, cells, records_kept),
+            cluster: Cluster::new(now, spec.clone(), members, &ledger.log.regions),
+            finished: FinishedSteps::so_far(&spec, &ledger),
+            ledger,
             spec,
             workload,
             wait_for_workers,
@@ -126,7 +130,8 @@ impl Machine {
     }
 
     pub fn status(&self, now: Micros) -> Status {
-        status::of(now, &self.spec, &self.phase, &self.cluster, &self.ledger)
+        let status = status::of(now, &self.spec, &self.phase, &self.cluster, &self.ledger);
+        Status { finished_steps: self.finished.0.clone(), ..status }
     }
 
     /// Once the load has begun: works out a sharper estimate from the baseline, which may take a while.
@@ -422,10 +427,14 @@ impl Machine {
             _ => false,
         };
         if is_over && let Some(step) = self.phase.take_step() {
+            let id = step.id;
             step.end(now, &mut self.ledger);
             match self.ledger.log.stop {
                 Some(_) => self.ledger.log.ended = true,
-                None => self.start_next_step(now),
+                None => {
+                    self.finished.add(&self.spec, &self.ledger, &self.ledger.log.steps[id]);
+                    self.start_next_step(now);
+                }
             }
         }
     }

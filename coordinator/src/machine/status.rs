@@ -58,6 +58,7 @@ pub fn of(
             .map(|(id, endpoint)| of_endpoint(now, id, &endpoint.name, phase, ledger))
             .collect(),
         workers: workers.collect(),
+        finished_steps: Vec::new(),
         events: ledger.latest_events.iter().cloned().collect(),
         stop_reason: log.stop.as_ref().map(|stop| stop.reason),
         ended: log.ended,

@@ -35,6 +35,14 @@ fn row(label: &str, text: impl Into<Span<'static>>) -> Row {
     Row(Line::from_iter([label.bold(), padding.into(), text.into()]), None)
 }
 
+fn judged(outcome: Option<Outcome>, text: String) -> Span<'static> {
+    match outcome {
+        Some(Outcome::Met) => text.green(),
+        Some(Outcome::Missed) => text.red(),
+        _ => text.into(),
+    }
+}
+
 impl Row {
     fn with(self, chart: Option<Chart>) -> Self {
         Self(self.0, chart)
@@ -67,14 +75,15 @@ struct Detail {
     percentiles: bool,
     regions: usize,
     events: usize,
+    steps: usize,
 }
 
 /// The first that fits the window is used.
 const DETAILS: [Detail; 4] = [
-    Detail { percentiles: true, regions: 6, events: 4 },
-    Detail { percentiles: true, regions: 2, events: 2 },
-    Detail { percentiles: false, regions: 3, events: 2 },
-    Detail { percentiles: false, regions: 1, events: 1 },
+    Detail { percentiles: true, regions: 6, events: 4, steps: 8 },
+    Detail { percentiles: true, regions: 2, events: 2, steps: 4 },
+    Detail { percentiles: false, regions: 3, events: 2, steps: 3 },
+    Detail { percentiles: false, regions: 1, events: 1, steps: 1 },
 ];
 
 #[derive(Default)]
@@ -123,7 +132,7 @@ impl Dashboard {
         rows.extend(words::spend(status).map(|spend| {
             let share = status.spend_usd.zip(status.max_spend_usd).map(|(spent, cap)| spent / cap);
             let color = if share < Some(NEAR_CAP) { Color::Green } else { Color::Yellow };
-            row("spend", spend).with(share.map(|share| Chart::Gauge(share, color)))
+            row("cost", spend).with(share.map(|share| Chart::Gauge(share, color)))
         }));
         let gap = || detail.percentiles.then(Row::default);
         for (place, endpoint) in status.endpoints.iter().enumerate() {
@@ -135,8 +144,7 @@ impl Dashboard {
             let error = endpoint.commonest_error.as_ref();
             rows.extend(error.map(|error| row("errors", fit(error, columns).red())));
             rows.extend(endpoint.slo.map(|slo| {
-                let text = fit(&words::slo(slo, endpoint), columns);
-                row("slo", if slo == Outcome::Missed { text.red() } else { text.into() })
+                row("slo", judged(Some(slo), fit(&words::slo(slo, endpoint), columns)))
             }));
             let history = self.history.iter().filter_map(|second| second.get(place).copied());
             let sparkline = Chart::Sparkline(history.collect());
@@ -145,6 +153,11 @@ impl Dashboard {
         }
         rows.extend(gap());
         let label = |place, label| if place == 0 { label } else { "" };
+        let steps = &status.finished_steps;
+        for (place, step) in steps[steps.len().saturating_sub(detail.steps)..].iter().enumerate() {
+            let text = fit(&words::finished(step, columns / 2), columns);
+            rows.push(row(label(place, "steps done"), judged(step.slo, text)));
+        }
         for (place, group) in WorkerGroup::by_region(status, detail.regions).iter().enumerate() {
             let text = Span::from(format!("{}: {}", fit(&group.name, 20), group.describe()));
             rows.push(row(

@@ -1,18 +1,19 @@
 //! Progress as plain lines, for a log file or a pipe.
 
-use common::{EndpointStatus, Status};
+use common::{EndpointStatus, FinishedStep, Status};
 
 use super::words::{self, WorkerGroup, fit};
 
 const COLUMNS: usize = 100;
 const NAME_COLUMNS: usize = 16;
+const STEP_COLUMNS: usize = 44;
 const MAX_REGIONS: usize = 20;
 /// Lines come a tenth of the run's age apart, within these bounds.
 const GAP_S: (f64, f64) = (5.0, 600.0);
 
 fn headline(status: &Status) -> String {
     let progress = status.progress.map(|share| format!("{:.0}%", share * 100.0));
-    let spend = words::spend(status).map(|spend| format!("spent {spend}"));
+    let spend = words::spend(status).map(|spend| format!("cost {spend}"));
     let parts: Vec<_> = [fit(&status.phase, 56)].into_iter().chain(progress).chain(spend).collect();
     parts.join(", ")
 }
@@ -34,8 +35,13 @@ fn all_figures(status: &Status) -> impl Iterator<Item = String> {
     let begun = status.endpoints.iter().filter(|it| it.succeeded + it.failed + it.skipped > 0);
     begun.flat_map(|endpoint| {
         let error = endpoint.commonest_error.iter().map(|error| format!("    mostly {error}"));
-        [figures(status, endpoint)].into_iter().chain(error)
+        let slo = endpoint.slo.map(|slo| format!("    SLO {}", words::slo(slo, endpoint)));
+        [figures(status, endpoint)].into_iter().chain(error).chain(slo)
     })
+}
+
+fn finished(step: &FinishedStep) -> String {
+    format!("done {}", words::finished(step, STEP_COLUMNS))
 }
 
 /// A whole status, once.
@@ -46,6 +52,7 @@ pub fn describe(status: &Status) -> String {
     let lines = [title]
         .into_iter()
         .chain(all_figures(status))
+        .chain(status.finished_steps.iter().map(finished))
         .chain(groups.map(|group| {
             format!("workers in {}: {}", fit(&group.name, NAME_COLUMNS), group.describe())
         }))
@@ -58,6 +65,7 @@ pub fn describe(status: &Status) -> String {
 pub struct Log {
     phase: String,
     events: Vec<String>,
+    last_finished: Option<u32>,
     figures_at_s: f64,
 }
 
@@ -69,6 +77,9 @@ impl Log {
             .rfind(|&shared| self.events.ends_with(&status.events[..shared]));
         let mut lines = status.events[seen.unwrap_or(0)..].to_vec();
         self.events.clone_from(&status.events);
+        let steps = status.finished_steps.iter();
+        lines.extend(steps.clone().filter(|it| Some(it.step) > self.last_finished).map(finished));
+        self.last_finished = steps.map(|it| it.step).max().max(self.last_finished);
 
         let is_new_phase = self.phase != status.phase;
         let gap_s = (status.elapsed_s / 10.0).clamp(GAP_S.0, GAP_S.1);

@@ -1,4 +1,5 @@
-use common::{EndpointStatus, Percentiles, Presence, StopReason, WorkerStatus};
+use common::assessment::Outcome;
+use common::{EndpointStatus, FinishedStep, Percentiles, Presence, StopReason, WorkerStatus};
 use ratatui::layout::Size;
 use unicode_width::UnicodeWidthStr;
 
@@ -29,6 +30,7 @@ fn crowded() -> Status {
         max_spend_usd: Some(5.0),
         endpoints: vec![endpoint],
         workers: (0..1000).map(worker).collect(),
+        finished_steps: vec![FinishedStep { name: hostile.clone(), ..FinishedStep::default() }; 8],
         events: vec![hostile; 8],
         stop_reason: Some(StopReason::Interrupted),
         ..Status::default()
@@ -77,6 +79,35 @@ fn each_event_and_phase_is_said_once() {
     assert_eq!(news("probe", &["lost", "back"]), "[0:00] lost|[0:00] back|[0:00] probe");
     assert_eq!(news("probe", &["lost", "back"]), "");
     assert_eq!(news("load", &["back", "lost"]), "[0:00] lost|[0:00] load");
+}
+
+#[test]
+fn the_slo_and_the_finished_steps_are_shown_and_each_step_is_said_once() {
+    let step = |step, slo| FinishedStep {
+        step,
+        name: format!("concurrency={step}"),
+        slo: Some(slo),
+        output_tokens_per_s: Some(1200.0),
+        ttft_p95_ms: Some(80.0),
+        ..FinishedStep::default()
+    };
+    let endpoint = EndpointStatus {
+        succeeded: 9,
+        slo: Some(Outcome::Missed),
+        slo_reason: Some("ttft.p95 is 2 s".into()),
+        ..EndpointStatus::default()
+    };
+    let finished_steps = vec![step(4, Outcome::Met)];
+    let mut status = Status { endpoints: vec![endpoint], finished_steps, ..Status::default() };
+    let done = "concurrency=4: SLO met, 1,200 tok/s, ttft p95 80.0 ms";
+    for shown in [drawn(&status, Size::new(79, 23)).join("\n"), describe(&status)] {
+        assert!(shown.contains(done) && shown.contains("missed so far: ttft.p95 is 2 s"), "{shown}");
+    }
+    let mut log = Log::default();
+    assert_eq!(log.news(&status), [format!("[0:00] done {done}")]);
+    status.finished_steps.push(step(8, Outcome::Missed));
+    let news = log.news(&status);
+    assert!(news.len() == 1 && news[0].contains("concurrency=8: SLO missed"), "{news:?}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 pub use common::assessment::Outcome;
 use common::grouped as count;
-use common::{EndpointStatus, Micros, Money, Presence, Status, StopReason, WorkerStatus};
+use common::{EndpointStatus, FinishedStep, Micros, Money, Presence, Status, StopReason, WorkerStatus};
 use unicode_width::UnicodeWidthChar;
 
 /// Text from a user or a server as one harmless line of at most `columns`.
@@ -59,6 +59,21 @@ pub fn throughput(endpoint: &EndpointStatus) -> String {
     }
     let tokens = count(endpoint.output_tokens_per_s.round() as u64);
     format!("{:.1} req/s, {tokens} tok/s", endpoint.requests_per_s)
+}
+
+/// Its result comes before its figures, which a narrow window may cut.
+pub fn finished(step: &FinishedStep, name_columns: usize) -> String {
+    let tokens = step.output_tokens_per_s.filter(|&rate| rate > 0.0);
+    let tokens = tokens.map(|rate| format!("{} tok/s", count(rate.round() as u64)));
+    let latency = |name, p95: Option<f64>| Some(format!("{name} p95 {}", time(p95?)));
+    let parts = [
+        step.slo.map(|outcome| format!("SLO {outcome}")),
+        tokens.or(step.requests_per_s.map(|rate| format!("{rate:.1} req/s"))),
+        latency("ttft", step.ttft_p95_ms).or(latency("e2e", step.e2e_p95_ms)),
+    ];
+    let parts = Vec::from_iter(parts.into_iter().flatten());
+    let result = if parts.is_empty() { "no request succeeded".into() } else { parts.join(", ") };
+    format!("{}: {result}", fit(&step.name, name_columns))
 }
 
 /// What to do about a drain that the user is waiting for.
