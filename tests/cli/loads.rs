@@ -93,4 +93,5 @@ fn a_sweep_runs_each_of_its_levels() {
     let report = home.spawn("sweep profile.toml --concurrencies 1..4 --out out").report();
     let steps = report.agrees_with(&sim).each("by_stage", "requests.succeeded");
     assert_eq!(json!(steps), json!({"concurrency=1": 8, "concurrency=2": 8, "concurrency=4": 8}));
+    report.says("done concurrency=1: ");
 }
