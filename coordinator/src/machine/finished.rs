@@ -15,7 +15,8 @@ impl FinishedSteps {
     /// Those before the last step, which a resumed run may carry on.
     pub fn so_far(spec: &RunSpec, ledger: &Ledger) -> Self {
         let (mut finished, steps) = (Self::default(), &ledger.log.steps);
-        let earlier = &steps[steps.len().saturating_sub(MAX_KEPT + 1)..steps.len().saturating_sub(1)];
+        let earlier =
+            &steps[steps.len().saturating_sub(MAX_KEPT + 1)..steps.len().saturating_sub(1)];
         earlier.iter().for_each(|logged| finished.add(spec, ledger, logged));
         finished
     }

@@ -101,7 +101,10 @@ fn the_slo_and_the_finished_steps_are_shown_and_each_step_is_said_once() {
     let mut status = Status { endpoints: vec![endpoint], finished_steps, ..Status::default() };
     let done = "concurrency=4: SLO met, 1,200 tok/s, ttft p95 80.0 ms";
     for shown in [drawn(&status, Size::new(79, 23)).join("\n"), describe(&status)] {
-        assert!(shown.contains(done) && shown.contains("missed so far: ttft.p95 is 2 s"), "{shown}");
+        assert!(
+            shown.contains(done) && shown.contains("missed so far: ttft.p95 is 2 s"),
+            "{shown}"
+        );
     }
     let mut log = Log::default();
     assert_eq!(log.news(&status), [format!("[0:00] done {done}")]);

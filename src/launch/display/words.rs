@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 pub use common::assessment::Outcome;
 use common::grouped as count;
-use common::{EndpointStatus, FinishedStep, Micros, Money, Presence, Status, StopReason, WorkerStatus};
+use common::{
+    EndpointStatus, FinishedStep, Micros, Money, Presence, Status, StopReason, WorkerStatus,
+};
 use unicode_width::UnicodeWidthChar;
 
 /// Text from a user or a server as one harmless line of at most `columns`.

@@ -60,7 +60,7 @@ fn capacities_whose_ranges_overlap_are_not_told_apart() {
     let [a, b] = [&[4], &[6]].map(|count| sweep("", count, &[4, 8]));
     assert_concludes(&[&a, &b], "cannot tell whether B holds more users than A", "At 4 users");
     let [a, b] = [4, 8].map(|most| sweep("", &[64], &[2, most]));
-    assert_concludes(&[&a, &b], "A's limit is 4 users or more", "");
+    assert_concludes(&[&a, &b], "cannot tell whether B holds more", "A's limit is 4 users or more");
 }
 
 #[test]
