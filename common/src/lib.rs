@@ -22,6 +22,7 @@ mod secret;
 mod series;
 mod server_sample;
 mod service;
+mod session_times;
 mod size;
 mod skip;
 mod stats;
@@ -40,6 +41,6 @@ pub use enum_map::Enum;
 pub use self::{
     body_texts::*, cost::*, histogram::*, hub_model::*, id::*, money::*, price::*, probe::*,
     prompt::*, quota::*, reply::*, request_ids::*, results::*, run::*, secret::*, series::*,
-    server_sample::*, service::*, size::*, skip::*, status::*, step::*, tally::*, tariff::*,
-    text::*, units::*, view::*,
+    server_sample::*, service::*, session_times::*, size::*, skip::*, status::*, step::*, tally::*,
+    tariff::*, text::*, units::*, view::*,
 };

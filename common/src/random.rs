@@ -23,6 +23,7 @@ pub enum Stream {
     FirstWait,
     Backoff,
     Playlist,
+    Midway,
 }
 
 #[derive(Clone, Copy, Debug)]

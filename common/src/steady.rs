@@ -31,6 +31,8 @@ pub struct LevelStage<'a> {
     offered: Span,
     /// How long a warm-up had offered the same load before it.
     warm_up: Micros,
+    /// When the sessions that started midway in that warm-up had all been primed.
+    primed: Option<Micros>,
     totals: Totals,
     /// The mean E2E of the first requests at this level, which met no queue of its making.
     first_replies: Micros,
@@ -48,8 +50,10 @@ impl<'a> LevelStage<'a> {
             let warm_up = (stage.index().checked_sub(1))
                 .filter(|&before| stages[before].warmup && stages[before].to == stages[stage].to);
             let totals = totals_of(stage);
-            let opening = warm_up.map(|before| totals_of(StageId::from_index(before)).series);
-            let batches = [opening.as_ref(), Some(&totals.series)].into_iter().flatten();
+            let opening = warm_up.map(|before| totals_of(StageId::from_index(before)));
+            let primed = opening.as_ref().and_then(|it| it.tally.latencies[Metric::Primed].exact());
+            let batches =
+                [opening.as_ref().map(|it| &it.series), Some(&totals.series)].into_iter().flatten();
             let first = batches.flat_map(|series| series.batches(BATCHES, |_| true)).next();
             // While a step runs, the work of the requests in flight has not been reported.
             let known_until = logged.ended.unwrap_or(run.log.now - slow_reply(&totals.tally));
@@ -62,6 +66,7 @@ impl<'a> LevelStage<'a> {
                 start,
                 offered: Span { from: offsets.from - start, until: until - start },
                 warm_up: warm_up.map_or(Micros::ZERO, |before| start - starts[before]),
+                primed: primed.map(|exact| exact.max),
                 totals,
                 first_replies: Micros::from_secs_f64(
                     first.map_or(0.0, |it| it.mean_s(Sum::E2eMicros)),
@@ -88,7 +93,11 @@ impl<'a> LevelStage<'a> {
         let is_queued = self.growth().is_some_and(|growth| growth.metric == Metric::Ttft);
         let reply =
             slow_reply(tally).min(if is_queued { self.first_replies } else { Micros::NEVER });
-        let filled = offered.from + session_time(self.run.plan, tally, reply) - warm_up;
+        let filling = match self.primed {
+            Some(primed) => primed + self.run.plan.session_shape().cycle(reply),
+            None => session_time(self.run.plan, tally, reply),
+        };
+        let filled = offered.from + filling - warm_up;
         let latest = offered.until - MIN_WINDOW.max(Micros(offered.length().0 / 4));
         let outages = self.run.log.outages.iter();
         let outages: Vec<_> =
@@ -109,6 +118,17 @@ impl<'a> LevelStage<'a> {
             endpoint: self.endpoint,
             bins,
         })
+    }
+
+    /// How long a rate's sessions take to build up, if that is much of this stage. Until then they
+    /// are fewer, and their contexts shorter.
+    pub fn time_to_fill(&self) -> Option<Micros> {
+        let shape = self.shape();
+        let is_timed = shape.requests.is_none() && shape.duration() != Micros::NEVER;
+        let filling = session_time(self.run.plan, &self.totals.tally, self.first_replies);
+        let is_filling = self.start + Micros(self.offered.until.0 / 4) < filling;
+        (self.run.plan.has_agents() && is_timed && !shape.is_closed_loop() && is_filling)
+            .then_some(filling)
     }
 
     /// How an open loop's latency climbs, if that is beyond chance. A pause lets a queue drain, so
@@ -169,6 +189,9 @@ fn slow_reply(tally: &Tally) -> Micros {
 
 /// How long a session lasts if each of its replies takes `reply`.
 fn session_time(plan: &Plan, tally: &Tally, reply: Micros) -> Micros {
+    if plan.has_agents() {
+        return plan.session_shape().length(reply);
+    }
     let think = plan.requests.iter().map(|request| request.think_time.mean()).fold(0.0, f64::max);
     let later_turns = tally.requests_per_session() - 1.0;
     reply + Micros(((reply.0 as f64 + think) * later_turns) as u64)

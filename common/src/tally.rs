@@ -122,13 +122,8 @@ pub enum Count {
     SessionsCut,
     /// Those that started past their first call. They are in no histogram of sessions.
     SessionsMidway,
-    // Along the longest way through each session that started, as it was planned.
-    SessionCallsInARow,
-    SessionPauseMicros,
     /// Calls that were never sent, because one before them in their agent failed.
     CallsAfterFailure,
-    /// Sent only to fill the cache for a session that starts midway.
-    PrimingCalls,
     /// Of successes; and the successes that had any.
     ToolCalls,
     CalledTools,
@@ -182,6 +177,8 @@ pub enum Metric {
     Session,
     FailedSession,
     CutSession,
+    /// From the start of its step to the end of a priming call.
+    Primed,
 }
 
 impl Metric {
@@ -203,6 +200,7 @@ impl Metric {
                 | Self::TpotAtMost
                 | Self::FailedSession
                 | Self::CutSession
+                | Self::Primed
         )
     }
 

@@ -8,7 +8,20 @@ use serde_json::Value;
 pub const WORDS_PER_BLOCK: usize = 16;
 
 /// The fields, in any of the APIs, under which a prompt's text is nested.
-const TEXT_FIELDS: [&str; 3] = ["content", "parts", "text"];
+const TEXT_FIELDS: [&str; 12] = [
+    "content",
+    "parts",
+    "text",
+    "tool_calls",
+    "function",
+    "arguments",
+    "input",
+    "functionCall",
+    "args",
+    "functionResponse",
+    "response",
+    "output",
+];
 
 #[derive(Default)]
 pub struct Prompt {

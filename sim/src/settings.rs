@@ -126,7 +126,7 @@ pub struct Settings {
     /// Tokens in each streamed event after the first, which has one
     #[arg(long, value_name = "N", default_value = "1", help_heading = MODEL)]
     pub tokens_per_event: NonZeroU32,
-    /// Answer 400 to a chat request with a field outside the OpenAI schema
+    /// Answer 400 to a field outside OpenAI's chat schema, an empty message, or a tool call that comes back wrong
     #[arg(long, help_heading = MODEL)]
     pub strict: bool,
     /// The output-limit field that chat honours; it ignores the other

@@ -65,7 +65,7 @@ pub fn estimate(
     } else {
         let at_level = |own: &Plan, level: f64| match study {
             Study::Sweep { axis: Axis::None, .. } => own.load.shape.clone(),
-            Study::Sweep { .. } => own.load.shape.at_level(level),
+            Study::Sweep { .. } => common::study::sweep_shape(own, level),
             Study::Search { .. } => {
                 // Only a grid's first search is sure to start from the profile's load.
                 let highest = levels.last().filter(|_| own.variant.id != plan.variant.id);

@@ -5,6 +5,7 @@
 //! with a number of `requests`; a late arrival of a `rate` is skipped. To act in the middle of a
 //! run, hold it at a `Gate`. Whatever depends on timing belongs in tests/simulation/scripted.
 
+mod agents;
 mod apis;
 mod cache;
 mod commands;

@@ -9,7 +9,7 @@ use common::{
 use proto::turn::Input;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use worker::machine::Claimed;
+use worker::machine::{Claimed, succeeded};
 
 use crate::scenario::{CACHE_WRITE_PRICE, INPUT_PRICE, OUTPUT_PRICE, REASONING_PRICE, Surprises};
 
@@ -18,6 +18,14 @@ pub type Script = Box<dyn FnMut(Micros, &Claimed) -> (Reply, Money)>;
 
 /// Step, endpoint, region if it has a schedule of its own, and index.
 type Job = (StepId, EndpointId, Option<RegionId>, u64);
+
+/// The latest attempt at a turn.
+#[derive(Clone, Copy, Default)]
+struct Served {
+    ends: Micros,
+    /// The tokens that its reply adds to a prompt, if it succeeded.
+    reply_tokens: Option<u64>,
+}
 
 #[derive(Default)]
 pub struct Endpoint {
@@ -29,8 +37,8 @@ pub struct Endpoint {
     pub requests: u64,
     /// Requests that it may have billed, as far as a client can tell, and gave no usage for.
     pub without_usage: u64,
-    /// For each job, the turns that it has had and the tokens of its conversation so far.
-    jobs: BTreeMap<Job, (usize, u64)>,
+    /// The turns that each job has had.
+    jobs: BTreeMap<Job, BTreeMap<usize, Served>>,
     probed: BTreeSet<(Lane, RequestTypeId)>,
     replicated: bool,
     surprises: Surprises,
@@ -38,19 +46,29 @@ pub struct Endpoint {
     script: Option<Script>,
 }
 
-/// The length of the turn's prompt, if that is generated.
-fn synthetic_tokens(claimed: &Claimed) -> u64 {
-    match &claimed.current_turn().input {
-        Some(Input::Synthetic(prompt)) => prompt.tokens.into(),
-        _ => 0,
-    }
+fn is_generated(claimed: &Claimed) -> bool {
+    claimed.current_turn().generated_tokens().is_some()
 }
 
-pub fn prompt_tokens(claimed: &Claimed) -> u64 {
-    match &claimed.current_turn().input {
+/// With its history. `reply_tokens` gives the length of a turn's reply, if that was sent.
+fn tokens_with(claimed: &Claimed, reply_tokens: impl Fn(usize) -> Option<u64>) -> u64 {
+    let turns = &claimed.job.turns;
+    let input = |turn: usize| match &turns[turn].input {
         Some(Input::Text(text)) => text.len() as u64 / 4,
-        _ => synthetic_tokens(claimed),
+        _ => turns[turn].generated_tokens().unwrap_or(0).into(),
+    };
+    if matches!(claimed.current_turn().input, Some(Input::Blocks(_))) {
+        return input(claimed.turn);
     }
+    let continued = |&turn: &usize| claimed.job.continued(turn);
+    let earlier = std::iter::successors(continued(&claimed.turn), continued);
+    let reply = |turn| reply_tokens(turn).unwrap_or(turns[turn].output_tokens.into());
+    input(claimed.turn) + earlier.map(|turn| input(turn) + reply(turn)).sum::<u64>()
+}
+
+/// If every earlier reply ran to its limit.
+pub fn prompt_tokens(claimed: &Claimed) -> u64 {
+    tokens_with(claimed, |_| None)
 }
 
 pub fn cost_of(usage: Usage) -> Money {
@@ -80,8 +98,9 @@ impl Endpoint {
     }
 
     pub fn bill_dropped_attempt(&mut self, claimed: &Claimed) {
-        let output = claimed.current_turn().output_tokens.into();
-        self.bill += cost_of(Usage { input: prompt_tokens(claimed), output, ..Usage::default() });
+        let output = claimed.output_tokens().into();
+        self.bill +=
+            cost_of(Usage { input: self.prompt_tokens(claimed), output, ..Usage::default() });
         self.without_usage += 1;
     }
 
@@ -91,17 +110,39 @@ impl Endpoint {
         (cell.step, cell.lane.endpoint, region, claimed.job.index)
     }
 
+    fn prompt_tokens(&self, claimed: &Claimed) -> u64 {
+        let served = self.jobs.get(&self.job_of(claimed));
+        let is_live = |turn: &usize| !claimed.job.is_priming(*turn);
+        tokens_with(claimed, |turn| served?.get(&Some(turn).filter(is_live)?)?.reply_tokens)
+    }
+
     pub fn serve(&mut self, now: Micros, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
-        let job = self.job_of(claimed);
-        let (turns, _) = self.jobs.entry(job).or_default();
-        assert_eq!(*turns, claimed.turn, "a turn of {job:?} was sent twice");
-        *turns += 1;
+        let (id, job, turn) = (self.job_of(claimed), &claimed.job, claimed.turn);
+        let served = self.jobs.entry(id).or_default();
+        assert!(job.sends(turn) && !served.contains_key(&turn), "turn {turn} of {id:?} came again");
+        let is_live = |earlier: &usize| *earlier >= job.first_turn as usize;
+        if let Some(earlier) = job.after(turn).next().filter(is_live) {
+            assert!(served[&earlier].reply_tokens.is_some(), "{id:?} went on after a failure");
+        }
+        let primings = job.priming_turns.iter().map(|&turn| turn as usize);
+        let mut awaited = job.after(turn).chain(primings).filter_map(|it| served.get(&it));
+        let has_waited = claimed.is_priming() || awaited.all(|earlier| earlier.ends <= now);
+        assert!(has_waited, "turn {turn} of {id:?} did not wait");
         self.requests += 1;
         self.serve_again(now, claimed, rng)
     }
 
     pub fn serve_again(&mut self, now: Micros, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
-        let (cell, is_load, job) = (claimed.cell(), claimed.step().is_load(), self.job_of(claimed));
+        let reply = self.answer(now, claimed, rng);
+        let visible = reply.usage.map_or(0, |usage| usage.output - usage.reasoning);
+        let reply_tokens = succeeded(&reply).then_some(visible);
+        let served = Served { ends: now + reply.end, reply_tokens };
+        self.jobs.entry(self.job_of(claimed)).or_default().insert(claimed.turn, served);
+        reply
+    }
+
+    fn answer(&mut self, now: Micros, claimed: &Claimed, rng: &mut ChaCha8Rng) -> Reply {
+        let (cell, is_load) = (claimed.cell(), claimed.step().is_load());
         if let Some(script) = &mut self.script {
             let (reply, billed) = script(now, claimed);
             self.bill += billed;
@@ -131,13 +172,13 @@ impl Endpoint {
         let mut up_to = |least: u64, most: u64| {
             if rng.random_bool(0.8) { most } else { rng.random_range(least..=most) }
         };
-        let output = up_to(3, claimed.current_turn().output_tokens.into());
+        let output = up_to(3, claimed.output_tokens().into());
         let added = match probe {
-            _ if adds_to_own_only && synthetic_tokens(claimed) > 0 => 0,
+            _ if adds_to_own_only && is_generated(claimed) => 0,
             Some(_) => added_tokens,
             None => up_to(0, 2 * added_tokens),
         };
-        let prompt = self.jobs[&job].1 + prompt_tokens(claimed);
+        let prompt = self.prompt_tokens(claimed);
         let mut usage = Usage { input: prompt + added, output, ..Usage::default() };
         if bills_dearer && probe.is_none() {
             (usage.cache_write, usage.reasoning) = (usage.input, usage.output);
@@ -158,7 +199,6 @@ impl Endpoint {
             };
         }
         self.stated += cost_of(usage);
-        self.jobs.entry(job).or_default().1 = prompt + usage.output - usage.reasoning;
         self.probed.extend((probe == Some(Probe::Own)).then_some(route));
         Reply {
             streamed: true,

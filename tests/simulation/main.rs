@@ -49,6 +49,8 @@ fn no_result_is_lost_or_doubled_and_the_cap_holds() {
         ("resumed", share(|ending| ending.resumes > 0)),
         ("took in what local workers had left", share(|ending| ending.recovered)),
         ("repeated a probe", share(|ending| ending.probes_repeated)),
+        ("started sessions midway", share(|ending| ending.started_midway)),
+        ("dropped calls after a failure", share(|ending| ending.left_calls_unsent)),
     ];
     println!("{} seeds, in percent: {shares:?}", endings.len());
     // The checks prove little unless the seeds reach each kind of ending.

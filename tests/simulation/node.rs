@@ -1,5 +1,6 @@
 //! A worker process: the real machine, driven as its cores drive it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use common::plan::Plan;
@@ -113,8 +114,12 @@ impl Node {
     }
 
     pub fn load_in_flight(&self, endpoint: EndpointId) -> usize {
-        let jobs = self.requests.iter().map(|request| &request.flight.claimed);
-        jobs.filter(|claimed| claimed.endpoint == endpoint && claimed.step().is_load()).count()
+        let turns = self.requests.iter().map(|request| &request.flight.claimed);
+        let turns =
+            turns.filter(|claimed| claimed.endpoint == endpoint && claimed.step().is_load());
+        // A user's sub-agents share its slot.
+        let holder = |it: &Claimed| (it.job.index, if it.is_closed_loop() { 0 } else { it.turn });
+        turns.map(holder).collect::<BTreeSet<_>>().len()
     }
 
     /// In true time.

@@ -1,7 +1,7 @@
 //! What one seed draws: a plan, a cluster, and the faults that are injected.
 
 use common::plan::{
-    Arrivals, Distribution, Endpoint, Input, Pacing, Plan, RequestType, Shape, Stage,
+    Agent, Arrivals, Distribution, Endpoint, Input, Pacing, Plan, RequestType, Shape, Stage,
 };
 use common::{Micros, Money, Price, Rates, RunId, RunSpec, Span, TokenPrice};
 use rand::seq::IndexedRandom;
@@ -158,7 +158,28 @@ fn draw_plan(rng: &mut ChaCha8Rng, surprises: Surprises) -> Plan {
     plan.load.shape = draw_shape(rng);
     plan.load.retries = *[0, 0, 2].choose(rng).unwrap();
     plan.load.replicate = rng.random_bool(0.25);
+    if turns.is_none() && rng.random_bool(0.5) {
+        add_agents(&mut plan);
+    }
     plan
+}
+
+fn add_agents(plan: &mut Plan) {
+    let between = |min, max| Distribution::Uniform { min, max };
+    plan.requests[1].agent = Some(Agent {
+        steps: between(1, 4),
+        tool_time: between(0, 400_000),
+        tool_result_tokens: between(10, 300),
+        subagents: between(0, 2),
+        subagent_steps: between(1, 2),
+    });
+    plan.requests[1].weight = 2.0;
+    plan.load.midway = plan.load.shape.requests.is_none();
+    let stages = &mut plan.load.shape.stages;
+    if plan.load.midway && !stages[0].warmup {
+        let warm_up = Stage::level("priming", stages[0].from, Some(Micros::ZERO));
+        stages.insert(0, Stage { warmup: true, ..warm_up });
+    }
 }
 
 fn draw_fault(rng: &mut ChaCha8Rng, gentle: bool) -> Fault {

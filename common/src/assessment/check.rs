@@ -52,8 +52,14 @@ pub enum Doubt {
     NoSamples,
     #[strum(to_string = "it has too few samples")]
     TooFewSamples,
+    #[strum(to_string = "the sessions that were cut off before they could end could change it")]
+    SessionsCutOff,
     #[strum(to_string = "the load ended before the endpoint had filled")]
     NeverFull,
+    #[strum(
+        to_string = "the sessions were still building up, so the load was lighter than planned"
+    )]
+    StillFilling,
     #[strum(to_string = "it may have been a burst that a rate limit allows only for a while")]
     Burst,
     #[strum(to_string = "it is missed only by the users' first requests, which came all at once")]
@@ -97,13 +103,13 @@ impl Doubt {
     pub fn remedy(self) -> &'static str {
         match self {
             Self::NoSamples | Self::TooFewSamples => "send more requests",
-            Self::NeverFull | Self::Lockstep => "add a warm-up",
+            Self::NeverFull | Self::StillFilling | Self::Lockstep => "add a warm-up",
             Self::Burst => "make each step at least two minutes long",
             Self::Resent => "check the server's keep-alive settings",
             Self::SendLag | Self::LostRequests => {
                 "run again, with more workers if they were the limit"
             }
-            Self::UsersMissing => "run longer",
+            Self::UsersMissing | Self::SessionsCutOff => "run longer",
             Self::StageNotReached => "raise the cap or the number of requests",
             Self::NoText => "raise the output limit",
             Self::Buffered => "turn off buffering in any proxy, or set the limit on e2e",
@@ -227,7 +233,11 @@ impl Check {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_of_sessions = matches!(self.objective, Objective::Latency(Metric::Session, _));
         match self.actual {
+            Some(Quantity::Time(Micros::NEVER)) if is_of_sessions => {
+                write!(f, "{} is over {}", self.objective, self.limit)?;
+            }
             Some(actual) => write!(f, "{} is {actual} against {}", self.objective, self.limit)?,
             None => write!(f, "{} has no result against {}", self.objective, self.limit)?,
         }

@@ -8,6 +8,7 @@ mod check;
 mod evidence;
 mod load;
 mod objectives;
+mod sessions;
 
 pub use self::check::{Check, Doubt, Objective, Outcome, Quantity, Standing};
 pub use self::evidence::AMPLE;
@@ -66,7 +67,11 @@ impl Assessment {
             (Doubt::QueueGrows, format!("mean {metric} rose from {from} to {to}"))
         });
         let throughput = Throughput::of(&load.windows, &parts);
-        let doubts = [grew, load.missing_users(&whole), load.missing_stage()].into_iter().flatten();
+        let filling = stages.last().and_then(LevelStage::time_to_fill);
+        let filling =
+            filling.map(|time| (Doubt::StillFilling, format!("a session lasts about {time}")));
+        let doubts =
+            [grew, filling, load.missing_users(&whole), load.missing_stage()].into_iter().flatten();
         let cut = load.shortened_replies(&whole.tally);
         let load_doubts = doubts.clone().map(|(doubt, _)| doubt).collect();
         let mut own =

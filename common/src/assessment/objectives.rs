@@ -2,6 +2,7 @@
 
 use super::check::{Check, Doubt, Objective, Quantity, Standing};
 use super::evidence::{Averaged, Counted, Unknown};
+use super::sessions;
 use crate::plan::{LatencyLimit, RequestType, Slo};
 use crate::stats::{BATCHES, error_of_ratio};
 use crate::{Batch, Count, ErrorKind, Histogram, Metric, Micros, Series, Share, Sum, Tally, ratio};
@@ -31,7 +32,10 @@ impl<'a> Sample<'a> {
     pub fn checks(&self, request: &RequestType, slo: &Slo) -> Vec<Check> {
         let applies = |limit: &&LatencyLimit| request.stream || !limit.metric.is_speed();
         let mut checks: Vec<_> = (slo.latencies.iter().filter(applies))
-            .map(|limit| self.latency(limit, request.stream))
+            .map(|limit| match limit.metric {
+                Metric::Session => sessions::check(self.tally, limit, self.unknowns()),
+                _ => self.latency(limit, request.stream),
+            })
             .chain(slo.max_error_rate.map(|limit| self.error_rate(limit, slo.states_error_rate)))
             .chain(slo.min_goodput.map(|floor| self.goodput(floor)))
             .chain(request.implies_checks(slo).then(|| self.passed_checks()))

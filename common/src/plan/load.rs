@@ -18,6 +18,8 @@ pub struct Load {
     /// It ends once its SLO is decided, and the shape's duration is only the most that it takes.
     pub auto_length: bool,
     pub timeouts: Timeouts,
+    /// The first sessions of agents start past their first call: see `Plan::midway_jobs`.
+    pub midway: bool,
     /// How many times a failed request may be sent again, as an SDK would.
     pub retries: u32,
     /// Each region sends the whole load, not a share of it.
@@ -129,7 +131,8 @@ impl Shape {
                 span.from + Micros((span.length().0 as f64 * progress) as u64)
             };
             let newcomers_ahead = slot.saturating_sub(users_before as u32);
-            users_before = stage.to;
+            // A warm-up that only primes the cache has no length, and starts no users.
+            users_before = if span.from < span.until { stage.to } else { users_before };
             let paced = span.from + start_gap.times(newcomers_ahead.into());
             let active = match (slot_level < stage.from, slot_level < stage.to) {
                 (true, true) => Span { from: paced, ..span },

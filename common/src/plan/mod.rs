@@ -6,6 +6,7 @@ mod api;
 mod endpoint;
 mod load;
 mod request;
+mod session_shape;
 mod sessions;
 mod slo;
 mod variant;
@@ -16,7 +17,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{api::*, endpoint::*, load::*, request::*, sessions::*, slo::*, variant::*};
+pub use self::{
+    api::*, endpoint::*, load::*, request::*, session_shape::*, sessions::*, slo::*, variant::*,
+};
 use crate::{
     Credential, EndpointId, Lane, Micros, Money, Price, RegionId, RequestTypeId, Share, TokenPrice,
 };
@@ -107,12 +110,7 @@ impl Plan {
 
     /// The mean turns in a session, as far as the profile or its recordings state them.
     pub fn mean_turns(&self) -> f64 {
-        if let Some(sessions) = &self.load.sessions {
-            return sessions.corpus.mean_calls();
-        }
-        let turns = |request: &RequestType| request.turns.map_or(1.0, Distribution::mean);
-        let weights: f64 = self.requests.iter().map(|request| request.weight).sum();
-        self.requests.iter().map(|request| turns(request) * request.weight).sum::<f64>() / weights
+        self.session_shape().calls
     }
 
     /// What an open loop's rate counts.

@@ -26,6 +26,7 @@ pub struct RequestType {
     pub turns: Option<Distribution>,
     /// Microseconds from a reply to the session's next turn.
     pub think_time: Distribution,
+    pub agent: Option<Agent>,
     pub images: Option<Images>,
     pub cancel: Option<Cancel>,
     pub checks: Checks,
@@ -62,6 +63,7 @@ impl Default for RequestType {
             system: None,
             turns: None,
             think_time: Distribution::Fixed(0),
+            agent: None,
             images: None,
             cancel: None,
             checks: Checks::default(),
@@ -141,6 +143,32 @@ impl Distribution {
             Self::Fixed(value) => value as f64,
             Self::Uniform { min, max } => (min + max) as f64 / 2.0,
             Self::Normal { mean, .. } => mean,
+        }
+    }
+}
+
+/// A session in which each call brings the result of a tool, after the time that the tool took.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    /// Its own calls, the first included.
+    pub steps: Distribution,
+    /// In microseconds.
+    pub tool_time: Distribution,
+    pub tool_result_tokens: Distribution,
+    /// They start together after one of its steps, and its next step waits for them all.
+    pub subagents: Distribution,
+    pub subagent_steps: Distribution,
+}
+
+impl Default for Agent {
+    fn default() -> Self {
+        Self {
+            steps: Distribution::Uniform { min: 5, max: 40 },
+            tool_time: Distribution::Fixed(Micros::from_secs(2).0),
+            tool_result_tokens: Distribution::Fixed(800),
+            subagents: Distribution::Fixed(0),
+            subagent_steps: Distribution::Uniform { min: 3, max: 10 },
         }
     }
 }

@@ -22,17 +22,17 @@ impl Slo {
     /// What a single request is held to: for each metric, the limit at the highest percentile.
     pub fn per_request(&self) -> impl Iterator<Item = &LatencyLimit> {
         self.latencies.iter().filter(|limit| {
-            !self
-                .latencies
-                .iter()
-                .any(|other| other.metric == limit.metric && other.percentile > limit.percentile)
+            limit.metric != Metric::Session
+                && !self.latencies.iter().any(|other| {
+                    other.metric == limit.metric && other.percentile > limit.percentile
+                })
         })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LatencyLimit {
-    /// TTFT, first answer, ITL, TPOT or E2E.
+    /// TTFT, first answer, ITL, TPOT, E2E or the time of a session.
     pub metric: Metric,
     pub percentile: Share,
     pub limit: Micros,

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 pub use self::capacity::{Bracket, Capacity};
 pub use self::enough::has_enough;
 pub use self::knee::knee;
-pub use self::sizing::{AUTO_LENGTH, Pace};
+pub use self::sizing::{AUTO_LENGTH, Pace, sweep_shape};
 pub use self::trial::{Grade, Trial};
 use crate::plan::{Shape, Stage};
 use crate::{Axis, Study};

@@ -9,6 +9,13 @@ use crate::{Count, ErrorKind, Metric, Micros, Share, Sizing, Tally};
 pub const AUTO_LENGTH: Micros = Micros::from_secs(270);
 /// Providers count their rate limits by the minute.
 pub(super) const RATE_LIMIT_WINDOW: Micros = Micros::from_secs(60);
+/// Recorded sessions can last for hours.
+const MOST_FOR_SESSIONS: Micros = Micros::from_secs(1800);
+/// A step sees sessions end or pass their limit if it lasts this many times as long.
+const SESSION_LIMITS_IN_A_STEP: u64 = 3;
+/// A rate's longest sessions have built up after this many mean ones.
+const SESSIONS_TO_FILL: u64 = 2;
+const ASSUMED_TPOT: Micros = Micros::from_millis(20);
 
 /// What a step needs before it can pass, and the most that it is given to get out of the noise.
 pub(super) struct Length {
@@ -25,6 +32,8 @@ pub(super) struct Length {
     most_time: Micros,
     /// In cycles of one user or session.
     warm_up: u64,
+    /// In mean sessions of agents, as the mix of their contexts changes that slowly.
+    least_sessions: f64,
 }
 
 impl Sizing {
@@ -43,6 +52,7 @@ impl Sizing {
             most_requests: u64::MAX,
             most_time: AUTO_LENGTH,
             warm_up: 0,
+            least_sessions: 1.0,
         };
         match self {
             Self::Fixed | Self::Auto => auto,
@@ -54,6 +64,7 @@ impl Sizing {
                 most_requests: 100,
                 most_time: secs(40),
                 warm_up: 1,
+                least_sessions: 0.15,
                 ..auto
             },
             Self::Fine => Length {
@@ -64,6 +75,7 @@ impl Sizing {
                 most_requests: 800,
                 most_time: secs(100),
                 warm_up: 2,
+                least_sessions: 0.5,
                 ..auto
             },
             Self::Confirm => Length {
@@ -76,6 +88,7 @@ impl Sizing {
                 most_requests: 4000,
                 most_time: secs(420),
                 warm_up: 3,
+                least_sessions: 1.0,
             },
         }
     }
@@ -93,18 +106,36 @@ impl Sizing {
         own.max(given)
             .max(windows)
             .max(pace.reply.times(least_replies) + think_time(shape).times(2))
+            .max(self.least_for_sessions(plan, pace))
+    }
+
+    fn least_for_sessions(self, plan: &Plan, pace: Pace) -> Micros {
+        let session = plan.session_shape().length(pace.reply);
+        // With no warm-up of its own, a rate's first sessions must be a small part of it.
+        let is_filling = self == Self::Auto && !plan.load.shape.is_closed_loop();
+        let sessions = self.length().least_sessions * if is_filling { 5.0 } else { 1.0 };
+        let of_agents = Micros((session.0 as f64 * sessions) as u64).min(MOST_FOR_SESSIONS);
+        let limit = plan.limit_on_sessions().unwrap_or_default();
+        limit.times(SESSION_LIMITS_IN_A_STEP).max(if plan.has_agents() {
+            of_agents
+        } else {
+            Micros::ZERO
+        })
     }
 
     /// A search's step at `level`: a warm-up, and the most that it may then take.
     pub fn shape(self, plan: &Plan, level: f64, pace: Pace) -> Shape {
         let (profile, length) = (&plan.load.shape, self.length());
-        let turns = plan.mean_turns();
-        let pause = plan.requests.iter().map(|it| it.think_time.mean()).fold(0.0, f64::max);
-        let session = Micros((pace.reply.0 as f64 * turns + pause * (turns - 1.0)) as u64);
+        let (turns, session) = (plan.mean_turns(), plan.session_shape().length(pace.reply));
+        // Sessions that start midway are at their lasting load as soon as they are primed.
+        let (first, cycle) = match plan.load.midway {
+            true => (pace.priming.times(level as u64), plan.session_shape().cycle(pace.reply)),
+            false => (session, session),
+        };
         let (requests_per_s, start) = match profile.pacing {
             Pacing::Users { start_gap, .. } => {
-                let cycle = (session + think_time(profile)).as_secs_f64().max(1e-3);
-                (level * turns / cycle, start_gap.times(level as u64) + session)
+                let round = (session + think_time(profile)).as_secs_f64().max(1e-3);
+                (level * turns / round, start_gap.times(level as u64) + first)
             }
             _ => (level * turns, Micros::ZERO),
         };
@@ -118,7 +149,9 @@ impl Sizing {
         };
         // A window that an earlier step used up must have ended before this one is measured.
         let recovery = if pace.was_refused { RATE_LIMIT_WINDOW } else { Micros::ZERO };
-        let warm_up = (start + session.times(length.warm_up) + cache)
+        let filling = start + cycle.times(length.warm_up);
+        let is_long = plan.has_agents() && !plan.load.midway;
+        let warm_up = (if is_long { filling.min(MOST_FOR_SESSIONS) } else { filling } + cache)
             .max(recovery)
             .max(profile.warm_up().unwrap_or_default());
 
@@ -127,6 +160,7 @@ impl Sizing {
             .max(self.least_time(plan, pace))
             // Replies may be slower at this level than at the last.
             .max(pace.reply.times(2 * length.least_replies))
+            .max(self.least_for_sessions(plan, pace).times(2))
             .max(time_of(profile.requests.unwrap_or(0)).times(4));
         let name = if self == Self::Confirm { "confirmation" } else { "load" };
         let stages = vec![
@@ -135,6 +169,21 @@ impl Sizing {
         ];
         Shape { pacing: profile.pacing.clone(), stages, requests: None }
     }
+}
+
+/// A sweep's step at `level`. A rate of agents gets time to build up, unless it has a warm-up.
+pub fn sweep_shape(plan: &Plan, level: f64) -> Shape {
+    let mut shape = plan.load.shape.at_level(level);
+    let is_timed = shape.requests.is_none() && shape.duration() != Micros::NEVER;
+    if plan.has_agents() && is_timed && !shape.is_closed_loop() && shape.warm_up().is_none() {
+        // Assumed and not measured, so that the estimate knows each step's length.
+        let tokens = plan.requests.iter().map(|it| it.output_tokens.mean()).fold(0.0, f64::max);
+        let reply = Pace::ASSUMED.reply + ASSUMED_TPOT.times(tokens as u64);
+        let filling = plan.session_shape().length(reply).times(SESSIONS_TO_FILL);
+        let warm_up = Stage::level("warmup", level, Some(filling.min(MOST_FOR_SESSIONS)));
+        shape.stages.insert(0, Stage { warmup: true, ..warm_up });
+    }
+    shape
 }
 
 fn think_time(shape: &Shape) -> Micros {
@@ -149,6 +198,8 @@ fn think_time(shape: &Shape) -> Micros {
 pub struct Pace {
     /// The mean E2E.
     pub reply: Micros,
+    /// What each session that starts midway adds to the time that priming takes.
+    pub priming: Micros,
     /// It has refused requests at a rate limit, or said that the load uses up a part of one.
     pub is_rate_limited: bool,
     /// It refused some in its latest step.
@@ -157,15 +208,22 @@ pub struct Pace {
 
 impl Pace {
     /// Before anything has been sent.
-    pub const ASSUMED: Self =
-        Self { reply: Micros::SECOND, is_rate_limited: false, was_refused: false };
+    pub const ASSUMED: Self = Self {
+        reply: Micros::SECOND,
+        priming: Micros::SECOND,
+        is_rate_limited: false,
+        was_refused: false,
+    };
 
     pub fn of(tally: &Tally) -> Self {
         let mean = tally.latencies[Metric::E2e].mean_ms().map(|ms| Micros((ms * 1e3) as u64));
         let was_refused =
             tally.errors_of(ErrorKind::RateLimited) + tally.counts[Count::RateLimitedAttempts] > 0;
         let is_rate_limited = was_refused || tally.counts[Count::RateLimitInUse] > 0;
-        Self { reply: mean.unwrap_or(Self::ASSUMED.reply), is_rate_limited, was_refused }
+        let (reply, primed) =
+            (mean.unwrap_or(Self::ASSUMED.reply), &tally.latencies[Metric::Primed]);
+        let priming = primed.exact().map_or(reply, |exact| Micros(exact.max.0 / primed.count()));
+        Self { reply, priming, is_rate_limited, was_refused }
     }
 }
 

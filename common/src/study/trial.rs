@@ -70,7 +70,9 @@ impl Grade {
             (Standing::Missed, _) if is_stray && sizing != Sizing::Confirm => Self::TooLight,
             (Standing::Missed, _) => Self::Marginal,
             (Standing::Undecided(doubt), _) => match doubt {
-                NoSamples | TooFewSamples | NeverFull => Self::TooLight,
+                NoSamples | TooFewSamples | SessionsCutOff | NeverFull | StillFilling => {
+                    Self::TooLight
+                }
                 QueueGrows if assessment.growth.is_none_or(|it| it.strength >= CLEAR_GROWTH) => {
                     Self::TooHeavy
                 }

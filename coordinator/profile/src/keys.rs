@@ -174,6 +174,7 @@ tables! {
         max_in_flight = Whole, "Arrivals beyond this many open requests are skipped.";
         think_time: Times<'a>, "A user's pause between requests.";
         start = Text, "How fast users start: \"100/s\", or \"at-once\".";
+        midway = Flag, "Start the first sessions of agents at a random call, with their cache primed.";
         retries = Whole, "How many times a failed request is sent again, as an SDK would.";
         timeout = Time, "The longest a request may take.";
         connect_timeout = Time, "The longest wait for a connection.";
@@ -227,6 +228,7 @@ tables! {
         exact_output = Flag, "Make servers that can do so generate the full length.";
         turns: Counts<'a>, "How many turns a session has.";
         think_time: Times<'a>, "The pause between a session's turns.";
+        agent: Agent<'a>, "Sessions of an agent, whose prompt grows by a tool's result at each call.";
         images: Images<'a>, "Generated images, sent with the first turn.";
         cancel: Cancel<'a>, "Clients that hang up mid-stream.";
         checks: Checks<'a>, "What a reply must be like to count toward goodput.";
@@ -239,6 +241,14 @@ tables! {
         path = Text, "The file.";
         prompt_column = Text, "The field or column with the prompt.";
         expected_column = Text, "The field or column with the expected answer.";
+    }
+
+    Agent {
+        steps: Counts<'a>, "How many calls the agent makes.";
+        tool_time: Times<'a>, "The pause from a reply to the next call.";
+        tool_result_tokens: Counts<'a>, "The length of the result that each later call adds.";
+        subagents: Counts<'a>, "How many sub-agents it starts together, and then waits for.";
+        subagent_steps: Counts<'a>, "How many calls each sub-agent makes.";
     }
 
     Images {
@@ -266,6 +276,7 @@ tables! {
         itl = Percentiles, "The gap between text events.";
         tpot = Percentiles, "Time per output token.";
         e2e = Percentiles, "Time to the end of the reply.";
+        session = Percentiles, "Time for a whole session, with its pauses.";
         error_rate = Percent, "The most requests that may fail.";
         goodput = Percent, "The fewest requests that must meet every limit at once.";
         per_user_tokens_per_s = Number, "A floor on the speed that one user sees.";

@@ -137,9 +137,13 @@ impl Node<'_> {
 
 impl Counts<'_> {
     pub fn distribution(&self, max: u64) -> Result<Option<Distribution>> {
+        self.distribution_from(1, max)
+    }
+
+    pub fn distribution_from(&self, min: u64, max: u64) -> Result<Option<Distribution>> {
         let keys = [&self.min, &self.max, &self.mean, &self.stddev];
-        let bound = |node: &Node| node.whole(1..=max);
-        self.read(|node| distribution(node, keys, 1..=max, bound, |n| n.number(0.0..=max as f64)))
+        let bound = |node: &Node| node.whole(min..=max);
+        self.read(|node| distribution(node, keys, min..=max, bound, |n| n.number(0.0..=max as f64)))
     }
 }
 

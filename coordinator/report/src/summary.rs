@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::figures::{
     Baseline, Breakdown, Capacity, Drift, Group, GroupBuilder, Named, RunConfig, Spend, Stall,
-    baselines, breakdowns, drifts, per, stalls,
+    baselines, breakdowns, context_name, drifts, per, stalls, turns_name,
 };
 use crate::findings::Finding;
 use crate::records::Records;
@@ -54,6 +54,8 @@ pub struct Summary {
     pub by_stage: Named<Group>,
     pub by_backend: Named<Group>,
     pub by_turn: Named<Group>,
+    /// A session's calls, by the expected length of their prompts.
+    pub by_context: Named<Group>,
     pub by_endpoint_and_request: Named<Named<Group>>,
     pub by_endpoint_and_region: Named<Named<Group>>,
     pub study: Option<Study>,
@@ -269,7 +271,11 @@ impl Summary {
                 _ => None,
             }),
             by_turn: by_slice(|slice| match slice {
-                Slice::Turn(turn) => Some(turn.to_string()),
+                Slice::Turn(turn) => Some(turns_name(*turn)),
+                _ => None,
+            }),
+            by_context: by_slice(|slice| match slice {
+                Slice::Context(least) => Some(context_name(*least)),
                 _ => None,
             }),
             by_endpoint_and_request: endpoints().map(|(name, of)| (name, by_request(of))).collect(),

@@ -44,6 +44,11 @@ impl Sampler {
         }
     }
 
+    /// One of this many places, from 0.
+    pub fn place_among(&mut self, places: u32) -> u32 {
+        self.draw(Distribution::Uniform { min: 0, max: places.saturating_sub(1).into() }) as u32
+    }
+
     /// A number of tokens or turns: at least one.
     pub fn count(&mut self, distribution: Distribution) -> u32 {
         self.draw(distribution).clamp(1, u32::MAX.into()) as u32

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
+use super::dialogue::{self, Said, items, signature};
 use super::events::members;
 use super::interface::retry_after;
 use super::request::missing;
@@ -20,6 +21,7 @@ impl Api for Anthropic {
         if !request.head.headers.contains_key("anthropic-version") {
             return Err(missing("anthropic-version"));
         }
+        dialogue::check(request, items(&request.body["messages"]).flat_map(said))?;
         let limit = request.count("/max_tokens")?.ok_or_else(|| missing("max_tokens"))?;
         let inference = request.inference(request.model()?, Some("system"), "messages")?;
         Ok(Inference { limit: Some(limit), tool: request.tool("/tools/0/name"), ..inference })
@@ -53,6 +55,11 @@ impl Api for Anthropic {
             "content_block_delta",
             format_args!(r#""index":{index},"delta":{{"type":"{kind}","{field}":{text}}}"#),
         );
+        if delta.closes_part && delta.part == Part::Reasoning {
+            let signature = signature(&reply.text(delta.part));
+            let delta = json!({"type": "signature_delta", "signature": signature});
+            writer.typed("content_block_delta", members(json!({"index": index, "delta": delta})));
+        }
         if delta.closes_part {
             writer.typed("content_block_stop", format_args!(r#""index":{index}"#));
         }
@@ -119,6 +126,23 @@ impl Api for Anthropic {
     }
 }
 
+fn said(message: &Value) -> Vec<Said<'_>> {
+    let (content, first) = (&message["content"], &message["content"][0]);
+    let is_signed =
+        first["thinking"].as_str().is_some_and(|it| first["signature"] == signature(it));
+    let blocks = items(content).filter_map(|block| match block["type"].as_str()? {
+        "tool_use" => Some(Said::Call {
+            id: &block["id"],
+            arguments_are_valid: block["input"].is_object(),
+            has_its_reasoning: is_signed,
+        }),
+        "tool_result" => Some(Said::Result { id: &block["tool_use_id"] }),
+        "text" => Some(Said::Text(&block["text"])),
+        _ => None,
+    });
+    blocks.chain(content.is_string().then_some(Said::Text(content))).collect()
+}
+
 fn message(reply: &Reply, output_tokens: u64) -> Value {
     let mut message = json!({
         "id": format!("msg_{}", reply.number), "type": "message", "role": "assistant",
@@ -143,7 +167,10 @@ fn usage(reply: &Reply, output_tokens: u64) -> Value {
 
 fn block(reply: &Reply, part: Part, text: &str) -> Value {
     match part {
-        Part::Reasoning => json!({"type": "thinking", "thinking": text, "signature": ""}),
+        Part::Reasoning => {
+            let signature = if text.is_empty() { String::new() } else { signature(text) };
+            json!({"type": "thinking", "thinking": text, "signature": signature})
+        }
         Part::Answer => json!({"type": "text", "text": text}),
         Part::ToolCall => json!({
             "type": "tool_use", "id": format!("toolu_{}", reply.number), "name": reply.tool,

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::dialogue::{self, Said, holds_an_object, items};
 use super::request::missing;
 use super::{Api, EventWriter, Inference, RawRequest, openai};
 use crate::LimitField;
@@ -29,6 +30,7 @@ impl Api for Chat {
         if request.settings.strict {
             check_schema(request.body)?;
         }
+        dialogue::check(request, items(&request.body["messages"]).flat_map(said))?;
         let versioned =
             request.head.uri.query().is_some_and(|query| query.contains("api-version="));
         let model = match deployment(request.head.uri.path()) {
@@ -100,6 +102,19 @@ impl Api for Chat {
 
     fn key_header(&self) -> Option<&'static str> {
         self.azure.then_some("api-key")
+    }
+}
+
+fn said(message: &Value) -> Vec<Said<'_>> {
+    let calls = items(&message["tool_calls"]).map(|call| Said::Call {
+        id: &call["id"],
+        arguments_are_valid: holds_an_object(&call["function"]["arguments"]),
+        has_its_reasoning: message["reasoning_content"].is_string(),
+    });
+    match message["role"].as_str() {
+        Some("tool") => vec![Said::Result { id: &message["tool_call_id"] }],
+        _ if message["tool_calls"].is_array() => calls.collect(),
+        _ => vec![Said::Text(&message["content"])],
     }
 }
 

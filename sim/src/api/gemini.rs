@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::dialogue::{self, Said, items, signature};
 use super::events::{members, merged};
 use super::{Api, EventWriter, Framing, Headers, Inference, RawRequest};
 use crate::api_error::ApiError;
@@ -27,6 +28,8 @@ impl Api for Gemini {
         if streamed && !request.head.uri.query().is_some_and(|query| query.contains("alt=sse")) {
             return Err(ApiError::Invalid("Only SSE streams are served: add ?alt=sse.".into()));
         }
+        let parts = items(&request.body["contents"]).flat_map(|content| items(&content["parts"]));
+        dialogue::check(request, parts.map(said))?;
         Ok(Inference {
             streamed,
             limit: request.count("/generationConfig/maxOutputTokens")?,
@@ -110,6 +113,19 @@ impl Api for Gemini {
     }
 }
 
+fn said(part: &Value) -> Said<'_> {
+    let signed = &part["thoughtSignature"];
+    match (part.get("functionCall"), part.get("functionResponse")) {
+        (Some(call), _) => Said::Call {
+            id: &call["name"],
+            arguments_are_valid: call["args"].is_object(),
+            has_its_reasoning: *signed == signature(&call["args"].to_string()),
+        },
+        (_, Some(response)) => Said::Result { id: &response["name"] },
+        _ => Said::Text(&part["text"]),
+    }
+}
+
 fn envelope(reply: &Reply) -> Value {
     json!({"modelVersion": reply.model, "responseId": reply.number.to_string()})
 }
@@ -119,7 +135,8 @@ fn part(reply: &Reply, part: Part) -> Value {
         Part::Reasoning => json!({"text": reply.text(part), "thought": true}),
         Part::Answer => json!({"text": reply.text(part)}),
         Part::ToolCall => {
-            json!({"functionCall": {"name": reply.tool, "args": reply.tool_arguments()}})
+            let call = json!({"name": reply.tool, "args": reply.tool_arguments()});
+            json!({"thoughtSignature": signature(&call["args"].to_string()), "functionCall": call})
         }
     }
 }

@@ -4,6 +4,7 @@ mod anthropic;
 mod app;
 mod chat;
 mod completions;
+mod dialogue;
 mod embeddings;
 mod events;
 mod gemini;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::dialogue::{self, Said, items};
 use super::events::{members, merged};
 use super::{Api, EventWriter, Framing, Inference, RawRequest};
 use crate::Timings;
@@ -39,6 +40,7 @@ impl Ollama {
 
 impl Api for Ollama {
     fn read(&self, request: &RawRequest) -> Result<Inference, ApiError> {
+        dialogue::check(request, items(&request.body["messages"]).flat_map(said))?;
         let (inference, tool) = match self {
             Self::Chat => (
                 request.inference(request.model()?, None, "messages")?,
@@ -89,6 +91,19 @@ impl Api for Ollama {
 
     fn error(&self, error: &ApiError) -> Value {
         json!({"error": error.to_string()})
+    }
+}
+
+fn said(message: &Value) -> Vec<Said<'_>> {
+    let calls = items(&message["tool_calls"]).map(|call| Said::Call {
+        id: &call["function"]["name"],
+        arguments_are_valid: call["function"]["arguments"].is_object(),
+        has_its_reasoning: message["thinking"].is_string(),
+    });
+    match message["role"].as_str() {
+        Some("tool") => vec![Said::Result { id: &message["tool_name"] }],
+        _ if message["tool_calls"].is_array() => calls.collect(),
+        _ => vec![Said::Text(&message["content"])],
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::dialogue::{self, Said, holds_an_object, items, signature};
 use super::events::members;
 use super::{Api, EventWriter, Inference, RawRequest};
 use crate::api_error::ApiError;
@@ -18,6 +19,7 @@ impl Api for Responses {
             let problem = format!("`max_output_tokens` must be {MIN_LIMIT} or more.");
             return Err(ApiError::Invalid(problem));
         }
+        dialogue::check(request, said(request.body))?;
         let inference = request.inference(request.model()?, Some("instructions"), "input")?;
         Ok(Inference { limit, tool: request.tool("/tools/0/name"), ..inference })
     }
@@ -77,6 +79,23 @@ impl Api for Responses {
     }
 }
 
+fn said(body: &Value) -> impl Iterator<Item = Said<'_>> {
+    let is_sealed = |item: &Value| {
+        let text = item["content"][0]["text"].as_str();
+        text.is_some_and(|text| item["encrypted_content"] == signature(text))
+    };
+    let earlier = [&Value::Null].into_iter().chain(items(&body["input"]));
+    items(&body["input"]).zip(earlier).map(move |(item, before)| match item["type"].as_str() {
+        Some("function_call") => Said::Call {
+            id: &item["call_id"],
+            arguments_are_valid: holds_an_object(&item["arguments"]),
+            has_its_reasoning: is_sealed(before),
+        },
+        Some("function_call_output") => Said::Result { id: &item["call_id"] },
+        _ => Said::Text(&item["content"]),
+    })
+}
+
 fn shortfall(reply: &Reply) -> Option<&'static str> {
     match reply.finish {
         Finish::Stop | Finish::ToolCall => None,
@@ -102,7 +121,7 @@ fn item(reply: &Reply, part: Part, text: &str) -> Value {
     let id = format!("item_{}_{}", reply.number, reply.index_of(part));
     match part {
         Part::Reasoning => json!({
-            "id": id, "type": "reasoning", "summary": [],
+            "id": id, "type": "reasoning", "summary": [], "encrypted_content": signature(text),
             "content": [{"type": "reasoning_text", "text": text}],
         }),
         Part::Answer => json!({

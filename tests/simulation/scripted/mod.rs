@@ -3,6 +3,7 @@
 //! A test starts a [`Run`] from a profile, moves it to a moment of the load, injects a fault, and
 //! reads the real report. The checks of the seeded runs are made after every step here too.
 
+mod agents;
 mod backoff;
 mod cache;
 mod comparisons;

@@ -166,7 +166,7 @@ pub fn script(
             endpoint: claimed.endpoint,
             region: claimed.cell().lane.region,
             input_tokens: prompt_tokens(claimed),
-            output_tokens: claimed.current_turn().output_tokens.into(),
+            output_tokens: claimed.output_tokens().into(),
         };
         let reply = answer(&request).reply(&request);
         log.requests += 1;

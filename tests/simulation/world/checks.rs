@@ -1,6 +1,8 @@
 //! What must hold of the cluster: always, after each commit, and at the end.
 
-use common::{Count, EndpointId, Histogram, Metric, Micros, Money, Presence, StopReason, Tally};
+use common::{
+    Count, EndpointId, Histogram, Metric, Micros, Money, Presence, RequestTypeId, StopReason, Tally,
+};
 use worker::machine::succeeded;
 
 use super::World;
@@ -13,6 +15,8 @@ pub struct Ending {
     pub resumes: u32,
     pub recovered: bool,
     pub probes_repeated: bool,
+    pub started_midway: bool,
+    pub left_calls_unsent: bool,
 }
 
 impl World {
@@ -87,6 +91,9 @@ impl World {
 
         let unknown = self.disk.open_requests(|_| true);
         if unknown == 0 {
+            let ends = [Count::SessionsCompleted, Count::SessionsFailed, Count::SessionsCut];
+            let ended: u64 = ends.map(|end| merged.counts[end]).iter().sum();
+            assert_eq!(ended, merged.counts[Count::SessionsStarted], "a session has no end");
             assert_eq!(
                 self.reported().count() as u64,
                 self.endpoint.requests,
@@ -130,14 +137,23 @@ impl World {
         let recovered = self.only_crashes && !self.last_results.is_empty();
         let probes_repeated =
             self.disk.events.iter().any(|event| event.text.contains("trying again"));
-        Ending { reason, unknown, lost_a_worker, resumes: self.resumes, recovered, probes_repeated }
+        Ending {
+            reason,
+            unknown,
+            lost_a_worker,
+            resumes: self.resumes,
+            recovered,
+            probes_repeated,
+            started_midway: merged.counts[Count::SessionsMidway] > 0,
+            left_calls_unsent: merged.counts[Count::CallsAfterFailure] > 0,
+        }
     }
 
     fn check_the_whole_schedule_is_accounted_for(&self) {
         let state = &self.disk.state;
         let step = &state.log.steps.last().unwrap().step;
         let (closed_loop, has_sessions) =
-            (step.shape.is_closed_loop(), self.plan.requests[1].turns.is_some());
+            (step.shape.is_closed_loop(), self.plan.has_sessions(RequestTypeId(1)));
         let expected = match step.shape.requests {
             // A session's later turns can cross into another stage, or end with a failure.
             _ if has_sessions && !closed_loop => return,

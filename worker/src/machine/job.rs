@@ -67,9 +67,8 @@ impl Claimed {
     /// A single request counts as a session where others of its kind are longer.
     pub(super) fn is_in_session(&self, plan: &Plan) -> bool {
         let (job, step) = (&self.job, self.step());
-        let has_sessions = || plan.of(step).requests[job.request_type_id()].turns.is_some();
-        step.is_load()
-            && (job.turns.len() > 1 || job.is_cut || job.name.is_some() || has_sessions())
+        let has_sessions = || plan.of(step).has_sessions(job.request_type_id());
+        step.is_load() && (job.turns.len() > 1 || job.is_cut || has_sessions())
     }
 
     pub fn cell(&self) -> Cell {

@@ -24,6 +24,7 @@ mod playing;
 mod pricing;
 mod queue;
 mod quota;
+mod ready;
 mod recorder;
 mod records;
 mod retry;

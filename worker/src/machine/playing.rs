@@ -1,10 +1,8 @@
 //! Playing a job: handing out its turns as they may go, and ending it after the last.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use common::{Count, EndpointId, Micros, Money, StepId};
-use rustc_hash::FxHashMap;
 
 use super::job::Claimed;
 use super::queue::{Claim, Queued};
@@ -12,46 +10,10 @@ use super::state::Machine;
 use super::step::CurrentStep;
 use super::tree::{Tree, TurnEnd};
 
-/// The turns that may go, and that no task has yet.
-pub struct Ready {
-    /// For each core.
-    turns: Vec<VecDeque<Claimed>>,
-    count: usize,
-}
-
-impl Ready {
-    pub fn new(cores: usize) -> Self {
-        Self { turns: (0..cores).map(|_| VecDeque::new()).collect(), count: 0 }
-    }
-
-    fn push(&mut self, claimed: Claimed) {
-        self.count += 1;
-        self.turns[claimed.core].push_back(claimed);
-    }
-
-    pub fn pop(&mut self, core: usize) -> Option<Claimed> {
-        self.turns[core].pop_front().inspect(|_| self.count -= 1)
-    }
-
-    pub fn has_any_for(&self, core: usize) -> bool {
-        !self.turns[core].is_empty()
-    }
-}
-
-/// Sessions that start midway wait for each other's priming. Otherwise their first calls would
-/// queue behind a wave of cold prompts, which no steady load has.
-#[derive(Default)]
-pub struct Priming {
-    in_progress: usize,
-    done: Vec<usize>,
-}
-
-pub type Primings = FxHashMap<(StepId, EndpointId), Priming>;
-
 impl Machine {
     /// The cores for which `claim` has a turn of a job that is being played.
     pub fn cores_with_turns(&self) -> impl Iterator<Item = usize> {
-        let cores = if self.ready.count > 0 { self.cores } else { 0 };
+        let cores = if self.ready.is_empty() { 0 } else { self.cores };
         (0..cores).filter(|&core| self.ready.has_any_for(core))
     }
 

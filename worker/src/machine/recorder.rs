@@ -243,7 +243,10 @@ fn count_outcome(tally: &mut Tally, ended: &Ended) {
         record_hang_up(tally, ended);
     }
     tally.add(Count::LaterTurns, (ended.claimed().turn > 0).into());
-    tally.add(Count::PrimingCalls, ended.claimed().is_priming().into());
+    if ended.claimed().is_priming() {
+        tally.latencies[Metric::Primed]
+            .record(ended.claimed().current.clock().offset(ended.span().until));
+    }
     tally.add(
         Count::RateLimitInUse,
         reply.quota.tightest.is_some_and(|(_, left)| left < 0.9).into(),

@@ -9,13 +9,9 @@ use super::tree::Tree;
 impl Recorder {
     /// `at` is in run time.
     pub fn start_session(&mut self, at: Micros, cell: Cell, job: &Job) {
-        let calls = proto::longest_path(&job.turns, |_| 1.0);
-        let pauses = proto::longest_path(&job.turns, |turn| job.turns[turn].think_us as f64);
         let tally = self.tally_of(at, cell);
         tally.add(Count::SessionsStarted, 1);
         tally.add(Count::SessionsMidway, (job.first_turn > 0).into());
-        tally.add(Count::SessionCallsInARow, calls as u64);
-        tally.add(Count::SessionPauseMicros, pauses as u64);
     }
 
     /// `offset` is the same instant as `at`.

@@ -15,7 +15,7 @@ const MAX_RETRIES: u32 = 100;
 const MAX_REQUESTS: u64 = 1_000_000_000_000;
 /// Users that all connect in one instant overflow a server's accept queue.
 const START_GAP: Micros = Micros(500);
-const WARMUP: &str = "warmup";
+pub const WARMUP: &str = "warmup";
 
 /// What sets the load.
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -90,6 +90,7 @@ pub fn load(node: &keys::Load, context: &mut Context) -> Result<Load> {
         shape: Shape { pacing, stages, requests },
         sessions,
         auto_length,
+        midway: false,
         timeouts: timeouts(node)?,
         retries: node.retries.read(|retries| retries.count(0..=MAX_RETRIES))?.unwrap_or(0),
         replicate,

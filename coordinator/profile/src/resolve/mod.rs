@@ -1,5 +1,6 @@
 //! Gives a checked profile its meaning: defaults, units, and the rules between keys.
 
+mod agent;
 mod body;
 mod connection;
 mod context;
@@ -50,6 +51,7 @@ pub fn plan(root: &keys::Profile, base_dir: &Path) -> Result<(Plan, Context)> {
     if plan.cold_start && plan.load.shape.stages[0].warmup {
         return Err(root.load.warmup.invalid("cannot go with `cold_start`: keep one"));
     }
+    agent::apply(root, &mut plan)?;
     check_that_it_ends(&root.load, &plan)?;
     Ok((plan, context))
 }

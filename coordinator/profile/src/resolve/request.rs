@@ -4,9 +4,9 @@ use common::plan::{
     Cancel, CancelAfter, Checks, Dataset, Endpoint, Images, Input, MAX_TOKENS, RequestType,
 };
 
-use super::body;
 use super::context::Context;
 use super::names::UniqueNames;
+use super::{agent, body};
 use crate::keys;
 use crate::node::{Node, Result, one_of};
 
@@ -47,6 +47,7 @@ fn request_type(
         Some(_) if node.dataset.is_set() => Input::Dataset(dataset(&node.dataset, context)?),
         _ => node.input_tokens.distribution(MAX_TOKENS)?.map_or(default.input, Input::Synthetic),
     };
+    let agent = agent::agent(node)?;
     if !node.turns.is_set() && !node.dataset.is_set() {
         node.think_time.refuse("is the pause between turns: add `turns`, or move it to [load]")?;
     }
@@ -68,6 +69,7 @@ fn request_type(
         system: node.system.read(Node::text)?,
         turns: node.turns.distribution(MAX_TURNS)?,
         think_time: node.think_time.distribution()?.unwrap_or(default.think_time),
+        agent,
         images: node.images.read(|_| images(&node.images))?,
         cancel: node.cancel.read(|_| cancel(&node.cancel))?,
         checks: checks(&node.checks, &input)?,

@@ -138,6 +138,7 @@ fn slo(node: &keys::Objectives) -> Result<Slo> {
         (Metric::Itl, &node.itl),
         (Metric::Tpot, &node.tpot),
         (Metric::E2e, &node.e2e),
+        (Metric::Session, &node.session),
     ] {
         latencies.extend(key.read(|table| limits(table, metric))?.unwrap_or_default());
     }

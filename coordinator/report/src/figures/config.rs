@@ -63,6 +63,8 @@ pub struct RequestConfig {
     stream: bool,
     exact_output: bool,
     system_prompt_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<String>,
     turns: Option<String>,
     think_time_us: String,
     /// Names only.
@@ -203,6 +205,7 @@ impl From<&RequestType> for RequestConfig {
             stream: request.stream,
             exact_output: request.exact_output,
             system_prompt_bytes: request.system.as_ref().map(String::len),
+            agent: request.agent.as_ref().map(describe_agent),
             turns: request.turns.map(describe_distribution),
             think_time_us: describe_distribution(request.think_time),
             headers: request.headers.keys().cloned().collect(),
@@ -213,6 +216,18 @@ impl From<&RequestType> for RequestConfig {
             price: request.price.as_ref().map(describe_price),
             sampling: request.body.clone(),
         }
+    }
+}
+
+fn describe_agent(agent: &common::plan::Agent) -> String {
+    let [steps, tokens, subagents, subagent_steps] =
+        [agent.steps, agent.tool_result_tokens, agent.subagents, agent.subagent_steps]
+            .map(describe_distribution);
+    let time = Micros(agent.tool_time.mean() as u64);
+    let own = format!("{steps} steps, with results of {tokens} tokens after {time} on average");
+    match agent.subagents.largest() {
+        0 => own,
+        _ => format!("{own}, and {subagents} sub-agents of {subagent_steps} steps"),
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use common::assessment::Outcome;
 use common::steady::{self, LevelStage, Throughput, Window, steady_hourly_cost};
 use common::{Count, ErrorKind, Histogram, Metric, Micros, Money, Share, Tally, ratio};
+use journal::Slice;
 use serde::Serialize;
 
 use super::gpus::gpus_serving;
@@ -26,6 +27,9 @@ pub struct Group {
     pub backoff_share: Option<f64>,
     /// With `retries`.
     pub attempts: Option<super::Attempts>,
+    /// Where requests come in sessions.
+    pub sessions: Option<super::Sessions>,
+    pub tool_calls: super::ToolCalls,
     pub tokens: Tokens,
     /// Of failed and cancelled requests.
     pub wasted_tokens: WastedTokens,
@@ -307,13 +311,17 @@ impl<'a> GroupBuilder<'a> {
         let steady = steady.filter(|_| tally.sent() > 0);
         let cost_usd = self.cost_usd(&parts, &tally);
         let steady_cost = cost_usd.map(|_| (tally.token_cost() + hourly).as_usd());
-        let turns = Some(tally.requests_per_session())
+        // Sessions that start midway have no first call, and those that are cut off lack their last.
+        let planned = self.run.plan().has_agents().then(|| self.run.plan().mean_turns());
+        let is_whole = counts[Count::SessionsMidway] + counts[Count::SessionsCut] == 0;
+        let turns = Some(planned.filter(|_| !is_whole).unwrap_or(tally.requests_per_session()))
             .filter(|&turns| turns > 1.0 && turns.is_finite() && scope.slice.is_none());
         let cost_of = |units: u64, of: f64| per(steady_cost? * of, units as f64);
         let (input, output) = (counts[Count::InputTokens], counts[Count::OutputTokens]);
         let has_gpus = self.run.plan().endpoints.iter().any(|endpoint| endpoint.gpus.is_some());
         let gpus = has_gpus.then(|| gpus_serving(self.run, &parts, &self.peers(scope))).flatten();
         let throughput = steady.map(|it| it.output_tokens_per_s).or(rate(Count::OutputTokens));
+        let is_of_calls = matches!(scope.slice, Some(Slice::Turn(_) | Slice::Context(_)));
         let offered = Offered::new(self.run, scope);
         let mean_e2e_s = tally.latencies[Metric::E2e].mean_ms().map(|ms| ms / 1e3);
         let named = |kinds: &[(&str, Count)]| {
@@ -339,6 +347,8 @@ impl<'a> GroupBuilder<'a> {
                 .plans(scope)
                 .any(|plan| plan.load.retries > 0)
                 .then(|| super::Attempts::of(&tally)),
+            sessions: super::Sessions::of(&tally).filter(|_| !is_of_calls),
+            tool_calls: super::ToolCalls::of(&tally),
             tokens: Tokens {
                 input,
                 output,

@@ -31,7 +31,10 @@ fn multiple(run: &Run, log: &StepLog, scope: Scope) -> f64 {
 pub fn max_in_flight(run: &Run, scope: Scope) -> Option<u32> {
     let steps = run.load_steps().filter(|log| scope.has_step(log.step.id));
     let of_step = |log: &StepLog| {
-        Some((f64::from(log.step.shape.slots()?) * multiple(run, log, scope)).ceil() as u32)
+        let is_exceeded =
+            log.step.shape.is_closed_loop() && run.plan().of(&log.step).has_subagents();
+        let slots = log.step.shape.slots().filter(|_| !is_exceeded)?;
+        Some((f64::from(slots) * multiple(run, log, scope)).ceil() as u32)
     };
     steps.filter_map(of_step).max()
 }

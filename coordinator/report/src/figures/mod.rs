@@ -15,6 +15,7 @@ mod named;
 mod quota;
 mod ratio;
 mod server;
+mod sessions;
 mod timeline;
 
 pub use self::attempts::Attempts;
@@ -23,5 +24,5 @@ pub use self::quota::{Quota, quotas};
 pub use self::server::{Engine, FEWER_TOKENS, GpuGap, GpuUse};
 pub use self::{
     baseline::*, breakdown::*, capacity::*, config::*, cost::*, drift::*, group::*, load::*,
-    named::*, ratio::*, timeline::*,
+    named::*, ratio::*, sessions::*, timeline::*,
 };

@@ -27,7 +27,8 @@ fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (St
 /// With no think time, all users should be in flight at once at some point. Says so if far fewer
 /// were.
 fn users_never_reached(run: &Run, group: &Group) -> Option<String> {
-    let plan = Some(run.plan()).filter(|plan| plan.other_variants.is_empty())?;
+    let plan =
+        Some(run.plan()).filter(|plan| plan.other_variants.is_empty() && !plan.has_agents())?;
     let Pacing::Users { think_time, .. } = plan.load.shape.pacing else { return None };
     let mut think_times =
         plan.requests.iter().map(|request| request.think_time).chain([think_time]);

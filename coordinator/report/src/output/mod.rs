@@ -10,6 +10,7 @@ pub mod page;
 mod requests;
 pub mod screen;
 mod server_tables;
+mod sessions;
 mod spreadsheet;
 mod table;
 mod tables;

@@ -1,5 +1,6 @@
 //! `summary.csv` and `timeline.csv`. An absent figure is an empty field.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use common::{Count, Metric, Micros, Share, Span, StepId};
@@ -16,23 +17,27 @@ pub fn escape_formula(text: &str) -> String {
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
+fn add_columns(path: String, value: &Value, columns: &mut Vec<(String, String)>) {
+    match value.as_object() {
+        Some(parts) => {
+            parts.iter().for_each(|(part, it)| add_columns(format!("{path}.{part}"), it, columns));
+        }
+        None => {
+            columns.push((path, value.as_number().map(ToString::to_string).unwrap_or_default()))
+        }
+    }
+}
+
 /// A group's figures, each under its path in `summary.json`.
 pub fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
     // Their keys differ from group to group, so they cannot be columns.
     const UNEVEN: [&str; 6] =
         ["errors", "error_messages", "too_few_samples", "capacity", "slo", "reason"];
-    let field = |value: &Value| value.as_number().map(ToString::to_string).unwrap_or_default();
     let mut columns = Vec::new();
     let figures = serde_json::to_value(group)?;
     for (name, value) in figures.as_object().into_iter().flatten() {
-        match value.as_object() {
-            _ if UNEVEN.contains(&name.as_str()) => {}
-            Some(parts) => {
-                columns.extend(
-                    parts.iter().map(|(part, value)| (format!("{name}.{part}"), field(value))),
-                );
-            }
-            None => columns.push((name.clone(), field(value))),
+        if !UNEVEN.contains(&name.as_str()) {
+            add_columns(name.clone(), value, &mut columns);
         }
     }
     let errors: Vec<_> =
@@ -44,10 +49,12 @@ pub fn columns(group: &Group) -> io::Result<Vec<(String, String)>> {
 pub fn summary_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let summary = &report.summary;
     let mut csv = csv::Writer::from_writer(out);
-    let names = columns(&summary.overall)?.into_iter().map(|(name, _)| name);
-    csv.write_record(["group".into(), "name".into()].into_iter().chain(names))?;
+    let names = Vec::from_iter(columns(&summary.overall)?.into_iter().map(|(name, _)| name));
+    csv.write_record(["group", "name"].into_iter().chain(names.iter().map(String::as_str)))?;
     let mut write = |kind: &str, name: &str, group| {
-        let fields = columns(group)?.into_iter().map(|(_, field)| field);
+        // A group may lack a whole set of figures, such as those of sessions.
+        let mut own = BTreeMap::from_iter(columns(group)?);
+        let fields = names.iter().map(|name| own.remove(name).unwrap_or_default());
         io::Result::Ok(
             csv.write_record([kind.into(), escape_formula(name)].into_iter().chain(fields))?,
         )
@@ -61,6 +68,7 @@ pub fn summary_csv(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         ("stage", &summary.by_stage),
         ("backend", &summary.by_backend),
         ("turn", &summary.by_turn),
+        ("context", &summary.by_context),
     ];
     for (kind, groups) in splits {
         groups.0.iter().try_for_each(|(name, group)| write(kind, name, group))?;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use common::{EndpointId, Metric, Share};
 
+use super::sessions;
 use super::table::Table;
 use crate::Report;
 use crate::figures::{Group, Named, Slowdown};
@@ -178,7 +179,10 @@ pub fn extras(report: &Report) -> impl Iterator<Item = Table> {
         crossed(summary, "By region", &summary.by_endpoint_and_region),
         stages.flatten(),
         split(summary, "By backend", &summary.by_backend),
-        split(summary, "By turn, counting from 0", &summary.by_turn),
+        sessions::whole(report),
+        sessions::calls_by_number(report)
+            .or_else(|| split(summary, "By turn, counting from 0", &summary.by_turn)),
+        sessions::calls_by_context(report),
     ]
     .into_iter()
     .flatten()

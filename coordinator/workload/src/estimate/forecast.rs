@@ -190,7 +190,10 @@ impl Forecaster<'_> {
                 // Each user's last request is sent in time, and ends after it.
                 let one_each = users * MANY_JOBS / many.requests;
                 let jobs = user_seconds / (many.seconds / MANY_JOBS + think_s) + one_each / 2.0;
-                sum.add(many, jobs.max(one_each) / MANY_JOBS);
+                // A session that starts midway has a priming call, with a prompt like any other's.
+                let priming =
+                    self.sources.plan.midway_jobs(shape) as f64 * MANY_JOBS / many.requests;
+                sum.add(many, (jobs.max(one_each) + priming) / MANY_JOBS);
             }
             Ok(bill)
         };

@@ -1,6 +1,8 @@
 //! One seeded schedule of jobs for each step.
 
+mod agent;
 mod arrivals;
+mod midway;
 mod mix;
 mod probe;
 mod sources;
@@ -26,6 +28,8 @@ pub struct Jobs {
     key: Key,
     input_tokens: Option<u32>,
     next_index: u64,
+    /// The jobs before this one start midway.
+    midway_jobs: u64,
     walk: Walk,
     /// For a load of recorded sessions.
     playlist: Option<Playlist>,
@@ -99,8 +103,10 @@ impl Jobs {
             }
         };
         let recordings = sources.recordings.as_ref().filter(|_| step.is_load());
+        let midway_jobs = if step.is_load() { sources.plan.midway_jobs(&step.shape) } else { 0 };
         Self {
-            playlist: recordings.map(|it| it.playlist(&step.shape, sources.plan.seed, 0)),
+            playlist: recordings.map(|it| it.playlist(&step.shape, sources.plan.seed, midway_jobs)),
+            midway_jobs,
             sources,
             key,
             input_tokens: step.input_tokens,
@@ -119,7 +125,9 @@ impl Jobs {
             input_tokens: self.input_tokens,
             ..Order::default()
         };
-        let mut sampler = Sampler::new(self.key.stream(Stream::Job).with(index), self.sampling);
+        let (mut key, is_midway) =
+            (self.key.stream(Stream::Job).with(index), index < self.midway_jobs);
+        let mut sampler = Sampler::new(key, self.sampling);
         let mut job = Job { index, ..Job::default() };
         match &mut self.walk {
             Walk::Ended => return Ok(None),
@@ -167,8 +175,15 @@ impl Jobs {
                 }
             }
         }
+        if let Some(agent) = self.sources.plan.requests[request_type].agent.filter(|_| is_midway) {
+            key = midway::key_of_session(&agent, key);
+            sampler = Sampler::new(key, self.sampling);
+        }
         job.request_type = order.request_type.0;
         job.turns = self.sources.turns(order, self.key, &mut sampler)?;
+        if is_midway {
+            midway::start(&self.sources.plan, &mut job, key.stream(Stream::Midway));
+        }
         if is_typical {
             job.turns.truncate(1);
             job.turns[0].cancels = false;

@@ -7,6 +7,7 @@ use common::random::{Key, Stream};
 use common::{RequestTypeId, Share};
 use proto::{Synthetic, Turn, turn};
 
+use super::agent;
 use super::mix::{Mix, Split};
 use crate::Error;
 use crate::dataset::Dataset;
@@ -54,6 +55,7 @@ impl Sources {
             Some(_) => Some(1),
             None => request.turns.map(|turns| sampler.count(turns) as usize),
         };
+        let steps = request.agent.map(|agent| sampler.count(agent.steps));
         let row = order.trace_row.unwrap_or_default();
         let inputs = 0..max_turns.unwrap_or(1);
         let mut turns = match (&self.datasets[order.request_type.index()], &request.input) {
@@ -74,6 +76,14 @@ impl Sources {
             (None, Input::Dataset(_)) => unreachable!("every dataset is opened with the workload"),
         };
         turns.truncate(max_turns.unwrap_or(usize::MAX));
+        if let Some((agent, steps)) = request.agent.zip(steps) {
+            let opening = |sampler: &mut Sampler| {
+                let Input::Synthetic(length) = request.input else { return None };
+                let tokens = order.input_tokens.unwrap_or_else(|| sampler.count(length));
+                Some(Synthetic { tokens, ..self.shared_start(Vec::new(), key, order.index) })
+            };
+            turns = agent::session(&agent, steps, turns.swap_remove(0), sampler, opening);
+        }
         for (turn, number) in turns.iter_mut().zip(0..) {
             let own_limit = (turn.output_tokens > 0).then_some(turn.output_tokens);
             turn.output_tokens = row

@@ -146,7 +146,10 @@ impl Transcript {
     /// The arguments that follow belong to this call, which the client is to answer.
     pub fn turn_to_call(&mut self, choice: u32, header: CallHeader) {
         if choice == 0 {
-            self.event.is_special |= self.tools().turn_to(header);
+            // A repeat would miss the start of another call.
+            let (has_id, has_name) = (!header.id.is_empty(), !header.name.is_empty());
+            let is_new = self.tools().turn_to(header);
+            self.event.is_special |= has_id || (is_new && has_name);
         }
     }
 

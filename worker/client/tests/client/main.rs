@@ -13,6 +13,7 @@ mod gateways;
 mod http2;
 mod mock;
 mod responses;
+mod tools;
 
 use std::sync::Arc;
 use std::time::Instant;

@@ -10,6 +10,7 @@ mod grid;
 pub mod layout;
 mod lead;
 mod limits;
+mod sessions;
 mod timeline;
 
 use maud::{Markup, html};
@@ -59,6 +60,7 @@ pub fn html(report: &Report) -> String {
         (section("Results", &[
             results(summary),
             charts(if summary.is_grid() { Vec::new() } else { curves::latency(report) }),
+            charts(sessions::chart(report)),
             charts(cache::charts(report)),
             tables(tables::extras(report).chain(tables::errors(summary))),
         ]))

@@ -6,7 +6,7 @@ mod search;
 pub mod skip;
 
 use common::assessment::Assessment;
-use common::study::Trial;
+use common::study::{Trial, sweep_shape};
 use common::{Axis, EndpointId, Lane, Purpose, RunSpec, RunView, Sizing, Step, Study};
 
 use self::search::Search;
@@ -33,7 +33,7 @@ pub fn next_load(spec: &RunSpec, run: RunView, mut lanes: Vec<Lane>) -> Option<S
             match axis {
                 Axis::InputTokens => (Some(level), profile.clone(), Some(level as u32)),
                 Axis::None => (Some(level), profile.clone(), None),
-                Axis::Rate | Axis::Concurrency => (Some(level), profile.at_level(level), None),
+                Axis::Rate | Axis::Concurrency => (Some(level), sweep_shape(plan, level), None),
             }
         }
         Some(Study::Search { axis, precision, max_steps }) => {

@@ -222,6 +222,8 @@ impl Search<'_> {
         let reply = known.next().map(|tally| Pace::of(tally).reply).or_else(quickest);
         Pace {
             reply: reply.unwrap_or(Pace::ASSUMED.reply),
+            priming: (self.trials.last())
+                .map_or(reply.unwrap_or_default(), |last| Pace::of(&of_step(last.step)).priming),
             is_rate_limited: self
                 .trials
                 .iter()

@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use super::*;
 
 /// `@` stands for a string's content and `#` for a number.
-const EVENTS: [(Api, &str); 11] = [
+const EVENTS: [(Api, &str); 12] = [
     (
         Api::OpenaiChat,
         r#"{"id":"c1","created":#,"choices":[{"index":0,"delta":{"content":"@"},"finish_reason":null}],"usage":null,"obfuscation":"@"}"#,
@@ -16,7 +16,7 @@ const EVENTS: [(Api, &str); 11] = [
     (Api::OpenaiChat, r#"{"created": #, "choices": [{"delta": {"reasoning_content": "@"}}]}"#),
     (
         Api::OpenaiChat,
-        r#"{"choices":[{"delta":{"tool_calls":[{"id":"@","function":{"arguments":"@"}}]}}]}"#,
+        r#"{"choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":"@"}}]}}]}"#,
     ),
     (
         Api::OpenaiCompletions,
@@ -39,7 +39,11 @@ const EVENTS: [(Api, &str); 11] = [
         r#"{"created_at":"@","message":{"role":"assistant","content":"@"},"done":false}"#,
     ),
     (Api::Custom, r#"{"created":#,"out":[{"text":"@"}]}"#),
-    // These hold figures that are read, so a changed one must not pass for a repeat.
+    // These hold values that are read, so a changed one must not pass for a repeat.
+    (
+        Api::OpenaiChat,
+        r#"{"choices":[{"delta":{"tool_calls":[{"id":"@","function":{"name":"f","arguments":"@"}}]}}]}"#,
+    ),
     (Api::Custom, r#"{"id":#,"out":[{"text":"@"}]}"#),
     (
         Api::OpenaiChat,
