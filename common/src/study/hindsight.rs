@@ -9,6 +9,7 @@ use crate::{Count, EndpointId, Micros, RunView, Sizing};
 const NEAR_CEILING: f64 = 0.02;
 /// An endpoint that served this many times what it could serve later had something saved up.
 const BURST_RATIO: f64 = 1.5;
+const MUCH_HEAVIER: f64 = 1.25;
 
 impl Trial {
     /// One endpoint's, in the order they ran.
@@ -36,6 +37,10 @@ fn revise(run: RunView, trials: &mut [Trial]) {
         let is_search = trial.sizing.is_search();
         trials[place].grade = if is_repeated || (is_search && is_short && met_a_rate_limit) {
             None
+        } else if is_search && trial.was_down && place > 0 {
+            Some(Grade::Disturbed)
+        } else if is_search && is_outdone(trial, later) {
+            None
         } else if is_short && is_burst(trials, place) {
             trials[place].assessment.cast_doubt(Doubt::Burst, "a later step was served far less");
             Some(Grade::Marginal)
@@ -49,6 +54,13 @@ fn revise(run: RunView, trials: &mut [Trial]) {
     }
 }
 
+/// Whether a near miss was chance, as a much heavier load held afterwards.
+fn is_outdone(trial: &Trial, later: &[Trial]) -> bool {
+    let holds_more =
+        |it: &Trial| it.grade == Some(Grade::Holds) && it.level > trial.level * MUCH_HEAVIER;
+    trial.grade == Some(Grade::Marginal) && later.iter().any(holds_more)
+}
+
 fn refused(trial: &Trial) -> bool {
     Pace::of(&trial.assessment.tally).was_refused
 }
@@ -58,6 +70,7 @@ fn is_burst(trials: &[Trial], place: usize) -> bool {
     let trial = &trials[place];
     let mut starved = (place + 1..trials.len()).filter(|&later| {
         trials[later].grade == Some(Grade::TooHeavy)
+            && !trials[later].was_down
             && trials[later].requests_per_s * BURST_RATIO < trial.requests_per_s
     });
     if trial.sizing.is_search() {

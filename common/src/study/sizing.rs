@@ -9,6 +9,8 @@ use crate::{Count, ErrorKind, Metric, Micros, Share, Sizing, Tally};
 pub const AUTO_LENGTH: Micros = Micros::from_secs(270);
 /// Providers count their rate limits by the minute.
 pub(super) const RATE_LIMIT_WINDOW: Micros = Micros::from_secs(60);
+/// The error rate above which an endpoint is given time to recover.
+const FAILING: f64 = 0.25;
 /// Recorded sessions can last for hours.
 const MOST_FOR_SESSIONS: Micros = Micros::from_secs(1800);
 /// A step sees sessions end or pass their limit if it lasts this many times as long.
@@ -148,7 +150,8 @@ impl Sizing {
             _ => Micros::ZERO,
         };
         // A window that an earlier step used up must have ended before this one is measured.
-        let recovery = if pace.was_refused { RATE_LIMIT_WINDOW } else { Micros::ZERO };
+        let recovery =
+            if pace.was_refused || pace.was_failing { RATE_LIMIT_WINDOW } else { Micros::ZERO };
         let filling = start + cycle.times(length.warm_up);
         let is_long = plan.has_agents() && !plan.load.midway;
         let warm_up = (if is_long { filling.min(MOST_FOR_SESSIONS) } else { filling } + cache)
@@ -160,6 +163,12 @@ impl Sizing {
             .max(self.least_time(plan, pace))
             // Replies may be slower at this level than at the last.
             .max(pace.reply.times(2 * length.least_replies))
+            // Users send nothing while they wait, so a step must outlast far slower replies too.
+            .max(if profile.is_closed_loop() {
+                Self::Coarse.length().most_time
+            } else {
+                Micros::ZERO
+            })
             .max(self.least_for_sessions(plan, pace).times(2))
             .max(time_of(profile.requests.unwrap_or(0)).times(4));
         let name = if self == Self::Confirm { "confirmation" } else { "load" };
@@ -204,6 +213,8 @@ pub struct Pace {
     pub is_rate_limited: bool,
     /// It refused some in its latest step.
     pub was_refused: bool,
+    /// It failed many there, so it may be restarting.
+    pub was_failing: bool,
 }
 
 impl Pace {
@@ -213,6 +224,7 @@ impl Pace {
         priming: Micros::SECOND,
         is_rate_limited: false,
         was_refused: false,
+        was_failing: false,
     };
 
     pub fn of(tally: &Tally) -> Self {
@@ -223,7 +235,8 @@ impl Pace {
         let (reply, primed) =
             (mean.unwrap_or(Self::ASSUMED.reply), &tally.latencies[Metric::Primed]);
         let priming = primed.exact().map_or(reply, |exact| Micros(exact.max.0 / primed.count()));
-        Self { reply, priming, is_rate_limited, was_refused }
+        let was_failing = tally.error_rate() > Some(FAILING);
+        Self { reply, priming, is_rate_limited, was_refused, was_failing }
     }
 }
 

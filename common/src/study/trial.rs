@@ -21,7 +21,7 @@ pub enum Grade {
     TooLight,
     /// It may be too heavy, or chance may have made it look so.
     Marginal,
-    /// A fault of ours hid the answer, so the same load is worth another try.
+    /// A fault of ours or an outage hid the answer, so the same load is worth another try.
     Disturbed,
     /// No load could pass, or be judged.
     Invalid,
@@ -44,6 +44,7 @@ impl Grade {
                 .any(|it| it.lanes[0].endpoint == assessment.endpoint)
         };
         let is_stray = is_stray(assessment, check);
+        let is_stalled = run.plan.load.shape.is_closed_loop() && assessment.tally.scheduled() == 0;
         match (check.standing, check.objective) {
             (
                 Standing::Met,
@@ -70,6 +71,8 @@ impl Grade {
             (Standing::Missed, _) if is_stray && sizing != Sizing::Confirm => Self::TooLight,
             (Standing::Missed, _) => Self::Marginal,
             (Standing::Undecided(doubt), _) => match doubt {
+                // Its users spent all of it waiting for the replies of the warm-up.
+                NoSamples if sizing.is_search() && is_stalled => Self::Marginal,
                 NoSamples | TooFewSamples | SessionsCutOff | NeverFull | StillFilling => {
                     Self::TooLight
                 }
@@ -94,11 +97,14 @@ pub(super) fn certainty(run: RunView, check: &Check) -> f64 {
     if is_flawless && !run.plan.load.shape.is_random() { f64::INFINITY } else { check.certainty }
 }
 
+fn comes_from_load(kind: &ErrorKind) -> bool {
+    matches!(kind, ErrorKind::RateLimited | ErrorKind::Timeout)
+}
+
 /// Whether the check is on failures that may happen at any load.
 pub(super) fn is_stray(assessment: &Assessment, check: &Check) -> bool {
-    let from_load = |kind: &ErrorKind| matches!(kind, ErrorKind::RateLimited | ErrorKind::Timeout);
     match check.objective {
-        Objective::ErrorRate => !assessment.tally.errors.keys().any(from_load),
+        Objective::ErrorRate => !assessment.tally.errors.keys().any(comes_from_load),
         objective => objective == Objective::Checks,
     }
 }
@@ -114,6 +120,8 @@ pub struct Trial {
     pub grade: Option<Grade>,
     /// It was too heavy, whatever a later step at its level showed.
     pub was_too_heavy: bool,
+    /// Even its first requests failed, and not for want of time or of a quota.
+    pub was_down: bool,
     /// The run stopped before it had ended.
     pub was_cut_short: bool,
     /// Its measured time.
@@ -144,7 +152,9 @@ impl Trial {
             (step.shape.load_variance() / assessment.tally.scheduled().max(1) as f64).sqrt();
         let with_drain = length + (ended.unwrap_or_default() - clock.offered_until());
         let overall = assessment.tally.counts[Count::Succeeded] as f64 / with_drain.as_secs_f64();
+        let whole = run.totals(step.id, |cell| cell.lane.endpoint == endpoint).tally;
         Some(Self {
+            was_down: whole.error_rate() == Some(1.0) && !whole.errors.keys().any(comes_from_load),
             requests_per_s: assessment.throughput.map_or(overall, |steady| steady.requests_per_s),
             was_too_heavy: grade == Some(Grade::TooHeavy),
             step: step.id,

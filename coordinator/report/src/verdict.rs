@@ -100,7 +100,10 @@ pub fn decide(
             _ if !run.has_objectives() => (Verdict::NoSlo, describe_unjudged(whole)),
             Some(study) if study.is_grid() => decide_grid(run, study),
             Some(study) => decide_study(run, study),
-            None => decide_load(assessments, reason),
+            None => {
+                let (verdict, reason) = decide_load(assessments, reason);
+                (verdict, reason + &describe_own_length(run, whole, verdict))
+            }
         },
         SloMissed if !nothing_succeeded => stopped(Verdict::Fail, reason),
         ErrorRate if !nothing_succeeded && run.plan().has_slo() => stopped(Verdict::Fail, errors),
@@ -116,6 +119,20 @@ fn describe_unjudged(whole: &Group) -> String {
     let requests = &whole.requests;
     let scheduled = text::counted(requests.scheduled, "request");
     format!("{} of {scheduled} succeeded. No SLO was set.", text::count(requests.succeeded))
+}
+
+/// What a load that chose its own length cannot have seen.
+fn describe_own_length(run: &Run, whole: &Group, verdict: Verdict) -> String {
+    let load = &run.plan().load;
+    let Some(seconds) = whole.duration_s.filter(|_| load.auto_length) else { return String::new() };
+    let advice = match verdict {
+        Verdict::Pass => {
+            "to meet a pause or a rate limit that takes longer to show, set a duration"
+        }
+        Verdict::Fail if load.shape.warm_up().is_none() => "if the server was cold, set a warm-up",
+        _ => return String::new(),
+    };
+    format!(" The load ended by itself after {seconds:.0} s: {advice}.")
 }
 
 fn decide_load(assessments: &[Assessment], reason: Option<String>) -> (Verdict, String) {

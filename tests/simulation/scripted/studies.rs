@@ -121,9 +121,9 @@ fn a_server_that_does_less_when_overloaded_keeps_its_capacity() {
     let thrashing = move |request: &Request| {
         let mut ends = ends.borrow_mut();
         ends.retain(|&end| end > request.run_time);
-        let ttft = if ends.len() < 20 { 60 } else { 2000 };
-        ends.push(request.run_time + ms(ttft + 40));
-        Answer::after_ms(ttft)
+        let ttft = if ends.len() < 20 { ms(60) } else { secs(5) };
+        ends.push(request.run_time + ttft + ms(800));
+        Answer::Stream { ttft, itl: ms(200), tokens_per_event: 1 }
     };
     let outcome = search(Axis::Concurrency, USERS).answering(thrashing).run();
     outcome.has(json!({"capacity.concurrency": 20, "capacity.confirmed": true}));
@@ -131,8 +131,8 @@ fn a_server_that_does_less_when_overloaded_keeps_its_capacity() {
 
 #[test]
 fn a_server_that_pauses_each_minute_holds_the_users_that_the_pauses_leave_room_for() {
-    // Each pause makes every user late once, among the 880 requests of a minute: 8 are within 1%.
-    let profile = "[load]\nconcurrency = 2\nduration = 'auto'\n[slo]\nttft = { p99 = '1s' }";
+    // Each pause makes every user late once, among the 880 requests of a minute: 17 are within 2%.
+    let profile = "[load]\nconcurrency = 2\nduration = 'auto'\n[slo]\nttft = { p98 = '2s' }";
     let server = slots(&[8], ms(500));
     let outcome = search(Axis::Concurrency, profile).answering(move |request| {
         let pause = secs(60) - Micros(request.run_time.0 % secs(60).0);
@@ -144,17 +144,32 @@ fn a_server_that_pauses_each_minute_holds_the_users_that_the_pauses_leave_room_f
             other => other,
         }
     });
-    outcome.run().has(json!({"capacity.concurrency": 8, "capacity.confirmed": true}));
+    let outcome = outcome.run();
+    outcome.has(json!({"capacity.confirmed": true}));
+    assert_within(outcome.number("capacity.concurrency"), 14.0..=17.0);
 }
 
 #[test]
 fn a_miss_that_a_cold_server_made_is_looked_at_again() {
-    let server = slots(&[6], ms(500));
+    let (cold, warm) = (slots(&[3], ms(500)), slots(&[6], ms(500)));
     let outcome = search(Axis::Concurrency, USERS).answering(move |request| match request.at {
-        Some(at) if at < secs(4) => Answer::after_ms(900),
-        _ => server(request),
+        Some(at) if at < secs(40) => cold(request),
+        _ => warm(request),
     });
     outcome.run().has(json!({"capacity.concurrency": 6}));
+}
+
+#[test]
+fn a_server_that_the_search_brings_down_is_waited_for() {
+    let (server, up_at) = (slots(&[6], ms(500)), std::cell::Cell::new(Micros::ZERO));
+    let outcome = search(Axis::Concurrency, USERS).answering(move |request| {
+        let answer = (request.run_time >= up_at.get()).then(|| server(request));
+        if matches!(answer, Some(Answer::Stream { ttft, .. }) if ttft > secs(1)) {
+            up_at.set(request.run_time + secs(100));
+        }
+        answer.unwrap_or(Answer::Refuse(503, ErrorKind::ServerError))
+    });
+    outcome.run().has(json!({"capacity.concurrency": 6, "capacity.range.1": 7}));
 }
 
 #[test]

@@ -23,7 +23,7 @@ use crate::node::{Ended, Node};
 use crate::scenario::{Fault, Injection, Scenario};
 
 const WAIT_FOR_WORKERS: Micros = Micros::from_secs(100);
-const MAX_RUN: Micros = Micros::from_secs(1200);
+const MAX_RUN: Micros = Micros::from_secs(3000);
 const DUPLICATED: f64 = 0.05;
 
 /// A worker's machine, across the lives of its process.

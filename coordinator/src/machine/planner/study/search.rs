@@ -39,7 +39,7 @@ impl Search<'_> {
         };
         let is_repeat =
             earlier.last().is_some_and(|it| (it.level, it.sizing) == (last.level, last.sizing));
-        if last.grade == Some(Grade::Disturbed) && !is_repeat {
+        if last.grade == Some(Grade::Disturbed) && (!is_repeat || last.was_down) {
             return Some((last.level, last.sizing));
         }
         let Bracket { low, high } = Bracket::of(&self.trials);
@@ -53,15 +53,31 @@ impl Search<'_> {
             (_, Some(high)) if high.assessment.has_doubt(Doubt::Burst) => {
                 Some((high.level, Sizing::Fine))
             }
+            // Near misses alone may be the endpoint's own noise, at any load.
+            (_, Some(high)) if self.only_climbed() && high.step == last.step => {
+                self.climb(last).or_else(|| self.descend(high))
+            }
             (Some(low), None) => self.climb(low).or(confirm(low)),
             (None, high) => self.descend(high?),
             (Some(low), Some(high)) => match self.confirmed() {
                 Some(confirmed) if low.level <= confirmed.level * NOISY_RATIO => {
                     self.bound(confirmed, high)
                 }
-                _ => self.narrow(low, high),
+                // Confirming no more than is confirmed would show nothing new.
+                Some(confirmed) => match self.narrow(low, high) {
+                    Some((level, Sizing::Confirm)) if level <= confirmed.level => confirm(low),
+                    next => next,
+                },
+                None => self.narrow(low, high),
             },
         }
+    }
+
+    /// Whether every step so far was a short one, and none was clearly too heavy.
+    fn only_climbed(&self) -> bool {
+        self.trials
+            .iter()
+            .all(|it| it.sizing == Sizing::Coarse && it.grade != Some(Grade::TooHeavy))
     }
 
     /// The heaviest confirmation that nothing has contradicted.
@@ -127,14 +143,6 @@ impl Search<'_> {
                 if top > low.level * 2.5 { Sizing::Coarse } else { Sizing::Fine },
             ));
         }
-        // A miss next to a load that came nowhere near one may have met a cold or paused server.
-        let is_sudden = low.assessment.checks.iter().all(|check| check.is_far)
-            && high.assessment.growth.is_none()
-            && !self.pace().is_rate_limited;
-        let looks = self.trials.iter().filter(|it| it.level == high.level).count();
-        if is_sudden && looks == 1 && high.sizing != Sizing::Confirm {
-            return Some((high.level, Sizing::Fine));
-        }
         let is_near_the_top = is_close && low.grade == Some(Grade::Holds);
         let level =
             (top / self.margin()).min(low.level / if is_near_the_top { BACK_OFF } else { 1.0 });
@@ -160,6 +168,11 @@ impl Search<'_> {
             && high.sizing != Sizing::Confirm
         {
             return confirm(high);
+        }
+        // A miss just above a load with so much room may have met a cold or paused server.
+        let is_stale = high.step < confirmed.step && high.sizing != Sizing::Confirm;
+        if has_room && is_stale && !self.pace().is_rate_limited {
+            return Some((high.level, Sizing::Fine));
         }
         let above = self.trials.iter().filter(|it| it.level > confirmed.level);
         let (clear, unclear): (Vec<_>, Vec<_>) =
@@ -220,18 +233,14 @@ impl Search<'_> {
         let quickest =
             || self.trials.last()?.assessment.tally.latencies[Metric::E2e].exact().map(|it| it.min);
         let reply = known.next().map(|tally| Pace::of(tally).reply).or_else(quickest);
+        let reply = reply.unwrap_or(Pace::ASSUMED.reply);
+        let latest = self.trials.last().map(|last| Pace::of(&of_step(last.step)));
+        let is_rate_limited =
+            self.trials.iter().any(|it| Pace::of(&it.assessment.tally).is_rate_limited);
         Pace {
-            reply: reply.unwrap_or(Pace::ASSUMED.reply),
-            priming: (self.trials.last())
-                .map_or(reply.unwrap_or_default(), |last| Pace::of(&of_step(last.step)).priming),
-            is_rate_limited: self
-                .trials
-                .iter()
-                .any(|it| Pace::of(&it.assessment.tally).is_rate_limited),
-            was_refused: self
-                .trials
-                .last()
-                .is_some_and(|last| Pace::of(&of_step(last.step)).was_refused),
+            reply,
+            is_rate_limited,
+            ..latest.unwrap_or(Pace { priming: reply, ..Pace::ASSUMED })
         }
     }
 }
