@@ -112,6 +112,7 @@ pub fn describe_stage(plan: &Plan, shape: &Shape, stage: &Stage) -> String {
     };
     let length = match (stage.duration, shape.requests) {
         (Some(_), _) if plan.load.auto_length && !stage.warmup => " until decided".into(),
+        (Some(Micros::ZERO), _) if stage.warmup => " priming the cache".into(),
         (Some(duration), _) => format!(" for {duration}"),
         (None, Some(requests)) => format!(" for {}", text::counted(requests, "request")),
         (None, None) => String::new(),
