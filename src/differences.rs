@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use common::RunSpec;
-use common::plan::Sessions;
+use common::plan::{Input, Sessions};
 use serde_json::{Value, json};
 
 use crate::fingerprint;
@@ -22,7 +22,14 @@ pub fn in_settings(stored: &RunSpec, given: &RunSpec, profiles: [&str; 2]) -> Ve
             // These follow from other settings, and a run of journal format 1 does not have them.
             plan.reference_baseline = false;
             plan.load.sessions = plan.load.sessions.as_ref().map(Sessions::as_stated);
-            plan.requests.iter_mut().for_each(|request| request.slo.states_error_rate = false);
+            for request in &mut plan.requests {
+                request.slo.states_error_rate = false;
+                if let Input::Dataset(dataset) = &mut request.input {
+                    dataset.recorded_lengths = false;
+                    // The stored run keeps the commit that it began with.
+                    dataset.hub.iter_mut().for_each(|hub| hub.commit = None);
+                }
+            }
         });
         json!(plan)
     }));

@@ -9,6 +9,7 @@ mod fingerprint;
 mod flags;
 mod key_command;
 mod launch;
+mod memory;
 mod models;
 mod runtime;
 mod sweep_flags;
@@ -37,11 +38,24 @@ fn log_filter() -> EnvFilter {
     }
 }
 
+/// A panic while a Parquet file is decoded is the file's fault, and comes before anything is sent.
+fn blame_damaged_files() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let Some(path) = workload::parquet_being_decoded() else { return usual(panic) };
+        let cause = panic.payload_as_str().unwrap_or_default();
+        let path = path.display();
+        terminal::complain(&anyhow::anyhow!("{path}: cannot be read: it is damaged ({cause})"));
+        std::process::exit(Exit::BadInput as i32);
+    }));
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     // A closed terminal must not end a run, so a log line that cannot be written is dropped.
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     logger.with_env_filter(log_filter()).with_target(false).with_ansi(false).init();
+    blame_damaged_files();
     worker::raise_open_files_limit();
 
     let exit = cli.command.execute().unwrap_or_else(|error| {

@@ -32,6 +32,10 @@ pub struct Estimate {
 
 /// Reads the plan's files, and passes on what the user should know about them.
 pub fn open_workload(plan: &mut Plan) -> Result<Arc<Workload>> {
+    let on_hub = plan.requests.iter().find_map(|request| request.dataset()?.hub.as_ref());
+    if let Some(dataset) = on_hub {
+        say(format_args!("Reading {} from Hugging Face, or from its cache.", dataset.name));
+    }
     let workload = Workload::open(Arc::new(plan.clone()))?;
     plan.change_variants(|plan| workload.describe_sessions_in(plan));
     workload.notes().iter().for_each(|note| say(format_args!("note: {note}")));

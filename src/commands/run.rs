@@ -21,7 +21,7 @@ use crate::launch::local_workers::DEFAULT_REGION;
 use crate::launch::{Launch, WorkerPort};
 use crate::runtime::coordinate;
 use crate::terminal::say;
-use crate::{context, fingerprint, models};
+use crate::{context, fingerprint, memory, models};
 
 #[derive(Args)]
 pub struct Run {
@@ -98,6 +98,10 @@ pub fn start(
         telemetry::sample_ratio(&plan.telemetry)?,
     );
     check_regions(&plan, &spec)?;
+    if spec.listen.is_none() {
+        plan.variants().try_for_each(memory::check_images)?;
+    }
+    workload::pin_datasets(&mut plan)?;
     // Keys are otherwise read last, so that a run without them still shows its estimate.
     let read_keys =
         |plan: &Plan| Credentials::read(plan, inline_secrets.clone(), spec.profile_path.clone());

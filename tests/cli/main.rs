@@ -10,6 +10,7 @@ mod apis;
 mod cache;
 mod commands;
 mod coordinator_faults;
+mod datasets;
 mod endings;
 mod endpoint_faults;
 mod figures;

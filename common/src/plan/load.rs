@@ -232,6 +232,12 @@ pub struct TraceColumns {
     pub output_tokens: Option<String>,
     /// The column that names each row's request type.
     pub request: Option<String>,
+    /// The column with each request's own prompt or messages.
+    pub prompt: Option<String>,
+    /// The log's own prompts are not sent.
+    pub generates_prompts: bool,
+    /// What one of its `hash_ids` stands for.
+    pub block_tokens: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

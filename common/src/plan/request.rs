@@ -43,6 +43,10 @@ pub struct RequestType {
 indexed_by!(RequestTypeId => RequestType);
 
 impl RequestType {
+    pub fn dataset(&self) -> Option<&Dataset> {
+        if let Input::Dataset(dataset) = &self.input { Some(dataset) } else { None }
+    }
+
     /// Whether its `checks` are an objective of their own. An expected answer depends on the
     /// model's skill, so it implies none.
     pub fn implies_checks(&self, slo: &Slo) -> bool {
@@ -101,6 +105,8 @@ pub struct Dataset {
     pub output_tokens_column: Option<String>,
     /// Texts that go before the prompt.
     pub context_columns: Vec<String>,
+    /// Fields that are not read.
+    pub skip_columns: Vec<String>,
     /// A chat's later turns carry its recorded replies, and not the server's.
     pub recorded_history: bool,
     /// A recorded reply's length is the output limit, as the profile states none.

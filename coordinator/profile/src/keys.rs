@@ -14,6 +14,8 @@ use crate::table::{Declared, Flatten, ListOf, MapOf, tables};
 pub const REPEAT: &str = "repeat";
 pub const ENDPOINT: &str = "endpoint";
 pub const NO_PROXY: &str = "none";
+pub const NO_COLUMN: &str = "none";
+pub const RECORDED: &str = "recorded";
 pub const GAMMA: &str = "gamma";
 pub const AUTO: &str = "auto";
 pub const REPLICATE: &str = "replicate";
@@ -212,6 +214,8 @@ tables! {
         input_tokens = Text, "The column with its input tokens.";
         output_tokens = Text, "The column with its output tokens.";
         request = Text, "The column that names its request type.";
+        prompt = Text, "The column with its own prompt or messages, or \"none\" to send generated text.";
+        block_tokens = Whole, "How many tokens each of its hash_ids stands for.";
         time_unit = Choice(&["us", "ms", "s", "m", "h"]), "The unit of a numeric time.";
         time_format = Text, "A strftime pattern, for dates that could be read two ways.";
     }
@@ -238,9 +242,18 @@ tables! {
     }
 
     Dataset or Text {
-        path = Text, "The file.";
-        prompt_column = Text, "The field or column with the prompt.";
-        expected_column = Text, "The field or column with the expected answer.";
+        path = Text, "The file, or a dataset on Hugging Face as hf:owner/name.";
+        config = Text, "Which of a Hugging Face dataset's configs.";
+        split = Text, "Which of its splits.";
+        revision = Text, "Its branch, tag or commit.";
+        max_rows = Whole, "Read only this many rows, from the start.";
+        prompt_column = Text, "The column or path with the prompt.";
+        expected_column = Text, "The column or path with the expected answer.";
+        system_column = Text, "The column or path with the system prompt.";
+        output_tokens_column = Text, "The column or path with the output limit.";
+        context_columns = List(&Text, 100), "The columns or paths with text that goes with the prompt.";
+        skip_columns = List(&Text, 100), "The columns or paths that are not read.";
+        history = Choice(&["live", RECORDED]), "Whose replies a chat's later turns carry.";
     }
 
     Agent {

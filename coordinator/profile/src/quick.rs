@@ -60,7 +60,7 @@ pub struct Quick {
     /// Send this prompt in place of generated ones
     #[arg(long, value_name = "TEXT")]
     pub prompt: Option<String>,
-    /// Send the prompts or conversations in this file
+    /// Send the prompts or conversations in this file, or in hf:OWNER/NAME on Hugging Face
     #[arg(long, value_name = "FILE")]
     pub dataset: Option<PathBuf>,
     /// Play the recorded sessions in this file or folder; each once, unless the load has a length
@@ -113,7 +113,10 @@ impl Quick {
         // A flag's path counts from the working directory, even on top of a profile.
         let absolute =
             |file: &PathBuf| std::path::absolute(file).unwrap_or_default().display().to_string();
-        let dataset = self.dataset.as_ref().map(absolute);
+        let dataset = self.dataset.as_ref().map(|file| {
+            let name = file.display().to_string();
+            if common::HubDataset::parse(&name).is_some() { name } else { absolute(file) }
+        });
         let decimal = |number: Option<f64>| number.map(|number| format!("{number:?}"));
         [
             ("--url", path(&endpoint.target.url), quoted(&self.url)),

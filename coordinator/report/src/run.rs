@@ -220,6 +220,10 @@ impl Run {
             .collect()
     }
 
+    pub fn has_requests(&self, scope: Scope) -> bool {
+        self.cells(self.shown_phase(), scope).next().is_some()
+    }
+
     pub fn slices(&self) -> BTreeSet<&Slice> {
         self.contents.slices.keys().map(|key| &key.slice).collect()
     }

@@ -210,14 +210,14 @@ impl Summary {
 
         let by_request = |scope| {
             let types = run.request_types();
-            builder.split(
-                types.map(|(id, name)| (name.into(), Scope { request_type: Some(id), ..scope })),
-            )
+            let types =
+                types.map(|(id, name)| (name.into(), Scope { request_type: Some(id), ..scope }));
+            builder.split(types.filter(|&(_, scope)| run.has_requests(scope)))
         };
         let by_region = |scope| {
-            builder.split(
-                run.regions().map(|(id, name)| (name.into(), Scope { region: Some(id), ..scope })),
-            )
+            let regions =
+                run.regions().map(|(id, name)| (name.into(), Scope { region: Some(id), ..scope }));
+            builder.split(regions.filter(|&(_, it)| it.endpoint.is_none() || run.has_requests(it)))
         };
         let endpoints = || {
             run.endpoints().map(|(id, name)| {

@@ -1,13 +1,13 @@
 //! Why a workload cannot be used.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
-    #[error("{}, line {line}: {cause}", path.display())]
+    #[error("{}, {} {line}: {cause}", path.display(), row_noun(path))]
     Row { path: PathBuf, line: u64, cause: String },
     #[error("cannot load the tokenizer {name}: {cause}")]
     Tokenizer { name: String, cause: String },
@@ -20,6 +20,11 @@ pub enum Error {
     PriceChanges(jiff::Timestamp),
     #[error("cannot use a temporary file: {0}; set TMPDIR to a directory with room")]
     TempFile(io::Error),
+}
+
+/// What a place in this file is called.
+pub(crate) fn row_noun(path: &Path) -> &'static str {
+    if path.extension().is_some_and(|ending| ending == "parquet") { "row" } else { "line" }
 }
 
 /// Text from a user's file, made short and safe for a terminal.

@@ -25,6 +25,7 @@ use common::{Lane, RequestTypeId, Step, Tally, VariantId};
 
 pub use self::error::Error;
 pub use self::estimate::{EndpointEstimate, Estimate, Figures, Range};
+pub use self::files::parquet_being_decoded;
 pub use self::hub::pin_datasets;
 pub use self::schedule::Jobs;
 use self::schedule::Sources;

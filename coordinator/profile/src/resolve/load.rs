@@ -212,6 +212,9 @@ fn trace(load: &keys::Load, context: &mut Context) -> Result<Trace> {
             input_tokens: columns.input_tokens.read(Node::text)?,
             output_tokens: columns.output_tokens.read(Node::text)?,
             request: columns.request.read(Node::text)?,
+            prompt: columns.prompt.read(Node::text)?.filter(|name| name != keys::NO_COLUMN),
+            generates_prompts: columns.prompt.str() == keys::NO_COLUMN,
+            block_tokens: columns.block_tokens.read(|tokens| tokens.count(1..=1_000_000))?,
         },
     })
 }

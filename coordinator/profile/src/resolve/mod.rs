@@ -5,6 +5,7 @@ mod body;
 mod connection;
 mod context;
 mod credentials;
+mod dataset;
 mod endpoint;
 mod load;
 mod names;

@@ -5,6 +5,7 @@ use common::plan::{
 };
 
 use super::context::Context;
+use super::dataset::dataset;
 use super::names::UniqueNames;
 use super::{agent, body};
 use crate::keys;
@@ -44,7 +45,7 @@ fn request_type(
     let default = RequestType::default();
     let input = match one_of(&node.prompt_sources())? {
         Some(prompt) if node.prompt.is_set() => Input::Prompt(prompt.text()?),
-        Some(_) if node.dataset.is_set() => Input::Dataset(dataset(&node.dataset, context)?),
+        Some(_) if node.dataset.is_set() => Input::Dataset(dataset(node, context)?),
         _ => node.input_tokens.distribution(MAX_TOKENS)?.map_or(default.input, Input::Synthetic),
     };
     let agent = agent::agent(node)?;
@@ -96,16 +97,6 @@ fn stream(node: &keys::Request, endpoints: &[Endpoint]) -> Result<bool> {
             .invalid(format_args!("cannot be true: endpoint \"{name}\" does not stream"))),
         (stream, _) => Ok(stream.unwrap_or(unstreamed.is_none())),
     }
-}
-
-fn dataset(node: &keys::Dataset, context: &mut Context) -> Result<Dataset> {
-    let path = if node.value.is_object() { node.path.require("the file")? } else { node };
-    Ok(Dataset {
-        path: context.existing_file(path)?,
-        prompt_column: node.prompt_column.read(Node::text)?,
-        expected_column: node.expected_column.read(Node::text)?,
-        ..Dataset::default()
-    })
 }
 
 fn images(node: &keys::Images) -> Result<Images> {

@@ -1,3 +1,4 @@
+mod datasets;
 mod errors;
 mod files;
 mod gateways;

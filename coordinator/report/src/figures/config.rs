@@ -166,6 +166,14 @@ fn describe_price(price: &Price) -> String {
     }
 }
 
+fn describe_dataset(dataset: &common::plan::Dataset) -> String {
+    let chosen =
+        dataset.hub.iter().flat_map(|hub| [&hub.config, &hub.split, &hub.commit]).flatten();
+    let chosen = String::from_iter(chosen.map(|name| format!(", {name}")));
+    let first = dataset.max_rows.map(|rows| format!(", first {rows} rows")).unwrap_or_default();
+    format!("dataset {}{chosen}{first}", dataset.path.display())
+}
+
 impl From<&Target> for TargetConfig {
     fn from(target: &Target) -> Self {
         let price = target.price.as_ref().map(describe_price);
@@ -199,9 +207,14 @@ impl From<&RequestType> for RequestConfig {
                     format!("synthetic, {} tokens", describe_distribution(*tokens))
                 }
                 Input::Prompt(prompt) => format!("one prompt of {} bytes", prompt.len()),
-                Input::Dataset(dataset) => format!("dataset {}", dataset.path.display()),
+                Input::Dataset(dataset) => describe_dataset(dataset),
             },
-            output_tokens: describe_distribution(request.output_tokens),
+            output_tokens: match describe_distribution(request.output_tokens) {
+                usual if request.dataset().is_some_and(|it| it.recorded_lengths) => {
+                    format!("the row's or {usual}")
+                }
+                stated => stated,
+            },
             stream: request.stream,
             exact_output: request.exact_output,
             system_prompt_bytes: request.system.as_ref().map(String::len),

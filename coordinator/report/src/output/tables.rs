@@ -158,8 +158,8 @@ pub fn split(summary: &Summary, title: &str, groups: &Named<Group>) -> Option<Ta
 
 /// Like [`split`], with each endpoint's groups kept apart.
 fn crossed(summary: &Summary, title: &str, endpoints: &Named<Named<Group>>) -> Option<Table> {
-    let shown =
-        endpoints.0.iter().filter(|(_, groups)| groups.0.len() > 1 && !summary.pools_steps());
+    let is_split = endpoints.values().any(|groups| groups.0.len() > 1);
+    let shown = endpoints.0.iter().filter(|_| is_split && !summary.pools_steps());
     let rows = shown.flat_map(|(endpoint, groups)| {
         groups.0.iter().map(move |(name, group)| match endpoints.0.len() {
             1 => (name.clone(), group),

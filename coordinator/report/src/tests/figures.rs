@@ -248,6 +248,18 @@ fn a_clock_correction_does_not_raise_the_peak_above_the_users() {
 }
 
 #[test]
+fn a_type_or_an_endpoint_s_region_with_no_requests_has_no_group() {
+    let mut run = Fixture::new(users(1.0)).with_lanes(&["a", "b"], &["eu", "us"]).with(requests());
+    run.plan().requests.push(RequestType { name: "rare".into(), ..Default::default() });
+    let json = run.json();
+    let names = |groups: &Value| Vec::from_iter(groups.as_object().unwrap().keys().cloned());
+    assert_eq!(names(&json["by_request"]), ["default"]);
+    assert_eq!(names(&json["by_endpoint_and_request"]["a"]), ["default"]);
+    assert_eq!(names(&json["by_endpoint_and_region"]["a"]), ["eu"]);
+    assert_eq!(names(&json["by_endpoint_and_request"]["b"]), [""; 0]);
+}
+
+#[test]
 fn throughput_per_gpu_is_given_where_the_requests_had_the_gpus_to_themselves() {
     const PER_GPU: &str = "output_tokens_per_s_per_gpu";
     let from = |endpoint, region| Requests { cell: in_lane(LOAD, endpoint, region), ..requests() };

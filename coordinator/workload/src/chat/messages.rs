@@ -13,6 +13,8 @@ use crate::files::{embedded, has_content, plain_text};
 
 /// What `lost` is told for recorded reasoning, which most servers drop from the history anyway.
 pub const REASONING: &str = "reasoning";
+/// What `lost` is told for a message that is left out, followed by its role.
+pub const UNKNOWN_ROLE: &str = "role ";
 /// What a model writes around a tool call's name and arguments.
 const TOKENS_AROUND_CALL: u64 = 16;
 
@@ -109,7 +111,7 @@ impl Reader<'_> {
                 return Some(());
             }
             unknown => {
-                (self.lost)(unknown);
+                (self.lost)(&format!("{UNKNOWN_ROLE}{unknown}"));
                 self.unknown += 1;
                 return Some(());
             }

@@ -3,5 +3,5 @@
 mod messages;
 mod tools;
 
-pub use self::messages::{REASONING, entries_of, entry, reply_tokens, text_of};
+pub use self::messages::{REASONING, UNKNOWN_ROLE, entries_of, entry, reply_tokens, text_of};
 pub use self::tools::tools_json;

@@ -19,10 +19,12 @@ pub enum RowError {
     NotMessages { column: String },
     #[error("the row has no expected answer to check; fill it in, or set expected_column")]
     NoExpectedAnswer,
-    #[error("the image {} cannot be sent: {cause}", quoted(.name))]
+    #[error("the image {} cannot be sent: {cause}; to go without it, use skip_columns", quoted(.name))]
     Image { name: String, cause: String },
     #[error("the row has an image, and the {0} API takes none")]
     TakesNoImages(common::plan::Api),
+    #[error("{} is not a number; if {} is no setting, use skip_columns", quoted(.text), quoted(.column))]
+    NotANumber { column: String, text: String },
     #[error("{} is not a pause in milliseconds", quoted(.0))]
     NotAPause(String),
     #[error(transparent)]

@@ -67,7 +67,15 @@ impl<'r> Fields<'r> {
         });
         if let Some((name, inner)) = opened {
             list.retain(|field| field.name != name);
-            list.iter_mut().for_each(|field| field.is_of_request = false);
+            for field in &mut list {
+                field.is_of_request = false;
+                // Around a request, a name such as `system` or `image` is the log's own.
+                let kept =
+                    [Part::Expected, Part::Reply, Part::ReplyTokens, Part::Limit, Part::Label];
+                for (part, rank) in &mut field.ranks {
+                    *rank = rank.filter(|_| kept.contains(&part) || !names.named[part].is_empty());
+                }
+            }
             list.splice(..0, inner);
             envelope = Some(name);
         }

@@ -17,4 +17,6 @@ mod text;
 
 pub use self::file::{are_read_alike, of_types};
 pub use self::parts::limit_fields;
-pub use self::store::Dataset;
+pub use self::reader::RowReader;
+pub use self::rules::ReadOptions;
+pub use self::store::{Dataset, DatasetWriter};

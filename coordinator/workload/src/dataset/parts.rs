@@ -133,6 +133,8 @@ impl Part {
             // A logged reply has choices too.
             (Self::Choices, _) => !value[0].is_object(),
             (Self::BodySetting, "seed") => !value.as_str().is_some_and(|it| it.contains(' ')),
+            // Ollama's is a list of token ids.
+            (Self::Context, _) => !value[0].is_number(),
             // Ollama's -1 means no limit.
             (Self::Limit, "options.num_predict") => value.is_u64(),
             _ => true,

@@ -11,7 +11,7 @@ use super::parts::{Names, Part};
 use super::row::{Reading, of_text};
 use super::rules::{ReadOptions, Rules};
 use crate::error::quoted_list;
-use crate::files::RowNotes;
+use crate::files::{RowNotes, below, plain_text, same_name};
 
 pub struct RowReader<'a> {
     pub names: Names,
@@ -44,6 +44,7 @@ impl<'a> RowReader<'a> {
             }
             _ => return Err(RowError::WrongJsonType),
         };
+        self.rules.options.dataset.skip_columns.iter().for_each(|path| remove(&mut row, path));
         let instances = row.iter().find(|(name, value)| {
             value.is_array()
                 && self.names.ranks(name)[Part::Instances].is_some()
@@ -72,6 +73,11 @@ impl<'a> RowReader<'a> {
                 false => Err(self.no_prompt(&names)),
             };
         };
+        // A log may keep a count under this name.
+        let is_count = || plain_text(&prompt.value).parse::<f64>().is_ok();
+        if self.rules.options.is_traced && !prompt.value.is_array() && is_count() {
+            return Ok(None);
+        }
         self.unseen.retain(|path| !fields.has_place_at(path));
         self.rules.used_paths.iter().for_each(|path| fields.mark_used(path));
         let job =
@@ -89,4 +95,13 @@ impl<'a> RowReader<'a> {
             None => RowError::NoPromptColumn { found },
         }
     }
+}
+
+fn remove(fields: &mut JsonObject, path: &str) {
+    fields.retain(|name, value| {
+        if let (Some(rest), Value::Object(inner)) = (below(path, name), value) {
+            remove(inner, rest);
+        }
+        !same_name(name, path)
+    });
 }

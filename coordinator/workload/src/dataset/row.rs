@@ -54,6 +54,9 @@ impl Reading<'_> {
                 let note = "whole bodies go without the profile's system prompt and images";
                 self.notes.add(self.line, note);
             }
+            if entries.is_some() && lost.iter().any(|name| name.starts_with(chat::UNKNOWN_ROLE)) {
+                self.notes.add(self.line, "messages in an unknown role are sent as they are");
+            }
             (candidate.exchanges()?, None)
         } else {
             lost.iter().for_each(|part| self.notes.add_unsent(&format!("{name}[].{part}")));

@@ -26,7 +26,7 @@ pub struct ReadOptions<'a> {
 
 impl<'a> ReadOptions<'a> {
     pub fn of(request: &'a RequestType) -> Option<Self> {
-        let plan::Input::Dataset(dataset) = &request.input else { return None };
+        let dataset = request.dataset()?;
         // A reply that is cut as short as the recorded one would fail its checks.
         let is_checked = request.checks != Checks::default();
         Some(Self {

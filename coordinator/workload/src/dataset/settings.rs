@@ -10,6 +10,8 @@ use crate::files::{NumberFormat, embedded, same_name};
 
 /// The names that APIs give a prompt. A row with one of them may be a request body.
 pub const BODY_PROMPTS: [&str; 4] = ["messages", "contents", "prompt", "input"];
+const NUMBERS: &str = "temperature top_p top_k min_p n seed best_of min_tokens top_logprobs \
+                       frequency_penalty presence_penalty repetition_penalty";
 
 pub struct Settings<'f, 'r> {
     pub fields: &'f Fields<'r>,
@@ -48,7 +50,14 @@ impl Settings<'_, '_> {
             field.mark_used();
             match (self.cells.filter(|_| self.fields.envelope.is_none()), field.value.as_str()) {
                 (Some(format), Some(cell)) => {
-                    settings.insert(setting_name(field.name).into(), value_of(cell, format)?)
+                    let (name, value) = (setting_name(field.name), value_of(cell, format)?);
+                    if NUMBERS.split(' ').any(|known| known == name) && !value.is_number() {
+                        return Err(RowError::NotANumber {
+                            column: field.name.into(),
+                            text: cell.into(),
+                        });
+                    }
+                    settings.insert(name.into(), value)
                 }
                 _ => settings.insert(field.name.into(), field.value.clone()),
             };

@@ -5,6 +5,8 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
+use common::plan::JsonObject;
+use common::{batch_in_body, texts_in_body};
 use proto::Turn;
 use proto::conversation::entry::Role;
 use proto::turn::Input;
@@ -100,6 +102,14 @@ impl Cuts {
             Some(Input::Text(text)) => Self::of_texts(&[text]),
             Some(Input::Conversation(conversation)) => {
                 Self::of_texts(&Vec::from_iter(conversation.entries.iter().map(|it| &it.text)))
+            }
+            Some(Input::Body(json)) => {
+                let mut body: JsonObject = serde_json::from_str(json).unwrap_or_default();
+                // The inputs of a batch are prompts of their own.
+                if batch_in_body(&mut body).is_some() {
+                    return Self::of_texts(&[]);
+                }
+                Self::of_texts(&Vec::from_iter(texts_in_body(&mut body).into_iter().map(|it| &*it)))
             }
             _ => Self::of_texts(&[]),
         }

@@ -7,7 +7,8 @@ use csv::{ByteRecord, ReaderBuilder};
 use serde_json::{Map, Value};
 
 use super::cells::NumberFormat;
-use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8, RowNotes};
+use super::limits::MAX_ROW_BYTES;
+use super::messages::{FileName, NOT_UTF8, RowNotes};
 use super::quotes::{QuoteChecker, StrayQuotes};
 use super::source::Source;
 use crate::Error;

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8};
+use super::limits::MAX_ROW_BYTES;
+use super::messages::{FileName, NOT_UTF8};
 use super::source::{HEAD_BYTES, Source};
 use super::wrapper::{self, Wrapper};
 use crate::Error;
@@ -90,6 +91,7 @@ impl<'a> JsonRows<'a> {
                 Some(Err(error)) => {
                     let cause =
                         format!("the row that starts here is not JSON: {}", json_cause(&error));
+                    let cause = cause + python_hint(&self.buffer[self.at..], &error);
                     return Err(self.file_name.error_at(self.line, cause));
                 }
                 _ if may_go_on && self.read_more()? => {}
@@ -150,6 +152,15 @@ impl<'a> JsonRows<'a> {
         let wanted = HEAD_BYTES.max(self.buffer.len() as u64);
         let read = self.rest.by_ref().take(wanted).read_to_end(&mut self.buffer);
         Ok(read.map_err(|error| self.file_name.unreadable(error))? > 0)
+    }
+}
+
+/// Python writes these words for a number that is missing or infinite.
+fn python_hint(text: &[u8], error: &serde_json::Error) -> &'static str {
+    let line = text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1));
+    match line.and_then(|line| line.get(error.column().saturating_sub(1)..)) {
+        Some([b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..]) => "; write null for NaN or Infinity",
+        _ => "",
     }
 }
 

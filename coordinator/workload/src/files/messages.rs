@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
+use super::limits::MAX_ROW_BYTES;
 use crate::Error;
-use crate::error::quoted;
+use crate::error::{quoted, row_noun};
 
-pub const MAX_ROW_BYTES: usize = 64 << 20;
 const MAX_UNSENT_NAMES: usize = 100;
 pub const NOT_UTF8: &str = "the text is not UTF-8; save the file as UTF-8";
 
@@ -58,9 +58,10 @@ impl RowNotes {
     }
 
     pub fn notes(&self, file_name: FileName) -> Vec<String> {
+        let noun = row_noun(file_name.0);
         let note = |(note, &(rows, line)): (&&str, &(u64, u64))| match rows {
-            1 => file_name.note(&format!("{note} (line {line})")),
-            _ => file_name.note(&format!("{note} ({rows} rows, the first on line {line})")),
+            1 => file_name.note(&format!("{note} ({noun} {line})")),
+            _ => file_name.note(&format!("{note} ({rows} rows, the first on {noun} {line})")),
         };
         let names = Vec::from_iter(self.unsent.iter().take(MAX_UNSENT_NAMES).map(|it| quoted(it)));
         let more = if self.unsent.len() > MAX_UNSENT_NAMES { " and more" } else { "" };

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::messages::{FileName, MAX_ROW_BYTES, NOT_UTF8};
+use super::limits::MAX_ROW_BYTES;
+use super::messages::{FileName, NOT_UTF8};
 use super::unpack;
 use crate::Error;
 

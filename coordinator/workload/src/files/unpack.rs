@@ -1,4 +1,4 @@
-//! Opens a file that may be compressed. Its first bytes say how, whatever its name.
+//! Opens a file that may be compressed, or be Parquet. Its first bytes say how, whatever its name.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -8,20 +8,36 @@ use std::rc::Rc;
 
 use flate2::read::MultiGzDecoder;
 
+use super::limits::check_growth;
+use super::parquet::ParquetRows;
+
 /// Enough to reach the mark of a tar archive.
 const START_BYTES: u64 = 262;
 const GZIP: &[u8] = b"\x1f\x8b";
-/// Any file may unpack to this much.
-const FREE_BYTES: u64 = 128 << 20;
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
 /// Text seldom shrinks more than 20 times.
 const MAX_GZIP_RATIO: u64 = 250;
+/// It finds repeats megabytes apart, such as the history in each row of an agent's log.
+const MAX_ZSTD_RATIO: u64 = 2000;
 
 /// The file's bytes, unpacked.
 pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    let (mut start, mut bytes) = peek(File::open(path)?)?;
+    let file = File::open(path)?;
+    let (mut start, mut bytes) = peek(file.try_clone()?)?;
+    if is_parquet(&start) && file.metadata()?.is_file() {
+        return Ok(Box::new(ParquetRows::new(file, path)?));
+    }
     if start.starts_with(GZIP) {
         (start, bytes) =
             peek(Unpacked::new(bytes, MAX_GZIP_RATIO, |packed| Ok(MultiGzDecoder::new(packed)))?)?;
+    } else if start.starts_with(ZSTD) {
+        (start, bytes) = peek(Unpacked::new(bytes, MAX_ZSTD_RATIO, zstd::Decoder::new)?)?;
+    }
+    if is_parquet(&start) {
+        // Parquet is read from its end, which a pipe or a packed file does not allow.
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut bytes, &mut copy)?;
+        return Ok(Box::new(ParquetRows::new(copy, path)?));
     }
     unsupported(&start).map_or(Ok(bytes), |advice| Err(io::Error::other(advice)))
 }
@@ -29,9 +45,13 @@ pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
 /// The file's name without the ending that says how it is compressed.
 pub fn inner_name(path: &Path) -> &Path {
     let is_packed = path.extension().is_some_and(|ending| {
-        ["gz", "gzip"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+        ["gz", "gzip", "zst"].iter().any(|known| ending.eq_ignore_ascii_case(known))
     });
     path.file_stem().filter(|_| is_packed).map_or(path, Path::new)
+}
+
+fn is_parquet(start: &[u8]) -> bool {
+    matches!(start, [b'P', b'A', b'R', b'1', next, ..] if next.is_ascii_control() && !next.is_ascii_whitespace())
 }
 
 /// The first bytes, and a reader that still begins with them.
@@ -57,18 +77,6 @@ fn unsupported(start: &[u8]) -> Option<&'static str> {
     ];
     let has = |at: usize, mark| start.get(at..).is_some_and(|bytes| bytes.starts_with(mark));
     marks.into_iter().find(|&(at, mark, _)| has(at, mark)).map(|(.., advice)| advice)
-}
-
-/// Refuses a file that unpacks to far more than data would, before it fills the disk.
-pub(super) fn check_growth(packed: u64, unpacked: u64, max_ratio: u64) -> io::Result<()> {
-    if unpacked > FREE_BYTES && unpacked / max_ratio > packed {
-        return Err(io::Error::other(format!(
-            "it unpacks to over {} MiB and over {max_ratio} times its size, which is the limit; \
-             if that is right, save it uncompressed",
-            FREE_BYTES >> 20
-        )));
-    }
-    Ok(())
 }
 
 /// A decoder whose output is held to a multiple of its input.
@@ -115,6 +123,7 @@ impl Read for Counted {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::files::limits::FREE_BYTES;
 
     #[test]
     fn unpacking_stops_once_it_is_both_large_and_out_of_proportion() {

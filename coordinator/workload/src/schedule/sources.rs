@@ -57,10 +57,15 @@ impl Sources {
         };
         let steps = request.agent.map(|agent| sampler.count(agent.steps));
         let row = order.trace_row.unwrap_or_default();
+        let prompts = self.trace.as_ref().and_then(|trace| trace.prompts.as_ref());
+        let logged = prompts.zip(row.prompt).filter(|_| order.input_tokens.is_none());
         let inputs = 0..max_turns.unwrap_or(1);
         let mut turns = match (&self.datasets[order.request_type.index()], &request.input) {
             _ if !order.recorded.is_empty() => order.recorded,
             (Some(dataset), _) => dataset.row(order.ordinal)?,
+            (None, Input::Synthetic(_)) if let Some((prompts, prompt)) = logged => {
+                prompts.row(prompt.into())?
+            }
             (None, Input::Synthetic(length)) => {
                 let asked = order.input_tokens.or(row.input_tokens);
                 let mut shared = self.shared_start(row.blocks, key, order.index);
@@ -93,6 +98,7 @@ impl Sources {
             if number > 0 && turn.think_us == 0 {
                 turn.think_us = sampler.draw(request.think_time);
             }
+            turn.image_count = row.image_count;
             turn.measure(match self.plan.cache {
                 Cache::SharedPrefix { tokens, .. } if number == 0 => tokens,
                 _ => 0,
@@ -107,7 +113,9 @@ impl Sources {
 
     fn shared_start(&self, trace_blocks: Vec<u64>, key: Key, index: u64) -> Synthetic {
         let (shared_blocks, block_tokens) = match self.plan.cache {
-            _ if !trace_blocks.is_empty() => (trace_blocks, trace::BLOCK_TOKENS),
+            _ if let Some(trace) = self.trace.as_ref().filter(|_| !trace_blocks.is_empty()) => {
+                (trace_blocks, trace.block_tokens)
+            }
             Cache::SharedPrefix { tokens, groups } => (vec![key.group_of(index, groups)], tokens),
             Cache::Cold | Cache::Repeat => (Vec::new(), 0),
         };

@@ -59,6 +59,18 @@ const OUTPUT: &[&str] = &[
     "max_output_tokens",
 ];
 
+/// Logs use a dataset's other names, such as `message` and `text`, for other things.
+const PROMPT: &[&str] = &[
+    "input.messages",
+    "messages",
+    "conversations",
+    "contents",
+    "prompt",
+    "text_input",
+    "request.input",
+    "body.input",
+];
+
 /// The columns that a trace may have.
 #[derive(Clone, Copy, Enum)]
 pub enum Field {
@@ -67,6 +79,9 @@ pub enum Field {
     Output,
     Request,
     Blocks,
+    BlockTokens,
+    Prompt,
+    Images,
     // Anthropic counts these apart from the other input tokens.
     CacheRead,
     CacheWrite,
@@ -92,24 +107,35 @@ fn usual_time_column(header: &[String]) -> Option<usize> {
 }
 
 fn named_paths(named: &TraceColumns) -> impl Iterator<Item = &String> {
-    [&named.time, &named.input_tokens, &named.output_tokens, &named.request].into_iter().flatten()
+    [&named.time, &named.input_tokens, &named.output_tokens, &named.request, &named.prompt]
+        .into_iter()
+        .flatten()
 }
 
 /// Whether an object with these fields is a request, and not a wrapper around many.
 pub fn is_row(names: &[String], named: &TraceColumns) -> bool {
     let is_named = |name: &String| named_paths(named).any(|path| below(path, name).is_some());
-    names.iter().any(is_named) || find_column(names, INPUT).is_some()
+    names.iter().any(is_named) || find_column(names, &[INPUT, PROMPT].concat()).is_some()
 }
 
-/// Adds the profile's paths that go through a list, which no header shows.
-pub fn add_named_paths(header: &mut Vec<String>, named: &TraceColumns) {
-    for path in named_paths(named) {
-        let goes_through = |name: &String| below(path, name).is_some();
+/// Adds the profile's paths that no header shows: those through a list, or into a table's cell.
+pub fn with_named_paths(header: &[String], named: &TraceColumns, is_table: bool) -> Vec<String> {
+    let is_hidden = |path: &&String| {
         let has_index = path.split(['.', '/', '[', ']']).any(|step| step.parse::<i32>().is_ok());
-        if has_index && header.iter().any(goes_through) {
-            header.push(path.clone());
-        }
-    }
+        (has_index || is_table)
+            && header.iter().any(|name| below(path, name).is_some_and(|it| !it.is_empty()))
+    };
+    header.iter().chain(named_paths(named).filter(is_hidden)).cloned().collect()
+}
+
+/// The fields at the top of a row of which nothing is read.
+pub fn unused<'h>(header: &'h [String], columns: &Columns) -> impl Iterator<Item = &'h String> {
+    let is_inside = |path: &str, name: &String| path != name && below(path, name).is_some();
+    header.iter().filter(move |&name| {
+        !name.is_empty()
+            && !columns.values().flatten().any(|&used| below(&header[used], name).is_some())
+            && !header.iter().any(|outer| is_inside(name, outer))
+    })
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -151,6 +177,12 @@ pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, ColumnEr
         Field::Output => column(&named.output_tokens, OUTPUT)?,
         Field::Request => column(&named.request, &[])?.or(own_log_column("request")),
         Field::Blocks => find_column(header, &["hash_ids"]),
+        Field::BlockTokens => find_column(header, &["block_size"]),
+        Field::Prompt => match named.generates_prompts || is_own_log && named.prompt.is_none() {
+            true => None,
+            false => column(&named.prompt, PROMPT)?.filter(|&prompt| Some(prompt) != input),
+        },
+        Field::Images => find_column(header, &["num_images", "image_count"]),
         Field::AskedInput => own_log_column("asked_input_tokens").filter(|_| named.input_tokens.is_none()),
         Field::AskedOutput => own_log_column("asked_output_tokens").filter(|_| named.output_tokens.is_none()),
         Field::Phase => own_log_column("phase"),
@@ -162,14 +194,16 @@ pub fn find(header: &[String], named: &TraceColumns) -> Result<Columns, ColumnEr
 
 /// The time column's unit in microseconds, if its name or a well-known trace format gives it.
 pub fn time_unit_us(columns: &Columns, header: &[String]) -> Option<f64> {
-    let is = |column: Option<usize>, name| column.is_some_and(|at| same_name(&header[at], name));
-    // Mooncake counts in milliseconds. Only `hash_ids` tells it from logs that count in seconds.
-    let is_mooncake = columns[Field::Blocks].is_some()
-        && is(columns[Field::Time], "timestamp")
-        && is(columns[Field::Input], "input_length");
-    let is_burstgpt =
-        is(columns[Field::Time], "timestamp") && is(columns[Field::Input], "Request tokens");
-    unit_in_name(&header[columns[Field::Time]?])
-        .or(is_mooncake.then_some(1e3))
-        .or(is_burstgpt.then_some(1e6))
+    let time = &header[columns[Field::Time]?];
+    let has = |name| same_name(time, "timestamp") && find_column(header, &[name]).is_some();
+    // Bailian's and BurstGPT's.
+    unit_in_name(time).or((has("parent_chat_id") || has("Request tokens")).then_some(1e6))
+}
+
+/// Whether it has the columns of Mooncake, which counts in milliseconds. Others with them do not.
+pub fn is_like_mooncake(columns: &Columns, header: &[String]) -> bool {
+    let is = |field, name| columns[field].is_some_and(|at: usize| same_name(&header[at], name));
+    columns[Field::Blocks].is_some()
+        && is(Field::Time, "timestamp")
+        && is(Field::Input, "input_length")
 }

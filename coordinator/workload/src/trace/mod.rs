@@ -1,6 +1,9 @@
 //! Replaying a log of real requests.
 
+mod blocks;
 mod columns;
+mod file;
+mod prompts;
 mod read;
 mod row;
 mod store;
@@ -11,16 +14,22 @@ use common::random::Key;
 use common::{BASELINE_REQUESTS, Micros, RequestTypeId, Span};
 use rand::RngExt;
 
-pub use self::row::{BLOCK_TOKENS, Row};
+pub use self::blocks::BLOCK_TOKENS;
+use self::read::Contents;
+pub use self::row::Row;
 use self::store::{Rows, SortedRows};
 pub use self::time::TimeParser;
 use crate::Error;
+use crate::dataset::Dataset;
 use crate::files::FileName;
 
 pub struct Trace {
     store: SortedRows,
     earliest_us: i64,
     window: Span,
+    /// What each of a row's blocks stands for.
+    pub block_tokens: u32,
+    pub prompts: Option<Dataset>,
     /// Random rows for the baseline: those of each request type, then those that name none.
     samples: Vec<Vec<Row>>,
 }
@@ -28,8 +37,10 @@ pub struct Trace {
 impl Trace {
     pub fn open(source: &plan::Trace, plan: &Plan, notes: &mut Vec<String>) -> Result<Self, Error> {
         let file_name = FileName(&source.path);
-        let (store, earliest_us) = read::read(source, plan, notes)?;
-        let mut trace = Self { store, earliest_us, window: source.window, samples: Vec::new() };
+        let Contents { store, earliest_us, block_tokens, prompts } =
+            file::read(source, plan, notes)?;
+        let (window, samples) = (source.window, Vec::new());
+        let mut trace = Self { store, earliest_us, window, block_tokens, prompts, samples };
         trace.samples = trace.draw_samples(plan)?;
         if trace.samples.iter().all(Vec::is_empty) {
             let cause = "no row is in the window, which counts from the trace's first row";

@@ -1,21 +1,27 @@
-//! Reads a trace file of any format into sorted rows.
+//! What the cells of a trace's rows mean.
 
-use std::ops::ControlFlow;
+use std::borrow::Cow;
 
-use common::plan::{self, Plan};
+use common::plan::{self, Api, Images, Plan};
 use common::{Micros, RequestTypeId};
-use enum_map::{Enum, EnumMap};
+use enum_map::EnumMap;
+use serde_json::Value;
 
+use super::blocks::{BlockError, BlockReader};
 use super::columns::{self, Columns, Field};
-use super::row::{BLOCK_TOKENS, Row};
+use super::prompts::PromptReader;
+use super::row::Row;
 use super::store::{SortedRows, Sorter};
 use super::time::{TimeError, TimeParser};
 use crate::Error;
+use crate::dataset::Dataset;
 use crate::error::{quoted, quoted_list};
-use crate::files::{
-    Delimited, FileName, Header, JsonFields, JsonRows, NumberError, NumberFormat, RowNotes, Source,
-    field_paths, json_cause,
-};
+use crate::files::{FileName, NumberError, NumberFormat, RowNotes};
+
+const MAX_IMAGES: u32 = 1000;
+/// Times in milliseconds seldom come closer than this on average, and times in seconds seldom
+/// further apart. With a fraction, they are ten times as likely to be seconds.
+const MIN_MOONCAKE_GAP: Micros = Micros::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
 enum RowError {
@@ -23,114 +29,92 @@ enum RowError {
     Time(#[from] TimeError),
     #[error(transparent)]
     Tokens(#[from] NumberError),
+    #[error(transparent)]
+    Blocks(#[from] BlockError),
     #[error("{} is not a request type; the profile has {known}", quoted(.name))]
     UnknownRequestType { name: String, known: String },
-    #[error("hash_ids {} is not a list of whole numbers", quoted(.0))]
-    MalformedBlocks(String),
-    #[error("{count} hash_ids are too many for {tokens} tokens; each must stand for {size}", size = BLOCK_TOKENS)]
-    TooManyBlocks { count: usize, tokens: u32 },
+    #[error("{} is not a number of images up to {max}, which is the limit at their size", quoted(.text))]
+    ImageCount { text: String, max: u32 },
+    #[error("the request has images, and the {0} API takes none")]
+    TakesNoImages(Api),
 }
 
-/// Returns the rows, and the time of the file's first request.
-pub fn read(
-    trace: &plan::Trace,
-    plan: &Plan,
-    notes: &mut Vec<String>,
-) -> Result<(SortedRows, i64), Error> {
-    let source = Source::open(&trace.path)?;
-    let file_name = source.file_name;
-    let mut reader;
-    if source.is_json() {
-        let mut rows = JsonRows::unwrapping(source, |names| columns::is_row(names, &trace.columns));
-        let mut names = field_paths(&mut rows)?;
-        columns::add_named_paths(&mut names, &trace.columns);
-        reader = RowReader::new(file_name, trace, plan, &names, NumberFormat::POINT, notes)?;
-        let columns = reader.columns.into_array();
-        while let Some((line, row)) = rows.next_row()? {
-            let fields: JsonFields = serde_json::from_str(row)
-                .map_err(|error| file_name.error_at(line, json_cause(&error)))?;
-            let cells =
-                columns.map(|column| column.map_or("".into(), |at| fields.cell(&names[at])));
-            reader.take(line, cells.each_ref().map(|cell| cell.trim()))?;
-        }
-    } else {
-        let Some(header) = header(&source, &trace.columns) else {
-            let cause = columns::find(&Header::guess(&source), &trace.columns).err();
-            return Err(file_name.error(cause.map(|cause| cause.to_string()).unwrap_or_default()));
-        };
-        reader =
-            RowReader::new(file_name, trace, plan, &header.names, header.number_format(), notes)?;
-        let columns = reader.columns.into_array();
-        let file = Delimited { source, header };
-        let skipped = file.each_row(|line, row| {
-            let mut cells = [""; Field::LENGTH];
-            for (cell, column) in cells.iter_mut().zip(columns) {
-                *cell = column.map_or(Ok(""), |column| row.get(column))?;
-            }
-            reader.take(line, cells).map(ControlFlow::Continue)
-        })?;
-        notes.extend(skipped.notes(file_name));
-    }
-    if reader.rows == 0 {
-        return Err(reader.row_notes.nothing_left(file_name));
-    }
-    let (rows, span) = (reader.rows, Micros(reader.latest_us.abs_diff(reader.earliest_us)));
-    let noun = if rows == 1 { "request" } else { "requests" };
-    notes.push(file_name.note(&format!("read as {rows} {noun} over {span}")));
-    notes.extend(reader.row_notes.notes(file_name));
-    Ok((reader.sorter.finish().map_err(Error::TempFile)?, reader.earliest_us))
+/// Where a file keeps what.
+pub struct Layout {
+    pub names: Vec<String>,
+    pub columns: Columns,
+    /// How numbers are written, if the file is a table.
+    pub cells: Option<NumberFormat>,
+    /// How its own prompts are read, if they are sent.
+    pub prompts: Option<plan::Dataset>,
 }
 
-/// A title line such as `Date,2024-05-12` looks like a header, so prefer a row that also names
-/// token counts.
-fn header(source: &Source, named: &plan::TraceColumns) -> Option<Header> {
-    let has_lengths = |columns: Columns| columns[Field::Input].or(columns[Field::Output]).is_some();
-    Header::find(source, |names| columns::find(names, named).is_ok_and(has_lengths))
-        .or_else(|| Header::find(source, |names| columns::find(names, named).is_ok()))
+pub struct Contents {
+    pub store: SortedRows,
+    /// The time of the file's first request.
+    pub earliest_us: i64,
+    pub block_tokens: u32,
+    pub prompts: Option<Dataset>,
 }
 
-struct RowReader<'a> {
+pub struct RowReader<'a> {
     file_name: FileName<'a>,
     plan: &'a Plan,
-    columns: Columns,
+    /// Those whose cells it needs.
+    pub columns: Columns,
     is_type_column_named: bool,
     number_format: NumberFormat,
     time_parser: TimeParser,
+    /// Only its likeness to Mooncake says that the times are milliseconds.
+    assumes_milliseconds: bool,
+    has_fractions_of_ms: bool,
+    blocks: BlockReader,
+    prompts: Option<PromptReader<'a>>,
     /// In a run's own records, the endpoint whose requests are replayed.
     endpoint: Option<String>,
     earliest_us: i64,
     latest_us: i64,
     rows: u64,
+    rows_with_prompt: u64,
     sorter: Sorter,
     row_notes: RowNotes,
 }
 
 impl<'a> RowReader<'a> {
-    fn new(
-        file_name: FileName<'a>,
-        trace: &plan::Trace,
+    pub fn new(
+        trace: &'a plan::Trace,
         plan: &'a Plan,
-        header: &[String],
-        number_format: NumberFormat,
+        layout: &'a Layout,
         notes: &mut Vec<String>,
     ) -> Result<Self, Error> {
-        let named = &trace.columns;
-        let mut columns = columns::find(header, named).map_err(|cause| file_name.error(cause))?;
+        let (file_name, named) = (FileName(&trace.path), &trace.columns);
+        let (header, mut columns) = (&layout.names, layout.columns);
+        let number_format = layout.cells.unwrap_or(NumberFormat::POINT);
+        let mut row_notes = RowNotes::default();
+        columns[Field::Prompt] = None;
+        let used = columns.values().flatten().map(|&at| header[at].clone());
+        let prompts = layout.prompts.as_ref();
+        let prompts = prompts.map(|it| PromptReader::new(it, plan, used.collect(), layout.cells));
         let lengths = [
             ("input_tokens", columns[Field::Input].or(columns[Field::AskedInput])),
             ("output_tokens", columns[Field::Output].or(columns[Field::AskedOutput])),
         ];
-        for (key, _) in lengths.iter().filter(|(_, column)| column.is_none()) {
+        for (key, _) in lengths.iter().filter(|(_, column)| column.is_none() && prompts.is_none()) {
             notes.push(file_name.note(&format!(
                 "no column is known to hold {key}, so the profile's is used; the columns are {}",
                 quoted_list(header)
             )));
         }
+        if prompts.is_none() && columns[Field::Phase].is_none() {
+            columns::unused(header, &columns).for_each(|name| row_notes.add_unsent(name));
+        }
         if plan.endpoints.iter().all(|endpoint| !endpoint.api.capabilities().has_output) {
             // Embeddings have no output, so 0 output tokens does not mean that a request failed.
             columns[Field::Output] = None;
         }
-        let unit_us = named.time_unit.map(|unit| unit.0 as f64);
+        let known_unit_us = columns::time_unit_us(&columns, header);
+        let assumes_milliseconds =
+            known_unit_us.is_none() && columns::is_like_mooncake(&columns, header);
         Ok(Self {
             file_name,
             plan,
@@ -138,27 +122,87 @@ impl<'a> RowReader<'a> {
             is_type_column_named: named.request.is_some(),
             number_format,
             time_parser: TimeParser::new(
-                unit_us,
-                columns::time_unit_us(&columns, header),
+                named.time_unit.map(|unit| unit.0 as f64),
+                known_unit_us.or(assumes_milliseconds.then_some(1e3)),
                 named.time_format.clone(),
                 number_format,
             ),
+            assumes_milliseconds,
+            has_fractions_of_ms: false,
+            blocks: BlockReader::new(named.block_tokens),
+            prompts: prompts.transpose()?,
             endpoint: None,
             earliest_us: i64::MAX,
             latest_us: i64::MIN,
             rows: 0,
+            rows_with_prompt: 0,
             sorter: Sorter::new().map_err(Error::TempFile)?,
-            row_notes: RowNotes::default(),
+            row_notes,
         })
     }
 
-    fn take(&mut self, line: u64, cells: [&str; Field::LENGTH]) -> Result<(), Error> {
-        let row = self.row(line, EnumMap::from_array(cells));
-        if let Some(row) = row.map_err(|cause| self.file_name.error_at(line, cause))? {
-            self.rows += 1;
-            self.sorter.push(&row).map_err(Error::TempFile)?;
+    /// `whole` gives the row with all its fields, if they are needed.
+    pub fn take(
+        &mut self,
+        line: u64,
+        cells: &EnumMap<Field, Cow<str>>,
+        whole: impl FnOnce() -> Result<Value, Error>,
+    ) -> Result<(), Error> {
+        let row = self.row(line, EnumMap::from_fn(|field| cells[field].trim()));
+        let Some(mut row) = row.map_err(|cause| self.file_name.error_at(line, cause))? else {
+            return Ok(());
+        };
+        if let Some(prompts) = &mut self.prompts {
+            row.prompt = prompts.take(line, whole()?, row.input_tokens)?;
         }
-        Ok(())
+        let lacks = |field, tokens: Option<u32>| self.columns[field].is_some() && tokens.is_none();
+        let lacks_length =
+            lacks(Field::Input, row.input_tokens) || lacks(Field::Output, row.output_tokens);
+        // A run's own failed requests have no count, and take the profile's.
+        if row.prompt.is_none() && lacks_length && self.columns[Field::Phase].is_none() {
+            self.row_notes.add(line, "requests with an empty token count are left out");
+            return Ok(());
+        } else if self.prompts.is_some() && row.prompt.is_none() && row.input_tokens.is_none() {
+            self.row_notes.add(line, "rows with no prompt are left out");
+            return Ok(());
+        }
+        self.rows += 1;
+        self.rows_with_prompt += u64::from(row.prompt.is_some());
+        self.sorter.push(&row).map_err(Error::TempFile)
+    }
+
+    pub fn finish(self, notes: &mut Vec<String>) -> Result<Contents, Error> {
+        let (file_name, rows) = (self.file_name, self.rows);
+        if rows == 0 {
+            return Err(self.row_notes.nothing_left(file_name));
+        }
+        let span = Micros(self.latest_us.abs_diff(self.earliest_us));
+        let min_gap = MIN_MOONCAKE_GAP.0 * if self.has_fractions_of_ms { 10 } else { 1 };
+        if self.assumes_milliseconds
+            && self.time_parser.has_used_likely_unit()
+            && (1..min_gap * (rows - 1)).contains(&span.0)
+        {
+            return Err(file_name.error(format!(
+                "its {rows} requests span {span} if the times are milliseconds, and {} if they are \
+                 seconds; set load.columns.time_unit to \"ms\" or \"s\"",
+                Micros(span.0 * 1000)
+            )));
+        }
+        let block_tokens = self.blocks.block_tokens().map_err(|cause| file_name.error(cause))?;
+        let noun = if rows == 1 { "request" } else { "requests" };
+        let mut read_as = format!("read as {rows} {noun} over {span}");
+        read_as.extend(block_tokens.map(|tokens| format!(", in blocks of {tokens} tokens")));
+        if self.rows_with_prompt > 0 {
+            read_as += &format!("; the logged prompts of {} are sent", self.rows_with_prompt);
+        }
+        notes.push(file_name.note(&read_as));
+        notes.extend(self.row_notes.notes(file_name));
+        Ok(Contents {
+            store: self.sorter.finish().map_err(Error::TempFile)?,
+            earliest_us: self.earliest_us,
+            block_tokens: block_tokens.unwrap_or(0),
+            prompts: self.prompts.map(|prompts| prompts.finish(notes)).transpose()?,
+        })
     }
 
     fn row(&mut self, line: u64, cells: EnumMap<Field, &str>) -> Result<Option<Row>, RowError> {
@@ -173,6 +217,7 @@ impl<'a> RowReader<'a> {
         let time_us = self.time_parser.read(cells[Field::Time])?;
         self.earliest_us = self.earliest_us.min(time_us);
         self.latest_us = self.latest_us.max(time_us);
+        self.has_fractions_of_ms |= time_us % 1000 != 0;
 
         let tokens = |asked, counted| -> Result<_, RowError> {
             Ok(self.number_format.tokens(asked)?.or(self.number_format.tokens(counted)?))
@@ -187,27 +232,37 @@ impl<'a> RowReader<'a> {
             cached(Field::CacheRead)?.unwrap_or(0) + cached(Field::CacheWrite)?.unwrap_or(0);
         let input_tokens = input_tokens.map(|uncached| uncached + cached);
         let output_tokens = tokens(cells[Field::AskedOutput], cells[Field::Output])?;
-        let lacks =
-            |column: Option<usize>, tokens: Option<u32>| column.is_some() && tokens.is_none();
         if !is_own_log && output_tokens == Some(0) {
             self.row_notes.add(line, "failed requests, with 0 output tokens, are left out");
             return Ok(None);
-        } else if !is_own_log
-            && (lacks(self.columns[Field::Input], input_tokens)
-                || lacks(self.columns[Field::Output], output_tokens))
-        {
-            self.row_notes.add(line, "requests with an empty token count are left out");
-            return Ok(None);
         }
-        // Only a run's own failed requests get here with no count; they take the profile's.
         let input_tokens = input_tokens.filter(|&tokens| !is_own_log || tokens > 0);
+        let stated = self.number_format.tokens(cells[Field::BlockTokens])?.filter(|&size| size > 0);
+        self.blocks.stated_tokens = self.blocks.stated_tokens.or(stated);
         Ok(Some(Row {
             time_us,
             input_tokens: input_tokens.map(|tokens| tokens.max(1)),
             output_tokens: output_tokens.filter(|&tokens| tokens > 0),
             request_type: self.request_type(line, cells[Field::Request])?,
-            blocks: blocks(cells[Field::Blocks], input_tokens)?,
+            blocks: self.blocks.read(cells[Field::Blocks], input_tokens)?,
+            prompt: None,
+            image_count: self.image_count(cells[Field::Images])?,
         }))
+    }
+
+    fn image_count(&self, text: &str) -> Result<Option<u32>, RowError> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let sizes = self.plan.requests.iter().filter_map(|request| request.images);
+        let room = sizes.map(|size| Images::MAX_BYTES / Images { count: 1, ..size }.bytes());
+        let max = room.fold(MAX_IMAGES.into(), u64::min) as u32;
+        let count = self.number_format.tokens(text).ok().flatten().filter(|&count| count <= max);
+        let count = count.ok_or_else(|| RowError::ImageCount { text: text.into(), max })?;
+        match self.plan.endpoints.iter().find(|it| !it.api.capabilities().takes_images) {
+            Some(endpoint) if count > 0 => Err(RowError::TakesNoImages(endpoint.api)),
+            _ => Ok(Some(count)),
+        }
     }
 
     fn reason_to_skip_record(&mut self, cells: &EnumMap<Field, &str>) -> Option<&'static str> {
@@ -232,23 +287,5 @@ impl<'a> RowReader<'a> {
             self.row_notes.add(line, "requests of a type that the profile lacks get one by weight");
         }
         Ok(found.map(RequestTypeId::from_index))
-    }
-}
-
-fn blocks(cell: &str, input_tokens: Option<u32>) -> Result<Vec<u64>, RowError> {
-    if cell.is_empty() {
-        return Ok(Vec::new());
-    }
-    // Dataframes save whole numbers as `1.0` or as `"1"`, and CSV files may drop the brackets.
-    let ids = cell.split(['[', ']', ',', '"', ' ', '\n']).filter(|id| !id.is_empty());
-    let ids: Vec<u64> = ids
-        .map(|id| id.trim_end_matches(".0").parse())
-        .collect::<Result<_, _>>()
-        .map_err(|_| RowError::MalformedBlocks(cell.into()))?;
-    match input_tokens {
-        Some(tokens) if ids.len() > (tokens / BLOCK_TOKENS + 1) as usize => {
-            Err(RowError::TooManyBlocks { count: ids.len(), tokens })
-        }
-        _ => Ok(ids),
     }
 }

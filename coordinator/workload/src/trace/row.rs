@@ -2,9 +2,6 @@
 
 use common::RequestTypeId;
 
-/// The text that one of Mooncake's `hash_ids` stands for.
-pub const BLOCK_TOKENS: u32 = 512;
-
 /// One request. The profile supplies any field that is `None`.
 #[derive(Clone, Default)]
 pub struct Row {
@@ -13,4 +10,7 @@ pub struct Row {
     pub output_tokens: Option<u32>,
     pub request_type: Option<RequestTypeId>,
     pub blocks: Vec<u64>,
+    /// Its row among the trace's own prompts.
+    pub prompt: Option<u32>,
+    pub image_count: Option<u32>,
 }

@@ -14,7 +14,7 @@ const ABSENT: u32 = u32::MAX;
 
 /// A row at a fixed size. Its blocks are in a separate file.
 #[derive(Clone, Copy)]
-struct Record([[u8; 4]; 8]);
+struct Record([[u8; 4]; 10]);
 
 impl Record {
     fn new(row: &Row, first_block: u64) -> Self {
@@ -30,6 +30,8 @@ impl Record {
             row.input_tokens.unwrap_or(ABSENT),
             row.output_tokens.unwrap_or(ABSENT),
             row.request_type.map_or(ABSENT, |request_type| request_type.0),
+            row.prompt.unwrap_or(ABSENT),
+            row.image_count.unwrap_or(ABSENT),
         ];
         Self(fields.map(u32::to_le_bytes))
     }
@@ -53,7 +55,7 @@ impl Record {
     }
 
     fn row(&self, blocks: &TempFile) -> io::Result<Row> {
-        let [.., block_count, input_tokens, output_tokens, request_type] =
+        let [.., block_count, input_tokens, output_tokens, request_type, prompt, image_count] =
             self.0.map(u32::from_le_bytes);
         let present = |value| (value != ABSENT).then_some(value);
         Ok(Row {
@@ -61,6 +63,8 @@ impl Record {
             input_tokens: present(input_tokens),
             output_tokens: present(output_tokens),
             request_type: present(request_type).map(RequestTypeId),
+            prompt: present(prompt),
+            image_count: present(image_count),
             blocks: match block_count {
                 0 => Vec::new(),
                 count => blocks.numbers(self.wide(2)..self.wide(2) + u64::from(count))?,

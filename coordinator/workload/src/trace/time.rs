@@ -73,6 +73,7 @@ pub struct TimeParser {
     /// The `strftime` pattern that the user gave, or that the first date was found to have.
     pattern: Option<String>,
     is_pattern_given: bool,
+    is_unit_likely: bool,
     /// Whether the first time was a number. The rest must agree.
     is_numeric: Option<bool>,
 }
@@ -89,9 +90,15 @@ impl TimeParser {
             likely_unit_us,
             number_format,
             is_pattern_given: pattern.is_some(),
+            is_unit_likely: false,
             pattern,
             is_numeric: None,
         }
+    }
+
+    /// Whether the times were read in the unit that the header suggests.
+    pub fn has_used_likely_unit(&self) -> bool {
+        self.is_unit_likely
     }
 
     /// Microseconds since some origin, the same for every row.
@@ -118,7 +125,9 @@ impl TimeParser {
         let unix_unit = || {
             [1e6, 1e3, 1.0, 1e-3].into_iter().find(|unit| (1e15..4e15).contains(&(number * unit)))
         };
-        self.unit_us = self.unit_us.or_else(unix_unit).or(self.likely_unit_us);
+        self.unit_us = self.unit_us.or_else(unix_unit);
+        self.is_unit_likely |= self.unit_us.is_none();
+        self.unit_us = self.unit_us.or(self.likely_unit_us);
         let unit_us = self.unit_us.ok_or_else(|| TimeError::NoUnit(text.into()))?;
         match (number * unit_us).round() {
             micros if micros.abs() < 1e18 => Ok(micros as i64),

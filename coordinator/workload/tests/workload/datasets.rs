@@ -156,13 +156,15 @@ fn a_bad_dataset_is_refused_with_its_line() {
             "line 2: the row that starts here is not JSON",
         ),
         ("a.jsonl", b"{\"prompt\": \"a\", \"max_tokens\": \"x\"}", "line 1: \"x\" is not a whole"),
+        ("a.jsonl", b"{\"prompt\": \"a\",\n \"score\": NaN}", "write null for NaN"),
+        ("a.csv", b"prompt,Temperature\nok,#DIV/0!", "line 2: \"#DIV/0!\" is not a number"),
         ("a.json", b"[{\"prompt\": \"a\"},", "ends before its list"),
         ("a.csv", b"prompt\nok\nwell, then", "line 3: the row has 2 cells"),
         ("a.tsv", b"prompt\tmax_tokens\nok\t2.000", "line 2: \"2.000\" could be 2 or 2000"),
         ("a.csv", b"prompt;max_tokens\nok;2,000", "line 2: \"2,000\" could be 2 or 2000"),
         ("a.csv", b"ask,id\nok,1", "none of \"ask\", \"id\""),
         ("a.txt", b"ok\ncaf\xe9", "line 2: the text is not UTF-8"),
-        ("a.parquet", b"PAR1\0\0", "not UTF-8"),
+        ("a.bin", b"\x7fELF\0\0", "not UTF-8"),
     ] {
         assert_says(&refusal(&dataset(name, content).1), cause);
     }

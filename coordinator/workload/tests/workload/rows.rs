@@ -276,8 +276,33 @@ fn the_text_that_rows_share_is_marked() {
     assert_eq!(shared_bytes(&[about("why")]), [of_system]);
     assert_eq!(shared_bytes(&[about("why"), about("why")]), [of_system; 2], "a copy stays cold");
 
+    let body =
+        |text| json!({"messages": [said("system", &*system), said("user", text)], "top_p": 1});
+    assert_eq!(shared_bytes(&[body("why"), body("how")]), [of_system; 2]);
+
     let first = [said("system", &*system), said("user", &*document)];
     let longer = [&first[..], &[said("assistant", "a"), said("user", "r")]].concat();
     let log = [json!({"messages": first}), json!({"messages": longer})];
     assert_eq!(shared_bytes(&log), [of_system; 2], "no prompt is cached whole on a second pass");
+}
+
+#[test]
+fn skipped_columns_and_a_log_s_own_are_not_read_as_parts_of_the_prompt() {
+    let (_directory, mut plan) = rows(&[
+        json!({"text": "q", "Image": "gone.png"}),
+        json!({"request": {"messages": [said("user", "r")], "n": 9}, "system": "billing"}),
+    ]);
+    options(&mut plan).skip_columns = vec!["image".into(), "request.n".into()];
+    assert_eq!(
+        (shown(&plan, 2), unsent(&plan)),
+        (vec!["q/99".into(), "r/99".into()], "system".into())
+    );
+}
+
+#[test]
+fn a_message_in_an_unknown_role_is_sent_and_pointed_out() {
+    let row = json!({"messages": [said("user", "q"), said("critic", "a")]});
+    let (_directory, plan) = rows(std::slice::from_ref(&row));
+    assert_eq!(shown(&plan, 1), [format!("{row}/99")]);
+    assert_says(&open(&plan).notes().concat(), "in an unknown role are sent as they are (line 1)");
 }

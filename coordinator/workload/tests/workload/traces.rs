@@ -2,6 +2,7 @@ use common::Span;
 use common::plan::{Trace, TraceColumns};
 use serde_json::{Value, json};
 
+use super::datasets::shown;
 use super::*;
 
 pub struct Replayed {
@@ -9,7 +10,7 @@ pub struct Replayed {
     plan: Plan,
 }
 
-fn replay_with(content: impl AsRef<[u8]>, adjust: impl FnOnce(&mut Trace)) -> Replayed {
+pub fn replay_with(content: impl AsRef<[u8]>, adjust: impl FnOnce(&mut Trace)) -> Replayed {
     let (_directory, path) = saved("trace", content);
     let window = Span { from: Micros::ZERO, until: Micros::NEVER };
     let mut trace = Trace { path, speed: 1.0, window, columns: TraceColumns::default() };
@@ -128,7 +129,7 @@ fn failed_rows_are_left_out_and_said_to_be() {
 #[test]
 fn hash_ids_become_shared_blocks() {
     let mooncake = replay(
-        r#"{"timestamp": 9, "input_length": 600, "output_length": 5, "hash_ids": [0.0, "7"]}
+        r#"{"timestamp": 900, "input_length": 600, "output_length": 5, "hash_ids": [0.0, "7"]}
            {"timestamp": 3, "input_length": 1100, "output_length": 5, "hash_ids": [0, 1, 2]}"#,
     );
     let blocks: Vec<_> =
@@ -271,4 +272,95 @@ fn a_first_row_or_a_wrapper_may_be_longer_than_the_part_that_is_looked_at() {
     );
     assert_eq!(replay(lines(&log)).rows(), ROWS);
     assert_eq!(replay(json!({"data": log}).to_string()).rows(), ROWS);
+}
+
+/// Three requests at these times, whose ids cover their lengths in blocks of this size.
+fn with_blocks(times: [f64; 3], size: u32) -> Vec<Value> {
+    let row = |(time, (_, input, output)): (f64, (u64, u32, u32))| {
+        let ids = Vec::from_iter(0..input.div_ceil(size));
+        json!({"timestamp": time, "input_length": input, "output_length": output, "hash_ids": ids})
+    };
+    times.into_iter().zip(ROWS).map(row).collect()
+}
+
+#[test]
+fn the_size_of_a_block_follows_from_the_number_of_ids() {
+    let size = |log: &Replayed| synthetic(&jobs(&log.plan, 1)[0].turns[0]).block_tokens;
+    for tokens in [16, 64, 128, 512] {
+        let log = replay(lines(&with_blocks([0.0, 1500.0, 4000.0], tokens)));
+        assert_eq!((log.rows(), size(&log)), (ROWS.into(), tokens));
+        assert_says(&log.notes(), &format!("in blocks of {tokens} tokens"));
+    }
+    let odd = lines(&with_blocks([0.0, 1500.0, 4000.0], 24));
+    assert_says(&refusal(&replay(&odd).plan), "set load.columns.block_tokens");
+    assert_eq!(size(&replay(odd.replace('{', "{\"block_size\":24,"))), 24);
+    assert_eq!(size(&replay_with(&odd, |trace| trace.columns.block_tokens = Some(24))), 24);
+    let wrong = replay_with(&odd, |trace| trace.columns.block_tokens = Some(64));
+    assert_says(&refusal(&wrong.plan), "line 1: 5 hash_ids are too many for 100 tokens");
+}
+
+#[test]
+fn times_beside_hash_ids_are_not_taken_for_milliseconds_if_they_may_be_seconds() {
+    for times in [[0.0, 1.5, 4.0], [0.0, 2.0, 4.0], [0.0, 30.5, 90.0]] {
+        let log = replay(lines(&with_blocks(times, 512)));
+        assert_says(&refusal(&log.plan), "if they are seconds; set load.columns.time_unit");
+    }
+    let seconds = lines(&with_blocks([0.0, 1.5, 4.0], 16));
+    assert_eq!(
+        replay_with(&seconds, |it| it.columns.time_unit = Some(Micros::SECOND)).rows(),
+        ROWS
+    );
+    let bailian = seconds.replace('{', "{\"chat_id\":1,\"parent_chat_id\":-1,");
+    assert_eq!(replay(bailian).rows(), ROWS);
+    let unix = with_blocks([0.0, 1.5, 4.0].map(|time| 1.7e9 + time), 512);
+    assert_eq!(replay(lines(&unix)).rows(), ROWS);
+}
+
+#[test]
+fn a_log_s_own_messages_are_sent_at_their_times() {
+    let said = |role: &str, text: &str| json!({"role": role, "content": text});
+    let chat =
+        [said("user", "q"), said("assistant", "a"), said("user", "r"), said("assistant", "b c d")];
+    let log = lines(&[
+        json!({"time_s": 3, "level": "info", "request": {"messages": chat, "top_p": 1}}),
+        json!({"time_s": 1, "request": {"messages": [said("user", "first")]},
+            "usage": {"prompt_tokens": 9, "completion_tokens": 40}}),
+        json!({"time_s": 2, "request": {"messages": [said("user", "REDACTED")]},
+            "usage": {"prompt_tokens": 900, "completion_tokens": 50}}),
+    ]);
+    let own = replay(&log);
+    assert_eq!(
+        shown(&own.plan, 9),
+        ["first/40", "900 tokens/50", r#"<User>q<Assistant>a<User>r +{"top_p":1}/3"#]
+    );
+    let due = jobs(&own.plan, 9).iter().map(|job| job.due_us() / 1000).collect::<Vec<_>>();
+    assert_eq!(due, [0, 1000, 2000]);
+    for note in ["the logged prompts of 2 are sent", "cut or redacted", "not sent: \"level\""] {
+        assert_says(&own.notes(), note);
+    }
+    let generated = replay_with(&log, |trace| trace.columns.generates_prompts = true);
+    assert_eq!(generated.rows(), [(0, 9, 40), (1000, 900, 50)]);
+}
+
+#[test]
+fn a_table_may_have_prompts_and_json_in_its_cells() {
+    let table = "time_s,ask,usage\n0,\"why, then\",\"{\"\"out\"\": 7}\"";
+    let log = replay_with(table, |trace| {
+        trace.columns.prompt = Some("ask".into());
+        trace.columns.output_tokens = Some("usage.out".into());
+    });
+    assert_eq!(shown(&log.plan, 9), ["why, then/7"]);
+}
+
+#[test]
+fn a_row_s_images_are_sent_and_its_other_columns_named() {
+    let table = "time_s,NumImages,ContextTokens,Region\n0,3,9,eu\n1,0,9,eu";
+    let mut log = replay(table);
+    let counts: Vec<_> = jobs(&log.plan, 9).iter().map(|job| job.turns[0].image_count).collect();
+    assert_eq!(counts, [Some(3), Some(0)]);
+    assert!(log.notes().ends_with("these fields are not sent: \"Region\""));
+    log.plan.endpoints[0].api = common::plan::Api::OpenaiEmbeddings;
+    assert_says(&refusal(&log.plan), "line 2: the request has images");
+    let many = replay(table.replace(",3,", ",1001,"));
+    assert_says(&refusal(&many.plan), "line 2: \"1001\" is not a number of images up to 1000");
 }

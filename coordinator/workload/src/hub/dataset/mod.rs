@@ -4,6 +4,7 @@
 mod tests;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::{fs, io};
 
 use common::HubDataset;
@@ -56,7 +57,7 @@ pub fn pin_datasets(plan: &mut Plan) -> Result<(), Error> {
             wanted.commit = Some(listing.commit);
         }
     }
-    Ok(())
+    plan.other_variants.iter_mut().map(Arc::make_mut).try_for_each(pin_datasets)
 }
 
 /// The files that were asked for. Each is downloaded only when it is needed.
