@@ -44,7 +44,7 @@ impl<'a> Cell<'a> {
     /// What stands in place of a figure that it lacks.
     pub fn absence(self) -> &'static str {
         match self {
-            Self::Measured(_, group) if group.requests.succeeded == 0 => "failed",
+            Self::Measured(_, group) if group.error_rate == Some(1.0) => "failed",
             Self::Measured(..) => ABSENT,
             Self::Skipped(_) => "skipped",
             Self::NotReached => "not run",
@@ -224,9 +224,10 @@ impl<'a> Grid<'a> {
 
     /// A row for each variant, with the figures of its best cell.
     pub fn variants(self) -> Option<Table> {
+        let load = if self.study.axis == Axis::Rate { "offered" } else { "users" };
         let headings = [
             &self.row_heading(),
-            &self.unit(),
+            load,
             "range",
             "knee",
             "tokens/s",

@@ -209,8 +209,11 @@ fn cost(report: &Report) -> Option<String> {
 pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     let summary = &report.summary;
     let labels = Some(labels(summary)).filter(|labels| !labels.is_empty());
+    let pacing = &report.plan().load.shape.pacing;
+    let is_alike = report.plan().variants().all(|plan| plan.load.shape.pacing == *pacing);
+    let of_first_variant = if is_alike { "" } else { ". That is the first variant's pacing" };
     let rest = [
-        ("Load", Some(load(summary))),
+        ("Load", Some(load(summary) + of_first_variant)),
         ("SLO", slo(summary)),
         ("Labels", labels.map(|labels| labels.join(", "))),
         ("Cost", cost(report)),
