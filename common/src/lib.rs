@@ -4,6 +4,7 @@ pub mod assessment;
 mod body_texts;
 pub mod cache;
 mod cost;
+mod grid;
 mod histogram;
 mod hub_model;
 mod id;

@@ -40,8 +40,8 @@ use self::records::RecordScan;
 pub use self::report::Report;
 use self::run::Run;
 pub use self::run::Scope;
+pub use self::slo::Verdict;
 pub use self::summary::Summary;
-pub use self::verdict::Verdict;
 
 type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::figures::{Capacity, Named};
 use crate::run::Run;
+use crate::slo::Verdict;
 
 #[derive(Serialize)]
 pub struct Line {
@@ -28,7 +29,7 @@ pub struct LineResult {
     /// The step that its SLO checks and its diagnosis are of.
     pub examined_step: Option<String>,
     /// `None` without an SLO, or if the run ended before it had a step.
-    pub verdict: Option<crate::Verdict>,
+    pub verdict: Option<Verdict>,
     pub reason: Option<String>,
     #[serde(skip)]
     pub trials: Vec<Trial>,

@@ -6,8 +6,8 @@ use crate::figures::{Group, GroupBuilder};
 use crate::findings;
 use crate::records::{RecordScan, Records};
 use crate::run::{Run, Scope};
+use crate::slo::Verdict;
 use crate::summary::Summary;
-use crate::verdict::Verdict;
 
 pub struct Report {
     pub(crate) run: Run,

@@ -1,4 +1,4 @@
-//! An assessment's checks, in the shape of `summary.json`.
+//! A verdict and an assessment's checks, in the shape of `summary.json`.
 
 use common::assessment::{Assessment, Check, Doubt, Objective, Outcome, Quantity};
 use common::{Micros, VariantId};
@@ -6,6 +6,17 @@ use serde::Serialize;
 
 use crate::run::{Phase, Run, Scope};
 use crate::text::about;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Inconclusive,
+    #[strum(to_string = "NO SLO")]
+    NoSlo,
+}
 
 /// One objective, for one endpoint and type of request.
 #[derive(Serialize)]

@@ -16,9 +16,9 @@ use crate::figures::{
 use crate::findings::Finding;
 use crate::records::Records;
 use crate::run::{Phase, Run, Scope};
-use crate::slo::SloCheck;
+use crate::slo::{SloCheck, Verdict};
 use crate::study::{Study, StudyKind};
-use crate::verdict::{self, Verdict};
+use crate::verdict;
 
 const FORMAT: u32 = 1;
 

@@ -3,24 +3,13 @@
 use common::assessment::{Assessment, Doubt, Outcome};
 use common::study::Grade;
 use common::{Axis, EndpointId, RunView, StopReason, Tally};
-use serde::Serialize;
 
 use crate::figures::{Capacity, Group};
 use crate::line::Line;
 use crate::run::{Run, Scope};
+use crate::slo::Verdict;
 use crate::study::{Study, StudyKind, round_level};
 use crate::text::{self, about};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "UPPERCASE")]
-pub enum Verdict {
-    Pass,
-    Fail,
-    Inconclusive,
-    #[strum(to_string = "NO SLO")]
-    NoSlo,
-}
 
 fn describe_stop(reason: StopReason) -> &'static str {
     match reason {

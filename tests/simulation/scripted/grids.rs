@@ -180,7 +180,7 @@ fn a_grid_carries_on_after_a_crash_with_the_same_cells() {
 
 #[test]
 fn two_grids_are_compared_cell_by_cell_whatever_the_order_of_their_flags() {
-    let profile = "[load]\nconcurrency = 2\nrequests = 60";
+    let profile = "[load]\nconcurrency = 2\nrequests = 60\n[slo]\nttft = { p50 = '1s' }";
     let run = |varied: [&str; 2], slow_ms: u64| {
         sweep(Axis::Concurrency, &[2.0], SkipRule::Never, profile)
             .grid(varied.map(vary))
@@ -191,6 +191,8 @@ fn two_grids_are_compared_cell_by_cell_whatever_the_order_of_their_flags() {
     let (base, other) = (run([lengths, seeds], 60), run([seeds, lengths], 90));
     let comparison = json!(base.compare(&other, "ttft.mean=10%"));
     assert_eq!(comparison["others"][0]["unmatched"], json!([]));
+    let capacities = comparison["others"][0]["capacities"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(capacities.iter().map(|it| it["value"].as_f64())), [Some(2.0); 4]);
     let gate = comparison["others"][0]["gate"].as_array().unwrap().iter();
     let regressions = Vec::from_iter(gate.filter(|it| it["verdict"] == "regression"));
     assert_eq!(regressions.len(), 2);
