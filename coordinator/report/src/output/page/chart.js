@@ -222,13 +222,12 @@ function seriesOptions(chart, series) {
   return ranged.length ? [main, { ...backdrop, name: undefined, data: whiskers, lineStyle }] : [main];
 }
 
-function heatOptions(chart, width) {
+function heatOptions(chart) {
   const [unit, scale] = chart.heat;
   const { points } = chart.series[0];
   const values = points.flatMap((point) => point.value ?? []);
   const [least, most] = scale ?? [Math.min(...values), Math.max(...values)];
   const onScale = least > 0 && most / least >= LOG_SPAN.y ? Math.log : (value) => value;
-  const room = (width * 0.8) / chart.x.categories.length;
   const datum = (point) => {
     const hasValue = point.value !== undefined;
     const share = (onScale(point.value) - onScale(least)) / (onScale(most) - onScale(least)) || 0;
@@ -242,7 +241,7 @@ function heatOptions(chart, width) {
       value: [point.x, point.y],
       point,
       itemStyle: { color, opacity: 1, ...edge },
-      label: { color: ink, formatter: () => (textWidth(text) < room ? text : sign) },
+      label: { color: ink, text, sign },
     };
   };
   const renderItem = (_, api) => {
@@ -251,7 +250,11 @@ function heatOptions(chart, width) {
     const shape = { x: x - across / 2 + 1.5, y: y - down / 2 + 1.5, width: across - 3, height: down - 3, r: 2 };
     const { itemStyle, label } = data[_.dataIndex];
     const style = { fill: itemStyle.color, stroke: itemStyle.borderColor, lineWidth: itemStyle.borderWidth };
-    const textContent = { style: { text: label.formatter(), fill: label.color, font: `11px ${FONT}` } };
+    // In a narrow cell the text shrinks, then loses its spaces, and at last is only the sign.
+    const tight = label.text.replaceAll(" ", "");
+    const fits = ([text, size]) => (textWidth(text) * size) / 11 < shape.width - 1;
+    const [text, size] = [[label.text, 11], [label.text, 9], [tight, 9], [tight, 8]].find(fits) ?? [label.sign, 11];
+    const textContent = { style: { text, fill: label.color, font: `${size}px ${FONT}` } };
     return { type: "rect", shape, style, textContent, textConfig: { position: "inside" } };
   };
   const data = points.map(datum);
@@ -296,6 +299,6 @@ function chartOptions(chart, width) {
     grid: { left: 4, right: 26, top: up.name ? 28 : 20, bottom: across.name ? 24 : 4, containLabel: true },
     xAxis: across,
     yAxis: up,
-    series: chart.heat ? heatOptions(chart, width) : [...lines(), annotations(chart, extents, width)],
+    series: chart.heat ? heatOptions(chart) : [...lines(), annotations(chart, extents, width)],
   };
 }

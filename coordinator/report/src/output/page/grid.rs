@@ -1,5 +1,6 @@
 //! A grid's section of the page: heat maps, small multiples and tables.
 
+use common::assessment::Outcome;
 use common::plan::Setting;
 use common::{Metric, Share};
 use maud::{Markup, html};
@@ -15,6 +16,8 @@ use crate::study::{StudyKind, round_level};
 
 /// More panels than this are slow to draw and to read, and the heat maps hold the same figures.
 const MAX_PANELS: usize = 12;
+/// Taller heat maps fill the page, so only the first two are shown unasked.
+const MAX_ROWS_OF_ALL_MAPS: usize = 12;
 /// With more columns than this, a heat map takes the page's whole width.
 const NARROW_COLUMNS: usize = 7;
 
@@ -111,7 +114,14 @@ fn by_variant(grid: Grid, title: &str, unit: Unit, value: impl Fn(&Line) -> Opti
         columns.iter().for_each(|name| chart.add_category(name));
         let bars = families[0].iter().zip(0..).map(|(line, place)| {
             let (cell, value) = (grid.best(line), value(line));
-            let point = Point::new(f64::from(place), value).judged(cell.outcome());
+            // A bar has no marker, so its label says what one would.
+            let label = match cell.outcome() {
+                Some(Outcome::Missed) => "✕ missed the SLO",
+                _ if value.is_none() => cell.absence(),
+                Some(Outcome::Undecided) => "in doubt",
+                _ => "",
+            };
+            let point = Point::new(f64::from(place), value.or(Some(0.0))).labelled(label);
             point.noted(cell.reason().unwrap_or_default())
         });
         chart.add(&title, Style::Bar, bars).of(&grid.label());
@@ -192,9 +202,13 @@ fn curves(grid: Grid, figures: &[Figure]) -> Markup {
 pub fn section(report: &Report) -> Markup {
     let of_endpoint = |grid: Grid| {
         let figures = figures(grid);
+        let mut maps = overview(grid, &figures);
+        let is_tall = grid.has_columns() && grid.study.lines.len() > MAX_ROWS_OF_ALL_MAPS;
+        let others = if is_tall { maps.split_off(maps.len().min(2)) } else { Vec::new() };
         html! {
             (tables(grid.variants()))
-            (charts(overview(grid, &figures)))
+            (charts(maps))
+            (folded(&grid.titled("More heat maps"), charts(others)))
             (curves(grid, &figures))
             (tables(grid.skips()))
             (folded(&grid.titled("The cells as tables"), tables(grid.matrices())))
