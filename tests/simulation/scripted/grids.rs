@@ -112,6 +112,23 @@ fn a_search_in_each_cell_starts_from_its_neighbour_and_a_prompt_too_long_fails_a
 }
 
 #[test]
+fn a_search_lets_the_rate_limit_that_the_last_cell_used_up_recover() {
+    let search = Study::Search { axis: Axis::Concurrency, precision: 0.05, max_steps: 1 };
+    let outcome = Setup::new(&USERS.replace("15s", "auto"))
+        .study(search)
+        .grid([Dimension::output_tokens(&[5, 6])])
+        .answering(|request| match request.output_tokens {
+            5 if request.at.is_some() => Answer::Refuse(429, ErrorKind::RateLimited),
+            _ => Answer::after_ms(60),
+        })
+        .run();
+    let sent = outcome.served.iter().filter(|it| it.request.output_tokens == 6).count() as u64;
+    let measured = outcome.count("study.steps.1.by_endpoint.default.requests.succeeded");
+    // A minute's worth of replies that take 110 ms.
+    assert_within(sent - measured, 530..=550);
+}
+
+#[test]
 fn each_variant_is_diagnosed_against_a_baseline_of_its_own_length() {
     let outcome = sweep(Axis::Concurrency, &[4.0], SkipRule::Never, &USERS.replace("150ms", "5s"))
         .grid([Dimension::input_tokens(&[100, 1000])])

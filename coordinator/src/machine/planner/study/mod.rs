@@ -49,11 +49,13 @@ pub fn next_load(spec: &RunSpec, run: RunView, mut lanes: Vec<Lane>) -> Option<S
             searches.sort_by_key(|search| search.trials.len());
             let (search, mut level);
             (search, (level, sizing)) = searches.iter().find_map(|it| Some((it, it.next()?)))?;
+            let mut pace = search.pace();
             if search.trials.is_empty() {
+                pace.was_refused = neighbours::was_refused(run, search.endpoint);
                 level = neighbours::first_level(spec, run, axis, search.endpoint).unwrap_or(level);
             }
             lanes.retain(|lane| lane.endpoint == search.endpoint);
-            (Some(level), sizing.shape(plan, level, search.pace()), None)
+            (Some(level), sizing.shape(plan, level, pace), None)
         }
     };
     let (id, purpose) = (run.log.next_step_id(), Purpose::Load { level });

@@ -1,7 +1,7 @@
 //! Where the search in one cell of a grid starts.
 
 use common::plan::Variant;
-use common::study::{Capacity, Trial};
+use common::study::{Capacity, Pace, Trial};
 use common::{Axis, EndpointId, RunSpec, RunView};
 
 /// A guess at one variant's capacity as a multiple of another's, if they differ in only one setting.
@@ -11,6 +11,15 @@ fn ratio(own: &Variant, neighbour: &Variant) -> Option<f64> {
     let (Some((own, other)), None) = (unlike.next(), unlike.next()) else { return None };
     let lengths = own.tokens.zip(other.tokens);
     Some(lengths.map_or(1.0, |(own, other)| (f64::from(other) / f64::from(own.max(1))).sqrt()))
+}
+
+/// Whether the last variant's last step used up a rate limit, which must then recover first.
+pub fn was_refused(run: RunView, endpoint: EndpointId) -> bool {
+    let mut steps = run.log.steps.iter().rev().map(|logged| &logged.step);
+    let last = steps.find(|step| step.is_load() && step.endpoints().contains(&endpoint));
+    last.is_some_and(|step| {
+        Pace::of(&run.totals(step.id, |cell| cell.lane.endpoint == endpoint).tally).was_refused
+    })
 }
 
 /// The geometric mean of what the latest neighbour in each direction suggests. `None` if none has
