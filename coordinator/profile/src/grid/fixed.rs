@@ -42,6 +42,7 @@ fn of_load(load: &Load) -> Load {
         timeouts,
         retries: 0,
         sessions: None,
+        midway: false,
         ..load.clone()
     }
 }
