@@ -21,7 +21,7 @@ mod timeline;
 pub use self::attempts::Attempts;
 pub use self::cache::Cache;
 pub use self::quota::{Quota, quotas};
-pub use self::server::{Engine, FEWER_TOKENS, GpuGap, GpuUse};
+pub use self::server::{Engine, GpuGap, GpuUse};
 pub use self::{
     baseline::*, breakdown::*, capacity::*, config::*, cost::*, drift::*, group::*, load::*,
     named::*, ratio::*, sessions::*, timeline::*,

@@ -3,7 +3,7 @@
 use common::EndpointId;
 
 use super::finding::Findings;
-use crate::figures::{Engine, FEWER_TOKENS, GpuGap, GpuUse, Group};
+use crate::figures::{Engine, GpuGap, GpuUse, Group};
 use crate::run::{Run, Scope};
 use crate::summary::Summary;
 use crate::text::{about, count, counted, number, some_of};
@@ -72,10 +72,8 @@ impl Findings {
             );
             self.note("server_unread", about(label, &text));
         }
-        let saw_less =
-            |it: &Engine| it.output_tokens_ratio.is_some_and(|ratio| ratio < FEWER_TOKENS);
         if let Some((found, place)) =
-            picked(steps, |it| is_sound(it) && is_covered(it) && saw_less(it))
+            picked(steps, |it| is_sound(it) && is_covered(it) && it.saw_too_little())
         {
             let text = format!(
                 "The server's metrics counted as little as {} of the tokens that we received{place}. \

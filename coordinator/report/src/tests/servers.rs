@@ -122,6 +122,18 @@ fn other_traffic_a_missing_replica_failed_scrapes_and_a_load_balancer_are_named(
     };
     assert_says(&case(303.0, 20.0, 0.0).findings("server_shared"), "3.00 times");
     assert_says(&case(50.5, 20.0, 0.0).findings("server_partly_seen"), "50%");
+    // An engine that counts replies as they end, and was last read just before the second did.
+    let mut long = Fixture::new(users(1.0)).with(Requests {
+        count: 2,
+        gap: secs(10),
+        e2e: secs(10),
+        ..requests()
+    });
+    long.plan().endpoints[0].metrics_urls = vec![String::new()];
+    sample(&mut long, 0, every(1, 0.0, 19.0), None, |second| {
+        [(OutputTokens, 101.0 * (second / 10.0).floor())]
+    });
+    assert_eq!(long.findings("server_partly_seen"), "");
     let (unread, balanced) = (case(101.0, 6.0, 0.0), case(101.0, 20.0, 0.5));
     assert_says(&unread.findings("server_unread"), "could not be read");
     assert_says(&balanced.findings("server_restarted"), "went back 10 times");

@@ -12,9 +12,9 @@ use crate::run::Run;
 const MIN_COVERAGE: f64 = 0.5;
 /// A page whose counters go back this often in one step is several servers behind one address.
 const UNUSABLE_RESETS: f64 = 3.0;
-/// Bounds on `output_tokens_ratio`. They allow for the requests in flight at a window's edges.
+/// Bounds on `output_tokens_ratio`, before each is widened by `edge_share`.
 const OTHER_TRAFFIC: f64 = 1.25;
-pub const FEWER_TOKENS: f64 = 0.7;
+const FEWER_TOKENS: f64 = 0.7;
 
 #[derive(Default, Serialize)]
 pub struct Engine {
@@ -32,6 +32,10 @@ pub struct Engine {
     pub mean_itl_ms: Option<f64>,
     #[serde(skip)]
     pub seconds: f64,
+    /// The share of the tokens that were in flight at an edge of the window. Some engines count a
+    /// reply only when it ends, so those may fall on either side.
+    #[serde(skip)]
+    edge_share: f64,
 }
 
 /// What one page counted in the window, and the time that this covers.
@@ -66,7 +70,14 @@ impl Engine {
         }
         let seconds = window.seconds(window.span);
         let coverage = per(covered / pages.len() as f64, seconds);
-        let bare = Self { coverage, restarts: Some(restarts as u64), seconds, ..Self::default() };
+        let edge_share = per(window.reply.as_secs_f64(), seconds).unwrap_or(1.0);
+        let bare = Self {
+            coverage,
+            edge_share,
+            restarts: Some(restarts as u64),
+            seconds,
+            ..Self::default()
+        };
         if coverage.is_none_or(|share| share < MIN_COVERAGE) {
             return bare;
         }
@@ -91,6 +102,10 @@ impl Engine {
     }
 
     pub fn has_other_traffic(&self) -> bool {
-        self.output_tokens_ratio.is_some_and(|ratio| ratio > OTHER_TRAFFIC)
+        self.output_tokens_ratio.is_some_and(|ratio| ratio > OTHER_TRAFFIC + self.edge_share)
+    }
+
+    pub fn saw_too_little(&self) -> bool {
+        self.output_tokens_ratio.is_some_and(|ratio| ratio < FEWER_TOKENS - self.edge_share)
     }
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use common::{EndpointId, ServerSample};
 use serde::Serialize;
 
-pub use self::engine::{Engine, FEWER_TOKENS};
+pub use self::engine::Engine;
 pub use self::gpu::{GpuGap, GpuUse};
 use self::window::Window;
 use crate::run::{Part, Run, Scope};

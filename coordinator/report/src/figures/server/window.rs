@@ -16,6 +16,8 @@ pub struct Window<'a> {
     pub loaded: Span,
     /// The load was the same throughout.
     pub is_level: bool,
+    /// The mean time that a request was in flight.
+    pub reply: Micros,
 }
 
 impl<'a> Window<'a> {
@@ -45,6 +47,8 @@ impl<'a> Window<'a> {
             until: if is_last { after.max(until) } else { until },
         };
         let stage = &shape.stages[first];
+        let tallies = || parts.iter().map(|part| &part.totals.tally);
+        let busy = tallies().map(|it| it.counts[Count::BusyMicros]).fold(0, u64::saturating_add);
         Some(Self {
             logged,
             endpoint,
@@ -52,6 +56,7 @@ impl<'a> Window<'a> {
             quiet,
             loaded: Span { from, until: until.min(scheduled_end).min(clock.offered_until()) },
             is_level: first == last && stage.from == stage.to,
+            reply: Micros(busy / tallies().map(|it| it.sent()).sum::<u64>().max(1)),
         })
     }
 
