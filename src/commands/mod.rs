@@ -8,6 +8,7 @@ mod remote;
 mod report;
 mod resume;
 mod run;
+mod size;
 mod study;
 mod worker;
 
@@ -51,6 +52,9 @@ pub enum Command {
     /// Set runs side by side, with confidence intervals and a regression gate
     #[command(after_help = exit::HELP)]
     Compare(compare::Compare),
+    /// Work out the replicas, GPUs and dollars a month that a load needs, from a sweep or search
+    #[command(after_help = size::HELP)]
+    Size(size::Size),
     /// Serve a coordinator's runs, one after another, until stopped
     Worker(worker::Worker),
     /// Write the key file that a cluster's machines share
@@ -77,6 +81,7 @@ impl Command {
             Self::Resume(resume) => return resume.execute(),
             Self::Report(report) => return report.execute(),
             Self::Compare(compare) => return compare.execute(),
+            Self::Size(size) => return size.execute(),
             Self::Init(init) => init.execute()?,
             Self::Estimate(estimate) => estimate.execute()?,
             Self::Worker(worker) => block_on(0, worker.execute())?,

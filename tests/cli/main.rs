@@ -26,6 +26,7 @@ mod resuming;
 mod secrets;
 mod sessions;
 mod signals;
+mod sizing;
 mod stored_runs;
 #[path = "../support/summary.rs"]
 mod summary;

@@ -10,6 +10,7 @@ mod commands;
 mod document;
 mod error;
 mod file;
+mod flag_values;
 mod grid;
 mod keys;
 mod kind;
@@ -29,6 +30,7 @@ mod table;
 pub use crate::{
     cap::missing_cap,
     error::Error,
+    flag_values::{TokenPriceFlags, parse_rate, parse_usd},
     grid::{Dimension, load_grid},
     loader::{Loaded, load, parse},
     origins::{Origins, origins},

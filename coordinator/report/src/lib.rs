@@ -13,6 +13,7 @@ mod output;
 mod records;
 mod report;
 mod run;
+mod size;
 mod slo;
 mod steps;
 mod study;
@@ -21,6 +22,7 @@ mod summary;
 mod tests;
 pub mod text;
 mod verdict;
+mod vllm;
 mod workload;
 
 use std::io::{self, Write};
@@ -40,6 +42,8 @@ use self::records::RecordScan;
 pub use self::report::Report;
 use self::run::Run;
 pub use self::run::Scope;
+use self::size::TokenBills;
+pub use self::size::{Question, SizeError, Sizing};
 pub use self::slo::Verdict;
 pub use self::summary::Summary;
 
@@ -90,6 +94,20 @@ pub fn read_with<T>(
         Ok(())
     })?;
     Ok((Report::new(run, scan), gathered))
+}
+
+/// Like [`read`], with the run's results as `vllm bench serve` would have written them.
+pub fn read_as_vllm(dir: &Path) -> Result<(Report, Vec<serde_json::Value>), Error> {
+    let (report, scan) = read_with(dir, vllm::Scan::new, vllm::Scan::add)?;
+    let results = vllm::results(&report, &scan);
+    Ok((report, results))
+}
+
+/// Works out the replicas that a load needs, from the sweep or search in `dir`.
+pub fn size(dir: &Path, question: &Question) -> Result<Sizing, SizeError> {
+    let start = |_: &Contents| TokenBills::new(question.token_price.as_ref());
+    let (report, bills) = read_with(dir, start, TokenBills::add)?;
+    Sizing::new(&report, question, &bills)
 }
 
 /// Reads the run in `dir`, and writes every output beside its journal.

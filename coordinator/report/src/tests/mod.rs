@@ -5,8 +5,10 @@ mod figures;
 mod outputs;
 mod page;
 mod servers;
+mod size;
 mod studies;
 mod verdicts;
+mod vllm;
 
 use common::plan::{
     Arrivals, Distribution, Endpoint, LatencyLimit, Pacing, Plan, RequestType, Shape, Stage,
