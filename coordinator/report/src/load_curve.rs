@@ -17,6 +17,8 @@ const LATENCY_MARGIN: f64 = 1.1;
 pub struct LoadCurve {
     /// Empty if its run has no other.
     pub name: String,
+    /// Its name without its variant.
+    pub source: String,
     pub endpoint: String,
     /// Its place in a grid, or empty.
     pub variant: String,
@@ -53,6 +55,12 @@ impl OperatingPoint {
 }
 
 impl LoadCurve {
+    /// Leaves out a variant that they all share, so that a run keeps one name and colour.
+    pub fn name_among(&self, curves: &[&Self]) -> &str {
+        let is_shared = curves.iter().all(|curve| curve.variant == self.variant);
+        if is_shared { &self.source } else { &self.name }
+    }
+
     /// Why a point cannot be on a Pareto front.
     pub fn objection<'a>(&self, point: &'a OperatingPoint) -> Option<&'a str> {
         let is_past_knee = self.knee.is_some_and(|knee| point.level > knee);
@@ -147,6 +155,7 @@ impl Report {
             let names = [run.label(scope), variant.clone()];
             LoadCurve {
                 name: Vec::from_iter(names.into_iter().filter(|it| !it.is_empty())).join(", "),
+                source: run.label(scope),
                 endpoint: endpoint.into(),
                 variant,
                 axis: study.map(|study| study.axis).filter(|&axis| axis != Axis::None),

@@ -85,6 +85,13 @@ fn more_users_on_many_more_gpus_is_no_plain_win() {
 }
 
 #[test]
+fn a_run_on_its_own_compares_its_endpoints() {
+    let both = "name = 'a'\n[[endpoint]]\nname = 'b'\nurl = 'http://127.0.0.1/v1'\nmodel = 'm'";
+    let run = sweep(both, &[2, 4], &[2, 4]);
+    assert_concludes(&[&run], "A: b holds more users than A: a (4 against 2", "");
+}
+
+#[test]
 fn one_of_several_is_the_best_only_if_it_beats_each_of_the_others() {
     let [a, b, c] = [&[2], &[8], &[4]].map(|count| sweep("", count, &[2, 4, 8, 16]));
     assert_concludes(&[&a, &b, &c], "B is the best of the 3. B holds more users than C", "C holds");

@@ -76,6 +76,12 @@ fn tally(findings: &[Finding], contests: &[[Setup; 2]]) -> String {
     });
     let all = counted(findings.len() as u64, if is_two_runs { "case" } else { "comparison" });
     if is_two_runs {
+        for (leaning, word) in [(Leaning::Better, "better"), (Leaning::Worse, "worse")] {
+            if count(leaning) == findings.len() {
+                let (name, base) = (&other.run.name, &base.run.name);
+                return format!("{name} is {word} than {base} in each of {all}.");
+            }
+        }
         let counts =
             and_list(kinds.map(|(leaning, words)| format!("{words} in {}", count(leaning))));
         return format!(

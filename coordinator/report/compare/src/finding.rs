@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use common::assessment::Outcome;
-use report::text::{counted, number, some_of};
+use report::text::{about, counted, number, some_of};
 use report::{LoadCurve, OperatingPoint};
 use serde::Serialize;
 
@@ -77,7 +77,11 @@ pub fn level(level: f64) -> String {
 
 impl<'a> Contest<'a> {
     fn names(&self) -> [&'a str; 2] {
-        [self.base.name(), self.other.name()]
+        [self.base, self.other].map(|setup| self.name(setup))
+    }
+
+    fn name(&self, setup: Setup<'a>) -> &'a str {
+        setup.curve.name_among(&[self.base.curve, self.other.curve])
     }
 
     /// The two wholes, and then each request type and region that both have.
@@ -124,8 +128,8 @@ impl<'a> Contest<'a> {
         Some(format!(", on {} against {base}", counted(other.into(), "GPU")))
     }
 
-    fn range_of(setup: Setup) -> Option<String> {
-        let (name, unit) = (setup.name(), &setup.curve.level_name);
+    fn range_of(&self, setup: Setup<'a>) -> Option<String> {
+        let (name, unit) = (self.name(setup), &setup.curve.level_name);
         Some(match setup.curve.capacity?.range {
             (low, Some(top)) => {
                 format!("{name}'s limit is between {} and {} {unit}", level(low), level(top))
@@ -142,9 +146,9 @@ impl<'a> Contest<'a> {
             let points = if is_gain { [missed, held] } else { [held, missed] };
             let sentence = format!(
                 "{} holds {}, while {} met the SLO at no load tried, and missed it at {}.",
-                winner.name(),
+                self.name(winner),
                 held.load,
-                loser.name(),
+                self.name(loser),
                 missed.load
             );
             let said = Said { sentence, gains: vec![is_gain], ..Said::default() };
@@ -200,7 +204,7 @@ impl<'a> Contest<'a> {
             sentence += &format!(",{joint} with {more} throughput per GPU");
             gains.push(change > 0.0);
         }
-        let ranges = and_list([self.base, self.other].into_iter().filter_map(Self::range_of));
+        let ranges = and_list([self.base, self.other].into_iter().filter_map(|it| self.range_of(it)));
         let advice = match spread <= MAX_RATIO_SPREAD {
             true => "",
             false => " `search`, or a sweep with more steps, would say by how much.",
@@ -240,7 +244,7 @@ impl<'a> Contest<'a> {
                 Part::Whole => return None,
             };
             Some((
-                format!("{part}, {} has {}.", self.other.name(), claim.phrase()),
+                format!("{part}, {} has {}.", self.name(self.other), claim.phrase()),
                 claim.is_better(),
             ))
         }));
@@ -272,8 +276,8 @@ impl<'a> Contest<'a> {
         let sentence = match (gains.is_empty(), losses.is_empty()) {
             (false, false) => format!("{start} {gains}, but {losses}{gpus}."),
             (true, true) => format!(
-                "At {load}, these runs cannot tell {name} from {base_name}{}: no main figure \
-                 surely differs by 5% or more.",
+                "At {load}, these runs cannot tell {name} from {base_name}{}: any difference \
+                 is within the noise, or under 5%.",
                 if exceptions.is_empty() { "" } else { " as a whole" }
             ),
             _ => format!("{start} {gains}{losses}{gpus}."),
@@ -334,7 +338,7 @@ impl<'a> Contest<'a> {
         {
             return said;
         }
-        let ranges = Vec::from_iter([self.base, self.other].into_iter().filter_map(Self::range_of));
+        let ranges = Vec::from_iter([self.base, self.other].into_iter().filter_map(|it| self.range_of(it)));
         let overlap = (ranges.len() == 2 && base.axis == other.axis).then(|| {
             let ([base_name, name], unit) = (self.names(), &base.level_name);
             let has_top = |it: &&LoadCurve| it.capacity.is_some_and(|it| it.range.1.is_some());
@@ -401,6 +405,8 @@ impl Finding {
                 (Leaning::NotComparable, sentence, Vec::new())
             }
         };
+        let is_shared = base.curve.variant == other.curve.variant && leaning != Leaning::NotComparable;
+        let sentence = about(if is_shared { &base.curve.variant } else { "" }, &sentence);
         Self { name, against, leaning, sentence, notes }
     }
 }

@@ -30,7 +30,10 @@ fn worth_showing(run: &Run) -> BTreeMap<String, Value> {
     let shown = run.config.iter().filter(|(key, _)| !config::is_incidental(key));
     let mut settings = BTreeMap::from_iter(shown.map(|(key, it)| (key.clone(), it.clone())));
     let load = run.tested.iter().find(|(label, _)| *label == "Load");
-    settings.extend(load.map(|(_, load)| ("load".into(), load.as_str().into())));
+    // A study's steps depend on its results.
+    let study = run.curves.iter().find_map(|it| Some(format!("steps of {}", it.axis?)));
+    let load = study.or(load.map(|(_, load)| load.clone()));
+    settings.extend(load.map(|load| ("load".into(), load.into())));
     settings
 }
 

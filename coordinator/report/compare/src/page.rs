@@ -113,9 +113,11 @@ fn ranking<'a>(
     point: impl Fn(usize, &Setup<'a>) -> Option<Point>,
 ) -> Chart {
     let mut chart = Chart::new(heading, (Unit::Number, ""), unit).without_legend();
+    let curves = Vec::from_iter(setups.iter().map(|setup| setup.curve));
     for (row, setup) in setups.iter().enumerate() {
-        chart.add_category(setup.name());
-        chart.add(setup.name(), Style::Marks, point(row, setup));
+        let name = setup.curve.name_among(&curves);
+        chart.add_category(name);
+        chart.add(name, Style::Marks, point(row, setup));
     }
     chart
 }

@@ -236,12 +236,8 @@ impl Run {
     }
 
     pub fn call(&mut self, name: String) {
-        for curve in &mut self.curves {
-            curve.name = if curve.name.is_empty() {
-                name.clone()
-            } else {
-                format!("{name}: {}", curve.name)
-            };
+        for own in self.curves.iter_mut().flat_map(|curve| [&mut curve.name, &mut curve.source]) {
+            *own = if own.is_empty() { name.clone() } else { format!("{name}: {own}") };
         }
         self.name = name;
     }

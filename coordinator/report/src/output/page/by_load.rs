@@ -23,8 +23,8 @@ fn chart(
             let point = Point::new(it.level, figure(&it.group)).judged(it.standing());
             point.noted(it.flaw.as_deref().unwrap_or_default())
         });
-        let name = if curve.name.is_empty() { &curve.endpoint } else { &curve.name };
-        chart.add(name, Style::Steps, points).of(&curve.name);
+        let name = curve.name_among(curves);
+        chart.add(if name.is_empty() { &curve.endpoint } else { name }, Style::Steps, points).of(name);
     }
     chart
 }
@@ -40,7 +40,7 @@ fn throughput(curves: &[&LoadCurve], limits: &Limits) -> Chart {
         chart.limit(floor, &format!("SLO: at least {}", number(floor)));
     }
     let marked = curves.iter().filter(|_| curves.len() <= MAX_KNEES);
-    let mut knees = Vec::from_iter(marked.filter_map(|it| Some((it.knee?, it.name.as_str()))));
+    let mut knees = Vec::from_iter(marked.filter_map(|it| Some((it.knee?, it.name_among(curves)))));
     if knees.len() == curves.len() && knees.iter().all(|(knee, _)| *knee == knees[0].0) {
         knees = vec![(knees[0].0, "")];
     }

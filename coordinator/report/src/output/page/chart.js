@@ -296,7 +296,7 @@ function chartOptions(chart, width) {
     animation: false,
     useUTC: true,
     textStyle: { fontFamily: FONT },
-    grid: { left: 4, right: 26, top: up.name ? 28 : 20, bottom: across.name ? 24 : 4, containLabel: true },
+    grid: { left: 4, right: chart.y.name && !chart.heat ? 60 : 26, top: up.name ? 28 : 20, bottom: across.name ? 24 : 4, containLabel: true },
     xAxis: across,
     yAxis: up,
     series: chart.heat ? heatOptions(chart) : [...lines(), annotations(chart, extents, width)],

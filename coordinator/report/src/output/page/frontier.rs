@@ -104,11 +104,12 @@ fn add_curves(
     let shown = shown(curves, placed);
     for own in placed.chunk_by(|one, next| one.curve == next.curve) {
         let curve = curves[own[0].curve];
-        let name = if curve.name.is_empty() { "each load" } else { &curve.name };
+        let thing = curve.name_among(curves);
+        let name = if thing.is_empty() { "each load" } else { thing };
         let style = if curve.points.len() > 1 { Style::Steps } else { Style::Marks };
         chart
             .add(name, style, own.iter().map(&point))
-            .of(&curve.name)
+            .of(thing)
             .shown_if(shown[own[0].curve]);
     }
 }

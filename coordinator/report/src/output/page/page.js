@@ -48,7 +48,7 @@ function picture(chart, kind) {
   const wrapped = (text, style) => ({ text, width: width - 2 * margin, overflow: "break", ...style });
   const above = [
     wrapped(chart.title, { fill: theme("text"), font: `600 16px ${FONT}`, lineHeight: 22 }),
-    wrapped(document.querySelector("h1").textContent, small),
+    wrapped([chart.section, document.querySelector("h1").textContent].filter(Boolean).join(" · "), small),
   ];
   const below = [key, chart.caption].filter(Boolean).map((text) => wrapped(text, small));
   let top = margin;
@@ -124,6 +124,7 @@ function fillLegend(legend, chart, redraw) {
 /** Gives the function that draws the chart. */
 function mount(element) {
   const chart = parseChart(element.nextElementSibling.textContent);
+  chart.section = element.closest("section")?.querySelector("h2").textContent;
   const legend = make("div", "legend");
   element.style.height = `${heightOf(chart)}px`;
   element.before(legend);
