@@ -204,7 +204,8 @@ impl<'a> Contest<'a> {
             sentence += &format!(",{joint} with {more} throughput per GPU");
             gains.push(change > 0.0);
         }
-        let ranges = and_list([self.base, self.other].into_iter().filter_map(|it| self.range_of(it)));
+        let ranges =
+            and_list([self.base, self.other].into_iter().filter_map(|it| self.range_of(it)));
         let advice = match spread <= MAX_RATIO_SPREAD {
             true => "",
             false => " `search`, or a sweep with more steps, would say by how much.",
@@ -338,7 +339,8 @@ impl<'a> Contest<'a> {
         {
             return said;
         }
-        let ranges = Vec::from_iter([self.base, self.other].into_iter().filter_map(|it| self.range_of(it)));
+        let ranges =
+            Vec::from_iter([self.base, self.other].into_iter().filter_map(|it| self.range_of(it)));
         let overlap = (ranges.len() == 2 && base.axis == other.axis).then(|| {
             let ([base_name, name], unit) = (self.names(), &base.level_name);
             let has_top = |it: &&LoadCurve| it.capacity.is_some_and(|it| it.range.1.is_some());
@@ -405,7 +407,8 @@ impl Finding {
                 (Leaning::NotComparable, sentence, Vec::new())
             }
         };
-        let is_shared = base.curve.variant == other.curve.variant && leaning != Leaning::NotComparable;
+        let is_shared =
+            base.curve.variant == other.curve.variant && leaning != Leaning::NotComparable;
         let sentence = about(if is_shared { &base.curve.variant } else { "" }, &sentence);
         Self { name, against, leaning, sentence, notes }
     }

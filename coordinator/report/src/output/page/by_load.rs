@@ -24,7 +24,9 @@ fn chart(
             point.noted(it.flaw.as_deref().unwrap_or_default())
         });
         let name = curve.name_among(curves);
-        chart.add(if name.is_empty() { &curve.endpoint } else { name }, Style::Steps, points).of(name);
+        chart
+            .add(if name.is_empty() { &curve.endpoint } else { name }, Style::Steps, points)
+            .of(name);
     }
     chart
 }

@@ -107,10 +107,7 @@ fn add_curves(
         let thing = curve.name_among(curves);
         let name = if thing.is_empty() { "each load" } else { thing };
         let style = if curve.points.len() > 1 { Style::Steps } else { Style::Marks };
-        chart
-            .add(name, style, own.iter().map(&point))
-            .of(thing)
-            .shown_if(shown[own[0].curve]);
+        chart.add(name, style, own.iter().map(&point)).of(thing).shown_if(shown[own[0].curve]);
     }
 }
 
