@@ -165,7 +165,7 @@ impl Ledger {
             let PrefixSize { likely, least } = nearest.prefix(found.length);
             PrefixSize { likely: likely.min(own.tokens), least: least.min(own.tokens) }
         };
-        let covers = |tokens, size: PrefixSize| self.rounding.covers(tokens, size.least);
+        let covers = |tokens, size: PrefixSize| self.rounding.covers(tokens, size);
         let (cached, ideal) = (call.cached_tokens, size(&anywhere));
         let parts = here.iter().map(|found| (found, size(found)));
         // A part too short to show in the count is evidence of nothing.

@@ -2,6 +2,8 @@
 
 use arrayvec::ArrayVec;
 
+use super::outline::PrefixSize;
+
 /// For the end of a chat template, which the next prompt may word differently, and small blocks.
 const ALWAYS_ALLOWED: u64 = 48;
 /// OpenAI's. A block that does not divide it is believed only after several different hits.
@@ -24,15 +26,18 @@ impl Rounding {
         }
     }
 
-    /// Whether `cached_tokens` is all that this server would give for a prefix of `tokens`.
-    pub fn covers(&self, cached_tokens: u64, tokens: u64) -> bool {
+    /// Whether `cached_tokens` is all that this server would give for the prefix.
+    pub fn covers(&self, cached_tokens: u64, prefix: PrefixSize) -> bool {
         let block = match self.different_hits.is_full() {
             true => self.divisor,
             false if self.divisor == 0 => 0,
             false => common_divisor(self.divisor, USUAL_BLOCK),
         };
         let edge = if block.is_power_of_two() && block <= USUAL_BLOCK { TEMPLATE_END } else { 0 };
-        tokens.saturating_sub(cached_tokens) < ALWAYS_ALLOWED.max(block.saturating_add(edge))
+        let short_of = |tokens: u64| tokens.saturating_sub(cached_tokens);
+        // A large block may be only a trace's own, so an estimate's error is not added to it.
+        short_of(prefix.least) < ALWAYS_ALLOWED.max(block.min(USUAL_BLOCK) + edge)
+            || short_of(prefix.likely) < block
     }
 }
 
@@ -49,7 +54,7 @@ mod tests {
         let covers = |hits: &[u64], cached, tokens| {
             let mut rounding = Rounding::default();
             hits.iter().for_each(|&hit| rounding.observe(hit));
-            rounding.covers(cached, tokens)
+            rounding.covers(cached, PrefixSize { likely: tokens, least: tokens })
         };
         assert!(covers(&[1024], 1024, 1151) && covers(&[1024, 0, 1152], 1152, 1283));
         assert!(covers(&[1056, 2112, 2640], 2640, 3160));
@@ -58,5 +63,12 @@ mod tests {
         assert!(!covers(&[2048; 9], 2048, 2500));
         // Nor do turns of a round length excuse the loss of one.
         assert!(!covers(&[2000, 2500, 3000], 3000, 3500));
+    }
+
+    #[test]
+    fn a_missed_block_of_a_trace_is_no_rounding() {
+        let mut rounding = Rounding::default();
+        [512, 1024, 1536].into_iter().for_each(|hit| rounding.observe(hit));
+        assert!(!rounding.covers(1024, PrefixSize { likely: 1536, least: 1382 }));
     }
 }
