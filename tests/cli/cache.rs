@@ -65,11 +65,11 @@ fn text_that_prompts_share_counts_as_reusable_and_never_as_a_false_loss() {
         let rest = format!(
             "[load]\nconcurrency = 1\nrequests = 10\n[request]\noutput_tokens = 2\n{request}"
         );
-        for flags in ["--cache-block 128 --template-tokens 20", "--prefix-cache 0"] {
+        for flags in ["--cache-block 128", "--template-tokens 20", "--prefix-cache 0"] {
             let sim = Sim::start(flags);
             let report = run(&format!("{top}\n{}", sim.profile(&rest)), COLD);
             let share = |name| report.number(&format!("overall.cache.{name}"));
-            if flags.contains("block") {
+            if flags != "--prefix-cache 0" {
                 assert_eq!(share("ideal_hit_share"), share("hit_share"), "{top} {request}");
             } else {
                 assert_within(share("ideal_hit_share"), ideal - 0.02..ideal + 0.02);
