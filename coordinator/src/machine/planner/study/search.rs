@@ -195,8 +195,8 @@ impl Search<'_> {
         let has_failed =
             |it: &&Trial| it.sizing == Sizing::Confirm && it.grade > Some(Grade::TooLight);
         let stride = match from.assessment.outcome() {
-            _ if self.trials.iter().filter(has_failed).count() > 3 => NOISY_RATIO,
             Outcome::Met => BACK_OFF,
+            _ if self.trials.iter().filter(has_failed).count() > 3 => NOISY_RATIO,
             _ => RANDOM_MARGIN,
         };
         Some((self.round(from.level / stride, 0.0, from.level)?, Sizing::Confirm))
