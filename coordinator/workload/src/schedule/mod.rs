@@ -196,7 +196,8 @@ impl Jobs {
                     probe::short_limit(plan, request_type, turn, self.input_tokens.is_some());
             }
             if let Some(tokens) = self.input_tokens {
-                *turn = probe::synthetic_turn(tokens, turn.output_tokens);
+                let blocks = self.sources.recordings.as_ref().and_then(|it| it.block_tokens());
+                *turn = probe::synthetic_turn(tokens, blocks, turn.output_tokens);
             }
         }
         Ok(Some(job))

@@ -39,11 +39,12 @@ pub fn row(sources: &Sources, request_type: RequestTypeId, step: StepId) -> Resu
     Ok(rows[rows.len() / 2].1)
 }
 
-pub fn synthetic_turn(tokens: u32, output_tokens: u32) -> Turn {
-    Turn {
-        output_tokens,
-        ..turn_of(Input::Synthetic(Synthetic { tokens, ..Synthetic::default() }))
-    }
+/// Text in blocks has more tokens a word, so the probe is in blocks if the load's prompts are.
+pub fn synthetic_turn(tokens: u32, block_tokens: Option<u32>, output_tokens: u32) -> Turn {
+    let block_tokens = block_tokens.unwrap_or(0);
+    let blocks = tokens.saturating_sub(1).checked_div(block_tokens).unwrap_or(0);
+    let text = Synthetic { tokens, block_tokens, shared_blocks: (0..blocks.into()).collect() };
+    Turn { output_tokens, ..turn_of(Input::Synthetic(text)) }
 }
 
 /// As short as the request's settings allow. Only a synthetic probe may ask for more than `turn` does.

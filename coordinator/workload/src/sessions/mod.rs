@@ -74,6 +74,10 @@ impl Recordings {
         self.survey.corpus
     }
 
+    pub fn block_tokens(&self) -> Option<u32> {
+        self.survey.block_tokens
+    }
+
     pub fn describe_in(&self, plan: &mut Plan) {
         plan.load.sessions.iter_mut().for_each(|settings| settings.corpus = self.corpus());
     }

@@ -58,6 +58,8 @@ pub struct Survey {
     /// The most that one session pauses in all.
     pub longest_pauses: Micros,
     pub shares_blocks: bool,
+    /// Of the first call that is made of blocks.
+    pub block_tokens: Option<u32>,
     /// By hash: the first session that has it, or `None` if several do.
     pub system_prompts: HashMap<u64, Option<u64>>,
     /// The new tokens and the output length of calls drawn at random.
@@ -164,6 +166,9 @@ impl Survey {
                 Some(Input::Synthetic(text)) => !text.shared_blocks.is_empty(),
                 _ => false,
             };
+            if let Some(Input::Blocks(blocks)) = &turn.input {
+                self.block_tokens.get_or_insert(blocks.block_tokens);
+            }
             if let Some((_, hash)) = system_prompt(turn) {
                 let owner = self.system_prompts.entry(hash).or_insert(Some(number));
                 *owner = owner.filter(|&owner| owner == number);
