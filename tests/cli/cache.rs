@@ -47,6 +47,9 @@ fn without_a_backend_or_cached_tokens_the_cause_is_unknown() {
             -1e-9..1e-9,
         );
         report.finds(finding);
+        let markdown = report.file("summary.md");
+        let row = markdown.lines().skip_while(|it| !it.contains("| ideal |")).nth(2).unwrap();
+        assert_eq!(row.contains("| unknown |"), finding == "cache_unreported", "{row}");
     }
 }
 

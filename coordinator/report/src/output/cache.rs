@@ -29,16 +29,17 @@ pub fn table(report: &Report) -> Option<Table> {
     let rows = rows(report);
     for (name, cache) in &rows {
         let lost = |share: f64| if share > 0.0 { percent(share) } else { ABSENT.into() };
+        let is_unseen = cache.diagnosis.as_ref().is_some_and(|it| !it.reports_hits);
         table.add([
             name.clone(),
             or_absent(cache.ideal_hit_share, percent),
-            or_absent(cache.hit_share, percent),
+            if is_unseen { "unknown".into() } else { or_absent(cache.hit_share, percent) },
             lost(cache.lost_to.routing),
             lost(cache.lost_to.eviction),
             lost(cache.lost_to.expiry),
             lost(cache.lost_to.unknown),
             or_absent(cache.lost_ttft_ms.filter(|&ms| ms > 0.0), millis),
-            or_absent(cache.lost_usd.filter(|&amount| amount > 0.0), usd),
+            or_absent(cache.lost_usd.filter(|&amount| amount > 0.0 && !is_unseen), usd),
         ]);
     }
     table.add_note(
