@@ -99,3 +99,19 @@ fn keys_that_sessions_would_ignore_are_refused() {
     estimate("--sessions traces --input-tokens 5").exits(2).says("cannot go with --sessions");
     estimate("--max-idle 1s").exits(2).says("goes with --sessions");
 }
+
+#[test]
+fn a_resumed_play_says_that_a_session_was_left_unfinished() {
+    let (home, sim) = (with_traces(Home::new()), Sim::start(""));
+    let gate = Gate::midway(&sim);
+    let lengths = Vec::from_iter((1..=200).map(|call| call * 10));
+    home.write("traces/a.json", &weka("a", &lengths));
+    let run = command("run", &gate.url, "--concurrency 1");
+    let mut running = home.spawn(&run);
+    gate.wait_to_hold(1);
+    running.stop_with(Signal::SIGTERM);
+    gate.open();
+    running.status();
+    let report = home.spawn(&format!("{run} --resume")).report();
+    report.finds("sessions_unfinished").has(json!({"overall.sessions.cut_off": 1}));
+}

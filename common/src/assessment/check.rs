@@ -223,6 +223,12 @@ impl Check {
         self.standing.doubt().is_none() && self.certainty < Z_95
     }
 
+    /// Whether its percentile falls among sessions that failed or never ended.
+    pub fn has_unfinished_sessions(&self) -> bool {
+        matches!(self.objective, Objective::Latency(Metric::Session, _))
+            && self.actual == Some(Quantity::Time(Micros::NEVER))
+    }
+
     /// Takes away a pass that `doubt` leaves unearned. It never hides a miss.
     pub(super) fn cast_doubt(&mut self, doubt: Doubt, detail: &str) {
         if self.standing < Standing::Undecided(doubt) {
@@ -233,10 +239,10 @@ impl Check {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_of_sessions = matches!(self.objective, Objective::Latency(Metric::Session, _));
         match self.actual {
-            Some(Quantity::Time(Micros::NEVER)) if is_of_sessions => {
-                write!(f, "{} is over {}", self.objective, self.limit)?;
+            Some(_) if self.has_unfinished_sessions() => {
+                let Self { objective, limit, .. } = self;
+                write!(f, "for {objective}, too many sessions failed or took over {limit}")?;
             }
             Some(actual) => write!(f, "{} is {actual} against {}", self.objective, self.limit)?,
             None => write!(f, "{} has no result against {}", self.objective, self.limit)?,

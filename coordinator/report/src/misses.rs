@@ -131,7 +131,8 @@ fn recorded(run: &Run, cell: Cell, call: &Call, loss: Loss, counted_tokens: u64)
 }
 
 /// The slope from the requests with the least to prefill to those that do half of all prefill. It
-/// joins their lower quartiles, which leaves out most of any queue.
+/// joins their lower quartiles, which leaves out most of any queue. A rise that leaves the heavy
+/// requests' quartile under the light ones' median may be noise, and gives `None`.
 fn ms_per_token(mut prefills: Vec<(u64, Micros)>) -> Option<f64> {
     prefills.sort_unstable();
     let half = prefills.iter().map(|&(tokens, _)| tokens as f64).sum::<f64>() / 2.0;
@@ -145,11 +146,12 @@ fn ms_per_token(mut prefills: Vec<(u64, Micros)>) -> Option<f64> {
     let heavy_from = prefills.len().checked_sub(heavy).filter(|&from| from >= light)?;
     let quartiles = |part: &[(u64, Micros)]| {
         let mut times: Vec<_> = part.iter().map(|&(_, ttft)| ttft).collect();
-        (part[part.len() / 4].0, *times.select_nth_unstable(part.len() / 4).1)
+        times.sort_unstable();
+        (part[part.len() / 4].0, times[part.len() / 4], times[part.len() / 2])
     };
     let (light, heavy) = (quartiles(&prefills[..light]), quartiles(&prefills[heavy_from..]));
     let tokens = Some(heavy.0 - light.0).filter(|&tokens| tokens >= MIN_TOKENS_FOR_A_SPEED)?;
-    Some((heavy.1 - light.1).as_millis_f64() / tokens as f64).filter(|&ms| ms > 0.0)
+    Some((heavy.1 - light.1).as_millis_f64() / tokens as f64).filter(|_| heavy.1 > light.2)
 }
 
 impl Misses {

@@ -1,7 +1,10 @@
 //! The figures of whole sessions.
 
-use common::{Count, Micros, SessionTimes, Share, Tally};
+use common::{Count, Metric, Micros, SessionTimes, Share, Tally};
 use serde::Serialize;
+
+/// Where some sessions were cut off, the few that completed first are the short ones.
+const MIN_COMPLETED_BESIDE_CUT: u64 = 5;
 
 /// A session counts in the stage in which it began.
 #[derive(Serialize)]
@@ -30,8 +33,10 @@ pub struct EstimatedTimes {
 impl Sessions {
     pub fn of(tally: &Tally) -> Option<Self> {
         let (counts, times) = (&tally.counts, SessionTimes::of(tally));
+        let [completed, cut] = [Metric::Session, Metric::CutSession].map(|it| &tally.latencies[it]);
+        let is_shown = cut.count() == 0 || completed.count() >= MIN_COMPLETED_BESIDE_CUT;
         let [p50, p90, p95] = [Share::P50, Share::P90, Share::P95]
-            .map(|share| times.percentile(share).map(Micros::as_millis_f64));
+            .map(|share| times.percentile(share).filter(|_| is_shown).map(Micros::as_millis_f64));
         (counts[Count::SessionsStarted] > 0).then(|| Self {
             started: counts[Count::SessionsStarted],
             completed: counts[Count::SessionsCompleted],

@@ -102,7 +102,10 @@ pub fn objectives(summary: &Summary) -> Option<Table> {
                 labels.join(", "),
                 judged.objective.to_string(),
                 judged.check.limit.to_string(),
-                or_absent(judged.check.actual, |actual| actual.to_string()),
+                match judged.check.has_unfinished_sessions() {
+                    true => "unfinished".into(),
+                    false => or_absent(judged.check.actual, |actual| actual.to_string()),
+                },
                 match judged.check.interval {
                     [Some(low), Some(high)] => text::range(&low.to_string(), &high.to_string()),
                     [Some(low), None] => format!("{low} or more"),
