@@ -131,6 +131,16 @@ impl<'a> LevelStage<'a> {
             .then_some(filling)
     }
 
+    /// The same after pauses of the run, which end every session. The new ones start from nothing.
+    pub fn time_to_refill(&self) -> Option<Micros> {
+        let refilling = session_time(self.run.plan, &self.totals.tally, self.first_replies);
+        let restarts = self.logged.clock.pauses.iter().map(|pause| self.offset(pause.from));
+        let light = restarts.map(|from| Span { from, until: from + refilling });
+        let light = Span::union(light).into_iter().map(|it| it.overlap(self.offered).length().0);
+        let is_much = light.sum::<u64>() > self.offered.length().0 / 4;
+        (self.run.plan.has_agents() && is_much).then_some(refilling)
+    }
+
     /// How an open loop's latency climbs, if that is beyond chance. A pause lets a queue drain, so
     /// this looks at the longest stretch without one.
     pub fn growth(&self) -> Option<Growth> {

@@ -60,6 +60,8 @@ pub enum Doubt {
         to_string = "the sessions were still building up, so the load was lighter than planned"
     )]
     StillFilling,
+    #[strum(to_string = "the sessions began afresh after a pause, so their prompts were shorter")]
+    SessionsRestarted,
     #[strum(to_string = "it may have been a burst that a rate limit allows only for a while")]
     Burst,
     #[strum(to_string = "it is missed only by the users' first requests, which came all at once")]
@@ -104,6 +106,7 @@ impl Doubt {
         match self {
             Self::NoSamples | Self::TooFewSamples => "send more requests",
             Self::NeverFull | Self::StillFilling | Self::Lockstep => "add a warm-up",
+            Self::SessionsRestarted => "run again without a pause, or for longer",
             Self::Burst => "make each step at least two minutes long",
             Self::Resent => "check the server's keep-alive settings",
             Self::SendLag | Self::LostRequests => {

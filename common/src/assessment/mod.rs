@@ -67,9 +67,11 @@ impl Assessment {
             (Doubt::QueueGrows, format!("mean {metric} rose from {from} to {to}"))
         });
         let throughput = Throughput::of(&load.windows, &parts);
-        let filling = stages.last().and_then(LevelStage::time_to_fill);
-        let filling =
-            filling.map(|time| (Doubt::StillFilling, format!("a session lasts about {time}")));
+        let filling = stages.last().and_then(|stage| {
+            let restarted = || Some((Doubt::SessionsRestarted, stage.time_to_refill()?));
+            stage.time_to_fill().map(|time| (Doubt::StillFilling, time)).or_else(restarted)
+        });
+        let filling = filling.map(|(doubt, time)| (doubt, format!("a session lasts about {time}")));
         let doubts =
             [grew, filling, load.missing_users(&whole), load.missing_stage()].into_iter().flatten();
         let cut = load.shortened_replies(&whole.tally);

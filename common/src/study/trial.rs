@@ -81,7 +81,8 @@ impl Grade {
                 }
                 Skipped | CutUnderLoad => Self::TooHeavy,
                 QueueGrows | Lockstep | Burst => Self::Marginal,
-                SendLag | LostRequests | UsersMissing | StageNotReached | Resent => Self::Disturbed,
+                SessionsRestarted | SendLag | LostRequests | UsersMissing | StageNotReached
+                | Resent => Self::Disturbed,
                 NoText | Buffered | ShortReplies | Filtered | PromptsCut | UnconfirmedEnd => {
                     Self::Invalid
                 }

@@ -132,3 +132,15 @@ fn a_sweep_of_rates_warms_each_step_up_for_a_session_s_length() {
         long_sessions("rate = 0.3\narrivals = 'constant'\nduration = '30s'").study(sweep).run();
     outcome.has(json!({"capacity.rate": 0.3}));
 }
+
+#[test]
+fn a_pause_that_restarts_long_sessions_is_no_pass() {
+    let paused = |steps: u32| {
+        let load = "concurrency = 4\nduration = '60s'\n[slo]\nttft = { p50 = '1s' }";
+        let run = agents(load, &format!("steps = {steps}, tool_time = '1s'")).start();
+        let fault = Fault::KillCoordinator { commit_lands: true, clock_step_s: 0 };
+        run.at(secs(10)).inject(fault, 0, secs(20)).finish()
+    };
+    paused(100).says("inconclusive", "began afresh");
+    paused(3).says("pass", "met");
+}
