@@ -77,7 +77,7 @@ fn sessions_past_the_context_that_the_server_lists_are_counted_in_the_report() {
 fn a_run_resumes_only_with_the_files_that_it_began_with() {
     let (home, sim) = (with_traces(Home::new()), Sim::start(""));
     let gate = Gate::midway(&sim);
-    let run = command("run", &gate.url, "--concurrency 4 --requests 60");
+    let run = command("run", &gate.url, "--concurrency 1 --requests 60");
     let mut running = home.spawn(&run);
     gate.wait_to_hold(1);
     running.stop_with(Signal::SIGTERM);

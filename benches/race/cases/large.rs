@@ -3,13 +3,14 @@
 use std::fs;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::speed::PACED;
 use crate::Bench;
-use crate::clients::{Latency, Load, ours_alone};
+use crate::clients::{Ended, Load, Ours};
 use crate::figures::Figure;
+use crate::servers::Server;
 
 const LOAD: Load = Load { streams: 300, requests: 900, tokens: 128, ..PACED };
 const TURNS: u64 = 30;
@@ -35,11 +36,15 @@ pub fn large(bench: &Bench) -> Result<Vec<Figure>> {
     ];
     let mut figures = Vec::new();
     for (name, load, settings) in cases {
+        let referee = Server::referee(bench, &load)?;
+        let run = settings.iter().fold(Ours::new(bench, &referee, &load), |run, &it| run.set(it));
         let started = Instant::now();
-        let run =
-            ours_alone(bench, &load, |run| settings.iter().fold(run, |run, &it| run.set(it)))?;
-        let busy = 100.0 * run.usage.cpu.div_duration_f64(started.elapsed());
-        let error = run.error_ms(Latency::Itl, 99)?;
+        let Ended { usage, summary } = run.start()?.finish()?;
+        let busy = 100.0 * usage.cpu.div_duration_f64(started.elapsed());
+        // Tokens are not compared, as a tokenizer counts the referee's words in its own way.
+        let (succeeded, truth) = (summary.count("/overall/requests/succeeded")?, referee.truth()?);
+        ensure!(succeeded == load.requests, "{name}: {succeeded} of {} succeeded", load.requests);
+        let error = (summary.number("/overall/itl_ms/p99")? - truth.number("/itl_ms/p99")?).abs();
         figures.push(Figure::new(format!("{name}: ITL error at p99, ms"), error).at_most(1.0));
         figures.push(Figure::new("  with the core this busy, %", busy));
     }

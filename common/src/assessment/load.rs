@@ -233,7 +233,14 @@ impl<'a> Load<'a> {
         }
         let users = u64::from(step.shape.slots()?);
         let by_pace = clock.offset(whole.active?.until).0.checked_div(start_gap.0);
-        let started = whole.tally.scheduled().min(by_pace.map_or(users, |paced| paced + 1));
+        // One session is one user, however many calls it has. A warm-up hides the first calls.
+        let later =
+            whole.tally.counts[Count::LaterTurns] * u64::from(step.shape.warm_up().is_none());
+        let started = whole
+            .tally
+            .scheduled()
+            .saturating_sub(later)
+            .min(by_pace.map_or(users, |paced| paced + 1));
         ((started as f64) < users as f64 * MIN_USERS_STARTED).then(|| {
             (Doubt::UsersMissing, format!("at most {started} of the {users} users took part"))
         })

@@ -144,3 +144,14 @@ fn a_pause_that_restarts_long_sessions_is_no_pass() {
     paused(100).says("inconclusive", "began afresh");
     paused(3).says("pass", "met");
 }
+
+#[test]
+fn calls_that_fill_the_sessions_of_only_a_few_users_are_no_pass() {
+    let run = |requests: u32| {
+        let load =
+            format!("concurrency = 10\nrequests = {requests}\n[slo]\nttft = {{ p50 = '1s' }}");
+        agents(&load, "steps = 30, tool_time = '100ms'").run()
+    };
+    run(90).says("inconclusive", "at most 3 of the 10 users took part");
+    run(300).says("pass", "met");
+}
