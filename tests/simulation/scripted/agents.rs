@@ -152,6 +152,6 @@ fn calls_that_fill_the_sessions_of_only_a_few_users_are_no_pass() {
             format!("concurrency = 10\nrequests = {requests}\n[slo]\nttft = {{ p50 = '1s' }}");
         agents(&load, "steps = 30, tool_time = '100ms'").run()
     };
-    run(90).says("inconclusive", "at most 3 of the 10 users took part");
+    run(90).says("inconclusive", "at most 3 of the 10 users took part").finds("users");
     run(300).says("pass", "met");
 }

@@ -24,17 +24,23 @@ fn endpoints<'a>(run: &'a Run, summary: &'a Summary) -> impl Iterator<Item = (St
     EndpointId::zip(summary.by_endpoint.values()).map(move |(id, group)| (label(id), group))
 }
 
-/// With no think time, all users should be in flight at once at some point. Says so if far fewer
-/// were.
+/// With no think time, all users should be in flight at once at some point, and each agent should
+/// have a session. Says so if far fewer did.
 fn users_never_reached(run: &Run, group: &Group) -> Option<String> {
-    let plan =
-        Some(run.plan()).filter(|plan| plan.other_variants.is_empty() && !plan.has_agents())?;
+    let plan = Some(run.plan()).filter(|plan| plan.other_variants.is_empty())?;
     let Pacing::Users { think_time, .. } = plan.load.shape.pacing else { return None };
     let mut think_times =
         plan.requests.iter().map(|request| request.think_time).chain([think_time]);
-    let (peak, offered) = (group.concurrency.peak?, group.concurrency.offered.as_ref()?.as_f64()?);
-    (think_times.all(|time| time.largest() == 0) && f64::from(peak) < 0.75 * offered).then(|| {
-        format!("at most {peak} of the {offered} users were in flight at once, so the load was lighter than planned")
+    let (most, did) = if plan.has_agents() {
+        let are_all_counted = plan.load.shape.warm_up().is_none() && plan.requests.len() == 1;
+        (group.sessions.as_ref().filter(|_| are_all_counted)?.started, "began a session")
+    } else {
+        let peak = group.concurrency.peak.filter(|_| think_times.all(|it| it.largest() == 0))?;
+        (peak.into(), "were in flight at once")
+    };
+    let offered = group.concurrency.offered.as_ref()?.as_f64()?;
+    ((most as f64) < 0.75 * offered).then(|| {
+        format!("at most {most} of the {offered} users {did}, so the load was lighter than planned")
     })
 }
 
