@@ -92,7 +92,8 @@ pub fn has_enough(run: RunView, logged: &StepLog, assessment: &Assessment) -> bo
 
 /// Whether the load can go on to a whole window without the cap ending a run that is decided.
 fn affords_a_window(run: RunView, elapsed: Micros) -> bool {
+    let Some(cap) = run.log.cap else { return true };
     let spent: Money = run.cells.values().map(|totals| totals.tally.token_cost()).sum();
     let by_then = (spent + run.log.time_cost).scaled(RATE_LIMIT_WINDOW.0, elapsed.0.max(1));
-    run.log.cap.is_none_or(|cap| by_then <= cap.scaled(3, 4))
+    by_then <= cap.scaled(3, 4)
 }

@@ -1,6 +1,7 @@
 //! What one step's assessment says about the load: whether to go up or down from it.
 
 use crate::assessment::{AMPLE, Assessment, Check, Doubt, Objective, Standing};
+use crate::plan::Plan;
 use crate::stats::Z_95;
 use crate::{
     Count, EndpointId, ErrorKind, Micros, Purpose, RunView, Sizing, StepId, StepLog, StopReason,
@@ -170,12 +171,15 @@ impl Trial {
         })
     }
 
+    /// At least what the plan expects, as a step's end cuts its last sessions short.
+    pub fn requests_per_session(&self, plan: &Plan) -> f64 {
+        self.assessment.tally.requests_per_session().max(plan.mean_turns())
+    }
+
     /// Its steady rate, in the unit of an open loop's level.
     pub(super) fn served(&self, run: RunView) -> Option<f64> {
         let copies = if run.plan.load.replicate { run.log.regions.len() } else { 1 };
-        // A step's end cuts its last sessions short.
-        let turns = self.assessment.tally.requests_per_session().max(run.plan.mean_turns());
-        let per_arrival = turns * copies as f64;
+        let per_arrival = self.requests_per_session(run.plan) * copies as f64;
         Some(self.assessment.throughput?.requests_per_s / per_arrival)
     }
 

@@ -181,9 +181,8 @@ impl Sizer<'_> {
         if capacity.axis == Axis::Concurrency {
             return per(self.group(held)?.request_rate()?, capacity.level);
         }
-        // A step's end cuts its last sessions short.
         let plan = self.run.plan().of(&self.run.step(held.step)?.step);
-        Some(held.assessment.tally.requests_per_session().max(plan.mean_turns()))
+        Some(held.requests_per_session(plan))
     }
 
     /// Dollars a request. Another endpoint has its own tokenizer, cache and reply lengths, so its
